@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(frcnn VERSION 0.1.0 DESCRIPTION "Faster R-CNN in C++" LANGUAGES C CXX)
+
+option(FRCNN_TESTS "Build the tests" ON)
+option(FRCNN_WERROR "Treat warnings as errors" OFF)
+set(FRCNN_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for wherever a fitting nvcc is found")
+set(FRCNN_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as thread or address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Toolchain)
+include(LibTorch)
+include(Targets)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+include(OpenCVParts)
+
+foreach(folder common ops data detection/config detection/io detection/eval detection/report detection/model
+               detection/train detection/deploy apps)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(FRCNN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(Packaging OPTIONAL)

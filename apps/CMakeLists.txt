@@ -1,0 +1,10 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(frcnn ${sources})
+frcnn_configure(frcnn)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS FRCNN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(frcnn PRIVATE frcnn_common CLI11::CLI11 nlohmann_json::nlohmann_json)
+foreach(part data config io eval report model train export)
+  target_link_libraries(frcnn PRIVATE $<TARGET_NAME_IF_EXISTS:frcnn_${part}>)
+endforeach()

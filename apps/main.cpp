@@ -1,0 +1,91 @@
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <string_view>
+
+#include "apps/commands.h"
+#include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
+
+namespace frcnn {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  int (*run)(Arguments&);
+};
+
+const std::array kCommands{
+    Command{"train", "Train a detector from a config", train_command},
+    Command{"eval", "Measure a model's average precision on a dataset", eval_command},
+    Command{"score", "Measure the average precision of a COCO results file", score_command},
+    Command{"predict", "Detect objects in images", predict_command},
+    Command{"export", "Write a model as ONNX, safetensors or a torchvision state dict", export_command},
+    Command{"import", "Turn a torchvision state dict into a model", import_command},
+    Command{"check", "Describe a dataset and list its problems", check_command},
+    Command{"synth", "Generate a small dataset of shapes", synth_command},
+    Command{"config", "Print a config with every key resolved", config_command},
+    Command{"bench", "Measure speed", bench_command},
+};
+
+void print_usage(std::FILE* stream) {
+  fmt::print(stream, "Usage: frcnn COMMAND [ARGUMENTS]\n\n");
+  for (const Command& command : kCommands) fmt::print(stream, "  {:<9}{}\n", command.name, command.summary);
+  fmt::print(stream, "\n`frcnn COMMAND --help` lists a command's arguments.\n");
+}
+
+int dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    print_usage(stderr);
+    return 2;
+  }
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    print_usage(stdout);
+    return 0;
+  }
+  if (words[0] == "--version") {
+    fmt::print("frcnn {}\n", FRCNN_VERSION);
+    return 0;
+  }
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    names.emplace_back(command.name);
+    if (words[0] != command.name) continue;
+    Arguments arguments(command.name, command.summary, {words.begin() + 1, words.end()});
+    return command.run(arguments);
+  }
+  throw InputError("there is no command '{}'; did you mean '{}'?", words[0], nearest_word(words[0], names));
+}
+
+int fail(const std::exception& error, int status) {
+  // LibTorch appends a stack dump to its messages.
+  const std::string_view message = error.what();
+  set_status_line("");
+  log_info("error: {}", trim(message.substr(0, message.find("\nException raised from"))));
+  return status;
+}
+
+int run(const std::vector<std::string>& words) {
+  try {
+    const int status = dispatch(words);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw RunError("standard output cannot be written");
+    return status;
+  } catch (const HelpShown&) {
+    return 0;
+  } catch (const InputError& error) {
+    return fail(error, 2);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return fail(InputError("{}: {}", error.path1().string(), error.code().message()), 2);
+  } catch (const std::exception& error) {
+    return fail(error, 1);
+  }
+}
+
+}  // namespace
+}  // namespace frcnn
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a failure to print the error itself can escape.
+int main(int argc, char** argv) { return frcnn::run({argv + 1, argv + argc}); }

@@ -1,0 +1,46 @@
+#include "common/log.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <mutex>
+#include <string>
+
+#include "common/text.h"
+
+namespace frcnn {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+std::mutex console_mutex;
+std::string status_line;
+
+void emit(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+bool log_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+void log_line(std::string_view text) {
+  const std::lock_guard lock(console_mutex);
+  std::string output(status_line.empty() ? "" : kEraseLine);
+  for (const std::string& line : split(text, '\n')) output += printable(line) + '\n';
+  emit(output + status_line);
+}
+
+void set_status_line(std::string_view text) {
+  if (!log_is_terminal()) return;
+  const std::lock_guard lock(console_mutex);
+  // A line that wraps could not be erased.
+  status_line = printable(text).substr(0, terminal_columns() - 1);
+  emit(std::string(kEraseLine) + status_line);
+}
+
+}  // namespace frcnn

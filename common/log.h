@@ -1,0 +1,29 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+namespace frcnn {
+
+// Everything here writes to standard error, and may be called from any thread.
+
+bool log_is_terminal();
+
+// Prints one message above the status line. Control characters other than newlines are escaped.
+void log_line(std::string_view text);
+
+// On a terminal, replaces the last line in place; an empty text removes it. Elsewhere it does nothing.
+void set_status_line(std::string_view text);
+
+template <typename... Args>
+void log_info(fmt::format_string<Args...> format, Args&&... args) {
+  log_line(fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void log_warning(fmt::format_string<Args...> format, Args&&... args) {
+  log_line("warning: " + fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace frcnn

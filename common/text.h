@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace frcnn {
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);  // ASCII letters only
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// `text` with control characters written as \xNN, for a terminal.
+std::string printable(std::string_view text);
+
+// The whole of `text`, blanks aside, as a number, whatever the locale. "nan" and "inf" are numbers.
+std::optional<double> parse_double(std::string_view text);
+std::optional<int64_t> parse_integer(std::string_view text);
+
+// The candidate that takes the fewest edits to reach from `word`; empty if there are no candidates.
+std::string nearest_word(std::string_view word, const std::vector<std::string>& candidates);
+
+}  // namespace frcnn

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ops/box.h"
+
+namespace frcnn {
+
+// An image's or category's id as its file gives it. 1 and "1" are one key, and no digit is lost.
+struct Id {
+  std::string text;
+  bool is_number = true;  // whether JSON shows it without quotes
+
+  bool operator==(const Id& other) const { return text == other.text; }
+};
+
+struct ClassInfo {
+  std::string name;
+  Id id;  // COCO's category id; in other formats the class's position, from 1
+
+  bool operator==(const ClassInfo&) const = default;
+};
+
+// A labelled box as annotated, in pixels of the upright image: finite and not flat, but perhaps past the
+// edge.
+struct Object {
+  double x = 0;
+  double y = 0;
+  double width = 0;
+  double height = 0;
+  double area = 0;         // as given, or else width * height; it decides the size range in evaluation
+  int label = 0;           // an index into the dataset's classes
+  bool crowd = false;      // A region of many objects, which any number of detections may fall into.
+  bool difficult = false;  // One object that counts neither as found nor as missed.
+
+  bool ignored() const { return crowd || difficult; }
+  Box box() const {
+    return {static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
+            static_cast<float>(y + height)};
+  }
+};
+
+struct ImageRecord {
+  Id id;
+  std::string path;  // ready to open
+  ImageSize size;    // the frame of the boxes; always known if the dataset was loaded with its images
+  std::vector<Object> objects;
+};
+
+struct Split {
+  std::string name;
+  std::vector<ImageRecord> images;
+};
+
+// Something that was dropped, changed or guessed while reading.
+struct Problem {
+  std::string file;
+  std::string kind;
+  std::string message;
+};
+
+struct Dataset {
+  std::string format;  // coco, voc, yolo or cvat
+  std::vector<ClassInfo> classes;
+  std::vector<Split> splits;
+  std::vector<Problem> problems;
+};
+
+}  // namespace frcnn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/box.h"
+
+namespace frcnn {
+
+struct Detection {
+  Box box;  // in pixels of the original image
+  float score;
+  int label;  // an index into the model's classes
+};
+
+}  // namespace frcnn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace frcnn {
+
+// The one decoder of training, evaluation and serving: upright, uint8, RGB, contiguous. A 16-bit file is
+// scaled so that 2^bit_depth - 1 becomes 255; a `bit_depth` of 0 means 16. InputError naming the file if it
+// is missing, empty, truncated or too large, or if that scaling does not fit its values.
+cv::Mat read_image(const std::string& path, int bit_depth);
+
+// Likewise, in the frame of the record's boxes: an InputError also where the file has another size.
+cv::Mat read_image(const ImageRecord& record, int bit_depth);
+
+// The bits that the split's 16-bit files use, for InputOptions::bit_depth; 16 if it has no such files.
+int measure_bit_depth(const Split& split);
+
+// The image files under `folder`, at any depth, sorted.
+std::vector<std::string> list_images(const std::string& folder);
+
+}  // namespace frcnn

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/options.h"
+#include "ops/options.h"
+#include "ops/update_rule.h"
+
+// keys.cpp gives each field its key and meaning. A default here is what a config that omits the key gets, so
+// changing one changes the meaning of saved configs: recipes belong in configs/.
+
+namespace frcnn {
+
+enum class Backbone { kResNet18, kResNet34, kResNet50, kResNet101, kResNet152, kResNeXt50, kResNeXt101 };
+enum class Norm { kFrozen, kBatch, kGroup };
+enum class Precision { kAuto, kFp32, kBf16, kFp16 };
+enum class Decay { kCosine, kStep, kConstant };
+enum class BoxLoss { kL1, kSmoothL1 };
+enum class LossDivisor { kFixed, kSampled };
+
+struct ModelOptions {
+  Backbone backbone = Backbone::kResNet50;
+  int width = 64;
+  Norm norm = Norm::kFrozen;
+  double norm_epsilon = 1e-5;
+  std::string weights = "none";
+  int frozen_stages = 2;
+  int fpn_channels = 256;
+  int head_channels = 1024;
+  AnchorOptions anchors;
+  RoiAlignOptions pooling;
+
+  void validate() const;
+};
+
+struct LossOptions {
+  BoxLoss box = BoxLoss::kL1;
+  LossDivisor divisor = LossDivisor::kFixed;
+  ClassWeightOptions class_weights;
+};
+
+struct TrainOptions {
+  int epochs = 12;
+  int steps = 0;  // Overrides `epochs` unless 0.
+  int batch_size = 8;
+  int accumulate = 1;
+  int seed = 0;
+  OptimizerKind optimizer = OptimizerKind::kAdamW;
+  double lr = 0;  // 0 is `auto`.
+  double momentum = 0.9;
+  double weight_decay = 0.05;
+  bool decay_norms_and_biases = false;
+  double clip_norm = 0;
+  int warmup_steps = 500;
+  Decay decay = Decay::kCosine;
+  std::vector<double> decay_at = {2.0 / 3, 11.0 / 12};
+  double ema = 0;
+  Precision precision = Precision::kAuto;
+  bool deterministic = false;
+  bool cuda_graphs = true;
+  int validate_every = 0;    // in steps; 0 is `auto`
+  int checkpoint_every = 0;  // in steps; 0 is `auto`
+  int log_every = 20;
+  AnchorSamplerOptions anchors;
+  ProposalOptions proposals = {.top_per_level = 2000};
+  RoiSamplerOptions rois;
+
+  void validate() const;
+};
+
+struct TestOptions {
+  Precision precision = Precision::kAuto;
+  ProposalOptions proposals;
+  DetectionOptions detections;
+};
+
+struct Config {
+  ModelOptions model;
+  InputOptions input;
+  DataOptions data;
+  AugmentOptions augment;
+  LossOptions loss;
+  TrainOptions train;
+  TestOptions test;
+
+  void validate() const;
+};
+
+// `name_or_path` is a YAML file or a shipped config. Its `base:` chain is read first, and `overrides`
+// (KEY=VALUE) last. The result is validated.
+Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides = {});
+
+// Reads what `to_yaml` wrote. `origin` names the source in errors.
+Config parse_config(const std::string& yaml, const std::string& origin);
+
+// Applies KEY=VALUE pairs and validates the result.
+void apply_overrides(Config& config, const std::vector<std::string>& overrides);
+
+// Every key with its value.
+std::string to_yaml(const Config& config);
+
+struct KeyValue {
+  std::string key;
+  std::string value;  // as YAML
+  std::string meaning;
+};
+std::vector<KeyValue> list_keys(const Config& config);
+
+std::vector<std::string> shipped_config_names();
+
+}  // namespace frcnn

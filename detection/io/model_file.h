@@ -1,0 +1,31 @@
+#pragma once
+
+#include "data/dataset.h"
+#include "detection/config/config.h"
+#include "detection/io/tensor_file.h"
+
+namespace frcnn {
+
+// All that inference needs.
+struct Model {
+  Config config;
+  std::vector<ClassInfo> classes;
+  double min_score = 0.5;  // `predict`'s default threshold
+  TensorMap weights;       // float32: exactly the names and shapes of `list_tensors`
+};
+
+// A checkpoint, or with no `state` an export. The state is the trainer's own: its tensors and metadata lie in
+// the file under the prefix "train/", which the names here leave out.
+struct Checkpoint {
+  Model model;
+  TensorFile state;
+};
+
+// InputError naming the file if it is truncated, foreign, from a newer version, or at odds with its own
+// config.
+Checkpoint read_checkpoint(const fs::path& path);
+Model read_model(const fs::path& path);
+
+void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);  // atomic
+
+}  // namespace frcnn

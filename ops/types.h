@@ -1,0 +1,39 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+// What the ops hand to each other. Every tensor has a fixed shape and lies on the model's device; `counts`
+// says how many rows of an image are real, and the others are padding.
+
+namespace frcnn {
+
+struct Proposals {
+  at::Tensor boxes;   // [N, K, 4] float32, xyxy in canvas pixels, best first; padding is zero
+  at::Tensor counts;  // [N] int32
+};
+
+struct GroundTruth {
+  at::Tensor boxes;    // [N, G, 4] float32, xyxy in canvas pixels; G >= 1
+  at::Tensor labels;   // [N, G] int32, from 1; -1 marks a region to ignore (crowd or difficult)
+  at::Tensor weights;  // [N, G] float32, each box's class weight
+  at::Tensor counts;   // [N] int32
+};
+
+// Positives come first, then negatives. Padding is zero in every tensor.
+struct SampledRois {
+  at::Tensor boxes;    // [N, S, 4] float32, xyxy in canvas pixels
+  at::Tensor labels;   // [N, S] int64; 0 is background
+  at::Tensor targets;  // [N, S, 4] float32, the matched box encoded with kRoiCoder; zero for background
+  at::Tensor weights;  // [N, S] float32: the matched box's weight, or 1 for background
+  at::Tensor counts;   // [N] int32
+};
+
+// Best first. Padding is zero in every tensor.
+struct DetectionBatch {
+  at::Tensor boxes;   // [N, D, 4] float32, xyxy in canvas pixels
+  at::Tensor scores;  // [N, D] float32
+  at::Tensor labels;  // [N, D] int32, from 0, without a background class
+  at::Tensor counts;  // [N] int32
+};
+
+}  // namespace frcnn

@@ -1,0 +1,8 @@
+find_package(GTest REQUIRED)
+frcnn_library(frcnn_test_support SOURCES support/*.cpp PUBLIC frcnn_common GTest::gtest)
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder "${suite}" DIRECTORY)
+  add_subdirectory("${folder}")
+endforeach()
