@@ -19,6 +19,8 @@ enum class Decay { kCosine, kStep, kConstant };
 enum class BoxLoss { kL1, kSmoothL1 };
 enum class LossDivisor { kFixed, kSampled };
 
+constexpr int kAuto = -1;  // for the numbers of which 0 is a value
+
 struct ModelOptions {
   Backbone backbone = Backbone::kResNet50;
   int width = 64;
@@ -47,9 +49,9 @@ struct TrainOptions {
   int accumulate = 1;
   int seed = 0;
   OptimizerKind optimizer = OptimizerKind::kAdamW;
-  double lr = 0;  // 0 is `auto`.
+  double lr = kAuto;
   double momentum = 0.9;
-  double weight_decay = 0.05;
+  double weight_decay = kAuto;
   bool decay_norms_and_biases = false;
   double clip_norm = 0;
   int warmup_steps = 500;
@@ -104,6 +106,7 @@ struct KeyValue {
   std::string key;
   std::string value;  // as YAML
   std::string meaning;
+  std::string choices;  // empty unless the value is one of a few words
 };
 std::vector<KeyValue> list_keys(const Config& config);
 

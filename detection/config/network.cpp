@@ -104,12 +104,14 @@ Value residual_block(GraphBuilder& builder, Value input, const ResNetShape& shap
 
 std::array<Value, 4> resnet(GraphBuilder& builder, const ModelOptions& options) {
   const ResNetShape shape = shape_of(options.backbone);
+  const bool from_scratch = options.weights == "none" && options.norm != Norm::kFrozen;
+  const int frozen_stages = from_scratch ? 0 : options.frozen_stages;
   const Layer stem{.name = "backbone.body.conv1",
                    .norm = "backbone.body.bn1",
                    .out_channels = options.width,
                    .kernel = 7,
                    .stride = 2,
-                   .trainable = options.frozen_stages < 1};
+                   .trainable = frozen_stages < 1};
   Value value = builder.apply(Op::kMaxPool, builder.apply(stem, {0, 3}, true));
   std::array<Value, 4> stages;
   for (int stage = 0; stage < 4; ++stage) {
@@ -118,7 +120,7 @@ std::array<Value, 4> resnet(GraphBuilder& builder, const ModelOptions& options) 
                              {.prefix = fmt::format("backbone.body.layer{}.{}", stage + 1, block),
                               .planes = options.width << stage,
                               .stride = stage > 0 && block == 0 ? 2 : 1,
-                              .trainable = options.frozen_stages < stage + 2});
+                              .trainable = frozen_stages < stage + 2});
     }
     stages.at(stage) = value;
   }

@@ -1,0 +1,59 @@
+#include "data/options.h"
+
+#include <set>
+
+#include "common/require.h"
+#include "ops/anchor_grid.h"
+#include "ops/options.h"
+
+namespace frcnn {
+
+void DataOptions::validate() const {
+  require_between("data.holdout_share", holdout_share, 0.001, 0.9);
+  require_between("data.max_unreadable_share", max_unreadable_share, 0, 0.5);
+  require_between("data.workers", workers, 0, 256);
+  require_between("data.prefetch", prefetch, 1, 64);
+  std::set<std::string> seen;
+  for (const std::string& name : classes) {
+    if (!seen.insert(name).second) throw InputError("data.classes lists '{}' twice", name);
+  }
+}
+
+void InputOptions::validate() const {
+  require_between("input.short_side", short_side, 16, 4096);
+  require_between("input.max_side", max_side, 16, 8192);
+  if (max_side < short_side) {
+    throw InputError("input.short_side is {}, above input.max_side of {}; raise that too", short_side,
+                     max_side);
+  }
+  if (bit_depth != 0) require_between("input.bit_depth", bit_depth, 8, 16);
+  require_list("input.mean", mean, 3, 3, 0, 1);
+  require_list("input.std", std, 3, 3, 1e-3, 1);
+}
+
+void AugmentOptions::validate() const {
+  require_list("augment.scales", scales, 1, 16, 0.1, 2);
+  require_between("augment.horizontal_flip", horizontal_flip, 0, 1);
+  require_between("augment.vertical_flip", vertical_flip, 0, 1);
+}
+
+void AnchorOptions::validate() const {
+  require_list("model.anchors.sizes", sizes, kMaxLevels, kMaxLevels, 4, 8192);
+  require_list("model.anchors.ratios", ratios, 1, kMaxAnchorShapes, 0.0625, 16);
+}
+
+void AnchorSamplerOptions::validate() const {
+  require_between("train.anchors.foreground_from", foreground_from, 0.01, 1);
+  require_between("train.anchors.background_below", background_below, 0.01, foreground_from);
+  require_between("train.anchors.samples", samples, 2, kMaxCandidates);
+  require_between("train.anchors.positive_share", positive_share, 1.0 / samples, 1);
+}
+
+void ClassWeightOptions::validate() const {
+  require_between("loss.class_weights.beta", beta, 0, 0.999999);
+  for (const auto& [name, weight] : by_name) {
+    require_between(fmt::format("loss.class_weights.by_name.{}", name), weight, 0, 1000);
+  }
+}
+
+}  // namespace frcnn

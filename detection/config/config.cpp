@@ -1,0 +1,123 @@
+#include "detection/config/config.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "detection/config/reader.h"
+
+namespace frcnn {
+namespace {
+
+constexpr uint64_t kMaxConfigBytes = 1 << 18;
+constexpr size_t kMaxBaseChain = 16;
+
+const std::map<std::string, std::string>& shipped_configs() {
+  static const std::map<std::string, std::string> configs = {
+#include "shipped_configs.inc"
+  };
+  return configs;
+}
+
+struct Source {
+  std::string origin;
+  std::string text;
+  fs::path folder;  // empty for a shipped config
+};
+
+// `user` is the config whose `base:` gave the name, or null.
+Source find_source(const std::string& name, const Source* user) {
+  const bool user_is_shipped = user != nullptr && user->folder.empty();
+  const fs::path file = user == nullptr ? fs::path(name) : user->folder / name;
+  std::error_code ignored;
+  const auto shipped = shipped_configs().find(name);
+  if (shipped != shipped_configs().end() && (user_is_shipped || !fs::is_regular_file(file, ignored))) {
+    return {name, shipped->second, {}};
+  }
+  if (!fs::exists(file, ignored)) {
+    throw InputError("{}'{}' is neither a file nor a shipped config ({})",
+                     user == nullptr ? "" : user->origin + ": base ", name,
+                     join(shipped_config_names(), ", "));
+  }
+  return {file.lexically_normal().string(), read_file(file, kMaxConfigBytes),
+          fs::absolute(file).parent_path()};
+}
+
+void read_chain(Config& config, const Source& source, std::vector<std::string> chain) {
+  const bool is_circle = std::ranges::find(chain, source.origin) != chain.end();
+  chain.push_back(source.origin);
+  if (is_circle) throw InputError("base: leads in a circle: {}", join(chain, " -> "));
+  if (chain.size() > kMaxBaseChain) {
+    throw InputError("{}: base: leads through more than {} configs", chain.front(), kMaxBaseChain);
+  }
+  const YAML::Node root = parse_yaml_map(source.text, source.origin);
+  if (root.IsNull())
+    throw InputError("{}: is empty; a config can be as short as 'base: small'", source.origin);
+  if (const YAML::Node base = root["base"]) {
+    if (!base.IsScalar()) throw InputError("{}: base needs one file or config name", source.origin);
+    read_chain(config, find_source(base.Scalar(), &source), chain);
+  }
+  LayerReader(config, source.folder).read_document(root, source.origin);
+}
+
+}  // namespace
+
+Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides) {
+  Config config;
+  read_chain(config, find_source(name_or_path, nullptr), {});
+  apply_overrides(config, overrides);
+  return config;
+}
+
+Config parse_config(const std::string& yaml, const std::string& origin) {
+  if (yaml.size() > kMaxConfigBytes)
+    throw InputError("{}: its config exceeds {} bytes", origin, kMaxConfigBytes);
+  Config config;
+  LayerReader(config).read_document(parse_yaml_map(yaml, origin), origin);
+  try {
+    config.validate();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", origin, error.what());
+  }
+  return config;
+}
+
+void apply_overrides(Config& config, const std::vector<std::string>& overrides) {
+  LayerReader reader(config);
+  for (const std::string& assignment : overrides) reader.read_override(assignment);
+  config.validate();
+}
+
+std::vector<KeyValue> list_keys(const Config& config) {
+  Config copy = config;
+  std::vector<KeyValue> values;
+  for (const Key& key : bind_keys(copy)) {
+    values.push_back({key.name, key.binding.write(), key.meaning, key.binding.choices});
+  }
+  return values;
+}
+
+std::string to_yaml(const Config& config) {
+  std::string yaml;
+  std::vector<std::string> previous;
+  for (const KeyValue& entry : list_keys(config)) {
+    const std::vector<std::string> parts = split(entry.key, '.');
+    const auto shared = static_cast<size_t>(std::ranges::mismatch(parts, previous).in1 - parts.begin());
+    for (size_t depth = shared; depth < parts.size(); ++depth) {
+      const bool is_leaf = depth + 1 == parts.size();
+      yaml += std::string(2 * depth, ' ') + parts[depth] + (is_leaf ? ": " + entry.value : ":") + "\n";
+    }
+    previous = parts;
+  }
+  return yaml;
+}
+
+std::vector<std::string> shipped_config_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : shipped_configs()) names.push_back(name);
+  return names;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,179 @@
+#include "detection/config/keys.h"
+
+namespace frcnn {
+namespace {
+
+class Section {
+ public:
+  Section(std::vector<Key>& keys, std::string name) : keys_(keys), name_(std::move(name)) {}
+
+  void operator()(const char* name, Binding binding, const char* meaning) const {
+    keys_.push_back({name_ + "." + name, std::move(binding), meaning});
+  }
+
+ private:
+  std::vector<Key>& keys_;
+  std::string name_;
+};
+
+Binding precision(Precision& field) { return choice(field, {"auto", "fp32", "bf16", "fp16"}); }
+
+void model_keys(const Section& key, ModelOptions& model) {
+  key("backbone",
+      choice(model.backbone, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d",
+                              "resnext101_32x8d"}),
+      "The network under the feature pyramid.");
+  key("width", value(model.width), "Channels of the backbone's stem. Pretrained weights need 64.");
+  key("norm", choice(model.norm, {"frozen", "batch", "group"}),
+      "The backbone's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
+  key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in every norm.");
+  key("weights", path(model.weights),
+      "Where training starts: a safetensors or .pth file, a Hugging Face id, or `none`.");
+  key("frozen_stages", value(model.frozen_stages),
+      "Backbone stages that are not trained: 1 is the stem, 2 adds `layer1`, 5 is all. From scratch with a "
+      "live "
+      "norm, every stage is trained.");
+  key("fpn_channels", value(model.fpn_channels), "Channels of the feature pyramid and the RPN.");
+  key("head_channels", value(model.head_channels), "Width of the box head's two hidden layers.");
+  key("anchors.sizes", value(model.anchors.sizes),
+      "The anchor's side on each of the five levels, in input pixels.");
+  key("anchors.ratios", value(model.anchors.ratios), "The anchors' heights over their widths.");
+  key("anchors.rounded", value(model.anchors.rounded),
+      "Rounds anchor corners and strides as torchvision does.");
+  key("pooling.size", value(model.pooling.size), "Bins along each side of a pooled ROI.");
+  key("pooling.sampling_ratio", value(model.pooling.sampling_ratio),
+      "Samples along each side of a bin; 0 adapts to the ROI's size.");
+  key("pooling.aligned", value(model.pooling.aligned), "Corrects ROIAlign's half-pixel offset.");
+}
+
+void input_keys(const Section& key, InputOptions& input) {
+  key("short_side", value(input.short_side), "Images are resized to this shorter side,");
+  key("max_side", value(input.max_side), "unless the longer side would exceed this.");
+  key("rounding", choice(input.rounding, {"nearest", "floor"}), "How the resized size becomes whole pixels.");
+  key("bit_depth", or_auto(value(input.bit_depth)),
+      "Bits in use in 16-bit images; `auto` measures them on the training split.");
+  key("mean", value(input.mean), "Subtracted from RGB values in 0 to 1,");
+  key("std", value(input.std), "which are then divided by this.");
+}
+
+void data_keys(const Section& key, DataOptions& data) {
+  key("path", path(data.path),
+      "A dataset folder, a COCO JSON file or a YOLO `data.yaml`; the same as `--data`.");
+  key("format", choice(data.format, {"auto", "coco", "voc", "yolo", "cvat"}),
+      "The format of the annotations.");
+  key("train", value(data.train),
+      "The training split's file or folder within the dataset, if not the detected one.");
+  key("val", value(data.val), "Likewise for the validation split.");
+  key("test", value(data.test), "Likewise for the test split.");
+  key("images", value(data.images), "The folder that image names are relative to, if not the detected one.");
+  key("classes", value(data.classes), "The classes to use, in order; empty takes the dataset's.");
+  key("voc_one_based", value(data.voc_one_based),
+      "Reads VOC corners as the devkit's 1-based inclusive pixels.");
+  key("holdout_share", value(data.holdout_share),
+      "Share of the images held out where there is no `val` split.");
+  key("holdout_seed", value(data.holdout_seed), "Chooses the held-out images.");
+  key("max_unreadable_share", value(data.max_unreadable_share),
+      "Share of the training images that may be unreadable and skipped before training stops.");
+  key("workers", or_auto(value(data.workers)), "Loader threads. The result does not depend on their number.");
+  key("prefetch", value(data.prefetch), "Batches that the loader may prepare ahead.");
+}
+
+void augment_keys(const Section& key, AugmentOptions& augment) {
+  key("scales", value(augment.scales), "Each step multiplies the input size by one of these.");
+  key("horizontal_flip", value(augment.horizontal_flip), "Chance that an image is mirrored left to right.");
+  key("vertical_flip", value(augment.vertical_flip), "Chance that an image is mirrored top to bottom.");
+}
+
+void loss_keys(const Section& key, LossOptions& loss) {
+  key("box", choice(loss.box, {"l1", "smooth_l1"}), "The loss on box deltas; smooth L1 has beta 1/9.");
+  key("divisor", choice(loss.divisor, {"fixed", "sampled"}),
+      "Divides the losses by the samples asked for, or as torchvision does by those drawn.");
+  key("class_weights.scheme",
+      choice(loss.class_weights.scheme, {"none", "inverse_frequency", "effective_number"}),
+      "Weighs each box in the box head's losses by how rare its class is. The mean over all boxes is 1.");
+  key("class_weights.beta", value(loss.class_weights.beta),
+      "A class of n boxes has the effective number (1 - beta^n) / (1 - beta).");
+  key("class_weights.by_name", value(loss.class_weights.by_name),
+      "Factors for single classes on top of the scheme, such as `{cat: 2}`.");
+}
+
+void proposal_keys(const Section& key, ProposalOptions& proposals) {
+  key("proposals.top_per_level", value(proposals.top_per_level),
+      "Anchors of each level that enter the RPN's NMS.");
+  key("proposals.count", value(proposals.count), "Proposals kept for each image.");
+  key("proposals.nms_iou", value(proposals.nms_iou),
+      "A proposal that overlaps a better one by more is dropped.");
+}
+
+void train_keys(const Section& key, TrainOptions& train) {
+  key("epochs", value(train.epochs),
+      "Passes over the training split. Setting it clears an inherited `train.steps`.");
+  key("steps", value(train.steps), "Optimizer steps; overrides `train.epochs` unless 0.");
+  key("batch_size", value(train.batch_size), "Images in one optimizer step, in total.");
+  key("accumulate", value(train.accumulate), "Splits each batch into this many passes, to save memory.");
+  key("seed", value(train.seed), "Seeds new weights, the order of the data, augmentation and sampling.");
+  key("optimizer", choice(train.optimizer, {"sgd", "adamw"}), "The update rule, as PyTorch defines it.");
+  key("lr", or_auto(value(train.lr), kAuto),
+      "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD, and 2e-4 x sqrt(batch / 8) for AdamW.");
+  key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
+  key("weight_decay", or_auto(value(train.weight_decay), kAuto),
+      "`auto` is 1e-4 for SGD and 0.05 for AdamW.");
+  key("decay_norms_and_biases", value(train.decay_norms_and_biases),
+      "Applies weight decay to norms and biases too.");
+  key("clip_norm", value(train.clip_norm), "The largest L2 norm of the whole gradient; 0 is no clipping.");
+  key("warmup_steps", value(train.warmup_steps),
+      "Steps of linear warm-up; at most a fifth of the run is used.");
+  key("decay", choice(train.decay, {"cosine", "step", "constant"}), "How the learning rate falls.");
+  key("decay_at", value(train.decay_at), "The shares of the run at which `step` divides the rate by ten.");
+  key("ema", value(train.ema),
+      "The decay of a moving average of the weights, which is what gets evaluated and saved; 0 is none. At "
+      "step t "
+      "it is at most t / (t + 9).");
+  key("precision", precision(train.precision),
+      "Of the layers. `auto` is fp32 on the CPU, bf16 on GPUs that have it, and scaled fp16 on older ones.");
+  key("deterministic", value(train.deterministic),
+      "Asks cuDNN and cuBLAS for repeatable results. CPU runs are always repeatable.");
+  key("cuda_graphs", value(train.cuda_graphs), "Replays each step as one CUDA graph.");
+  key("validate_every", or_auto(value(train.validate_every)),
+      "Steps between validations. `auto` is whole epochs, about ten times a run.");
+  key("checkpoint_every", or_auto(value(train.checkpoint_every)),
+      "Steps between checkpoints, beside the one at each validation. `auto` is every ten minutes.");
+  key("log_every", value(train.log_every), "Steps between rows of `metrics.jsonl`.");
+  key("anchors.background_below", value(train.anchors.background_below),
+      "An anchor with a lower IoU is negative.");
+  key("anchors.foreground_from", value(train.anchors.foreground_from),
+      "An anchor with this IoU is positive, as is each box's best anchor.");
+  key("anchors.samples", value(train.anchors.samples), "Anchors of each image in the RPN's losses.");
+  key("anchors.positive_share", value(train.anchors.positive_share),
+      "The largest share of positives among them.");
+  proposal_keys(key, train.proposals);
+  key("rois.samples", value(train.rois.samples), "ROIs of each image in the box head's losses.");
+  key("rois.positive_share", value(train.rois.positive_share), "The largest share of positives among them.");
+  key("rois.foreground_from", value(train.rois.foreground_from), "An ROI with this IoU is positive.");
+}
+
+void test_keys(const Section& key, TestOptions& test) {
+  key("precision", precision(test.precision), "Of the layers in inference; `auto` as in training.");
+  key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
+  key("nms_iou", value(test.detections.nms_iou),
+      "A detection that overlaps a better one of its class by more is dropped.");
+  key("max_detections", value(test.detections.max_detections),
+      "Detections kept, and scored, for each image.");
+  proposal_keys(key, test.proposals);
+}
+
+}  // namespace
+
+std::vector<Key> bind_keys(Config& config) {
+  std::vector<Key> keys;
+  model_keys({keys, "model"}, config.model);
+  input_keys({keys, "input"}, config.input);
+  data_keys({keys, "data"}, config.data);
+  augment_keys({keys, "augment"}, config.augment);
+  loss_keys({keys, "loss"}, config.loss);
+  train_keys({keys, "train"}, config.train);
+  test_keys({keys, "test"}, config.test);
+  return keys;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <set>
+
+#include "common/files.h"
+#include "detection/config/keys.h"
+
+namespace YAML {
+class Node;
+}
+
+namespace frcnn {
+
+// Applies one layer of settings to a config: a single file, or the command line's overrides.
+class LayerReader {
+ public:
+  // Relative paths are tried from `folder` first, unless that is empty.
+  explicit LayerReader(Config& config, fs::path folder = {});
+
+  void read_document(const YAML::Node& root, const std::string& origin);  // all but `base:`
+  void read_override(const std::string& assignment);
+
+ private:
+  void read_node(const std::string& name, const YAML::Node& node);
+  void assign(const Key& key, RawValue raw);
+  const Key* find(const std::string& name) const;
+  bool is_section(const std::string& name) const;
+  [[noreturn]] void refuse_unknown(const std::string& name) const;
+
+  Config& config_;
+  fs::path folder_;
+  std::vector<Key> keys_;
+  std::set<std::string> assigned_;
+  int line_ = 0;
+};
+
+// The single YAML map in `text`, or a null node if the text is empty.
+YAML::Node parse_yaml_map(const std::string& text, const std::string& origin);
+
+}  // namespace frcnn

@@ -1,0 +1,73 @@
+#include "common/require.h"
+#include "detection/config/config.h"
+
+namespace frcnn {
+namespace {
+
+constexpr double kMaxSteps = 1e9;
+
+void validate_proposals(const std::string& key, const ProposalOptions& options) {
+  require_between(key + ".top_per_level", options.top_per_level, 1, kMaxCandidates);
+  require_between(key + ".count", options.count, 1, kMaxCandidates);
+  require_between(key + ".nms_iou", options.nms_iou, 0, 1);
+}
+
+}  // namespace
+
+void ModelOptions::validate() const {
+  require_between("model.width", width, 8, 256);
+  const int multiple = backbone == Backbone::kResNeXt50 || backbone == Backbone::kResNeXt101 ? 16 : 8;
+  if (width % multiple != 0)
+    throw InputError("model.width is {}, but must be a multiple of {}", width, multiple);
+  require_between("model.norm_epsilon", norm_epsilon, norm == Norm::kFrozen ? 0 : 1e-12, 0.1);
+  if (weights.empty()) throw InputError("model.weights is empty; give a file, a Hugging Face id or none");
+  require_between("model.frozen_stages", frozen_stages, 0, 5);
+  require_between("model.fpn_channels", fpn_channels, 8, 1024);
+  if (fpn_channels % 8 != 0)
+    throw InputError("model.fpn_channels is {}, but must be a multiple of 8", fpn_channels);
+  require_between("model.head_channels", head_channels, 8, 8192);
+  require_between("model.pooling.size", pooling.size, 1, 14);
+  require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
+  anchors.validate();
+}
+
+void TrainOptions::validate() const {
+  require_between("train.epochs", epochs, 1, 1e5);
+  require_between("train.steps", steps, 0, kMaxSteps);
+  require_between("train.batch_size", batch_size, 1, 4096);
+  require_between("train.accumulate", accumulate, 1, batch_size);
+  if (batch_size % accumulate != 0) {
+    throw InputError("train.accumulate is {}, but must divide train.batch_size of {}", accumulate,
+                     batch_size);
+  }
+  if (lr != kAuto) require_between("train.lr", lr, 0, 1e9);
+  require_between("train.momentum", momentum, 0, 0.9999);
+  if (weight_decay != kAuto) require_between("train.weight_decay", weight_decay, 0, 1);
+  require_between("train.clip_norm", clip_norm, 0, 1e9);
+  require_between("train.warmup_steps", warmup_steps, 0, kMaxSteps);
+  require_list("train.decay_at", decay_at, 0, 8, 0, 1);
+  require_between("train.ema", ema, 0, 0.999999);
+  require_between("train.validate_every", validate_every, 0, kMaxSteps);
+  require_between("train.checkpoint_every", checkpoint_every, 0, kMaxSteps);
+  require_between("train.log_every", log_every, 1, kMaxSteps);
+  anchors.validate();
+  validate_proposals("train.proposals", proposals);
+  require_between("train.rois.samples", rois.samples, 2, kMaxCandidates);
+  require_between("train.rois.positive_share", rois.positive_share, 1.0 / rois.samples, 1);
+  require_between("train.rois.foreground_from", rois.foreground_from, 0.01, 1);
+}
+
+void Config::validate() const {
+  model.validate();
+  input.validate();
+  data.validate();
+  augment.validate();
+  loss.class_weights.validate();
+  train.validate();
+  validate_proposals("test.proposals", test.proposals);
+  require_between("test.min_score", test.detections.min_score, 0, 1);
+  require_between("test.nms_iou", test.detections.nms_iou, 0, 1);
+  require_between("test.max_detections", test.detections.max_detections, 1, kMaxCandidates);
+}
+
+}  // namespace frcnn
