@@ -1,0 +1,120 @@
+#include "detection/eval/errors.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace frcnn {
+namespace {
+
+constexpr double kOnObjectIou = 0.5;
+constexpr double kNearObjectIou = 0.1;
+
+// Why a detection is false, and the object that it was aimed at, or -1.
+struct Cause {
+  int Outcomes::* kind;
+  int object;
+};
+
+Cause cause_of(const Result& result, const std::vector<Object>& objects) {
+  struct Nearest {
+    int object = -1;
+    double iou = 0;
+  };
+  Nearest own;
+  Nearest other;
+  for (size_t index = 0; index < objects.size(); ++index) {
+    if (objects[index].crowd) continue;
+    Nearest& nearest = objects[index].label == result.label ? own : other;
+    const double iou = overlap(result, objects[index]);
+    if (iou > nearest.iou) nearest = {static_cast<int>(index), iou};
+  }
+  if (own.iou >= kOnObjectIou) return {&Outcomes::duplicate, own.object};
+  if (other.iou >= kOnObjectIou) return {&Outcomes::wrong_class, other.object};
+  if (own.iou >= kNearObjectIou) return {&Outcomes::poor_location, own.object};
+  if (other.iou >= kNearObjectIou) return {&Outcomes::poor_location, other.object};
+  return {&Outcomes::background, -1};
+}
+
+std::optional<double> share(int part, int whole) {
+  if (whole == 0) return std::nullopt;
+  return static_cast<double>(part) / whole;
+}
+
+}  // namespace
+
+std::optional<double> Outcomes::precision() const { return share(correct, correct + false_detections()); }
+std::optional<double> Outcomes::recall() const { return share(correct, objects); }
+std::optional<double> Outcomes::f1() const { return share(2 * correct, 2 * correct + mistakes()); }
+
+std::optional<double> best_f1_threshold(const std::vector<std::vector<Match>>& matches_by_image,
+                                        int objects) {
+  struct Verdict {
+    double score;
+    bool correct;
+  };
+  std::vector<Verdict> ranked;
+  for (const std::vector<Match>& matches : matches_by_image) {
+    for (const Match& match : matches) {
+      if (!match.ignored[kIou50Criterion]) ranked.push_back({match.score, match.correct[kIou50Criterion]});
+    }
+  }
+  std::ranges::sort(ranked, [](const Verdict& a, const Verdict& b) { return a.score > b.score; });
+
+  std::optional<double> threshold;
+  double best_f1 = 0;
+  int correct = 0;
+  for (size_t kept = 1; kept <= ranked.size(); ++kept) {
+    const double score = ranked[kept - 1].score;
+    correct += ranked[kept - 1].correct ? 1 : 0;
+    if (kept < ranked.size() && ranked[kept].score == score) continue;  // No threshold parts a tie.
+    const double f1 = 2.0 * correct / static_cast<double>(kept + objects);
+    if (f1 <= best_f1) continue;
+    best_f1 = f1;
+    const double next = kept < ranked.size() ? ranked[kept].score : std::min(score, 0.0);
+    const double midway = std::midpoint(score, next);
+    threshold = midway > next ? midway : score;
+  }
+  return threshold;
+}
+
+ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<Result>& results,
+                          const std::vector<Match>& matches, double min_score, int no_class) {
+  ImageErrors errors;
+  std::vector<int> predicted(objects.size(), no_class);
+  std::vector<bool> aimed_at(objects.size(), false);
+  std::vector<const Match*> false_matches;
+  for (const Match& match : matches) {
+    if (match.score < min_score || match.ignored[kIou50Criterion]) continue;
+    if (match.correct[kIou50Criterion]) {
+      ++errors.outcomes.correct;
+      predicted[match.object] = match.label;
+      aimed_at[match.object] = true;
+    } else {
+      false_matches.push_back(&match);
+    }
+  }
+
+  // An object that was not found is confused with the highest score of another class on it.
+  std::ranges::stable_sort(false_matches, std::greater{}, &Match::score);
+  for (const Match* match : false_matches) {
+    const auto [kind, object] = cause_of(results[match->result], objects);
+    ++(errors.outcomes.*kind);
+    if (object >= 0) aimed_at[object] = true;
+    if (kind == &Outcomes::wrong_class && predicted[object] == no_class &&
+        counts_in(objects[object], kAnySize)) {
+      predicted[object] = match->label;
+    } else {
+      errors.confusions.push_back({no_class, match->label});
+    }
+  }
+
+  for (size_t object = 0; object < objects.size(); ++object) {
+    if (!counts_in(objects[object], kAnySize)) continue;
+    ++errors.outcomes.objects;
+    if (!aimed_at[object]) ++errors.outcomes.missed;
+    errors.confusions.push_back({objects[object].label, predicted[object]});
+  }
+  return errors;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,123 @@
+#include "detection/eval/evaluation.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/parallel.h"
+#include "common/text.h"
+#include "detection/eval/average_precision.h"
+#include "detection/eval/errors.h"
+
+namespace frcnn {
+namespace {
+
+using SplitMatches = std::vector<std::vector<Match>>;  // one entry for each image
+
+// Equal scores are ranked by image id, as in pycocotools, so the order of a file's images does not matter.
+std::vector<size_t> images_by_id(const Split& split) {
+  std::vector<std::tuple<int64_t, std::string_view, size_t>> keys;
+  keys.reserve(split.images.size());
+  for (const ImageRecord& image : split.images) {
+    keys.emplace_back(parse_integer(image.id.text).value_or(INT64_MAX), image.id.text, keys.size());
+  }
+  std::ranges::sort(keys);
+  std::vector<size_t> order(keys.size());
+  std::ranges::transform(keys, order.begin(), [](const auto& key) { return std::get<2>(key); });
+  return order;
+}
+
+std::vector<ClassEvaluation> measure_classes(const Split& split, const std::vector<ClassInfo>& classes,
+                                             const SplitMatches& matches) {
+  std::vector<std::vector<Match>> by_class(classes.size());
+  std::vector<CountBySize> objects(classes.size());
+  for (const size_t image : images_by_id(split)) {
+    for (const Match& match : matches[image]) by_class.at(match.label).push_back(match);
+    for (const Object& object : split.images[image].objects) {
+      for (int size_range = 0; size_range < kSizeRanges; ++size_range) {
+        if (counts_in(object, size_range)) ++objects.at(object.label)[size_range];
+      }
+    }
+  }
+  std::vector<ClassEvaluation> evaluations(classes.size());
+  parallel_for_each(classes.size(), [&](size_t label) {
+    std::vector<Match>& ranked = by_class[label];
+    std::ranges::stable_sort(ranked, [](const Match& a, const Match& b) { return a.score > b.score; });
+    evaluations[label] = {measure_class(ranked, objects[label]), classes[label].name,
+                          objects[label][kAnySize]};
+  });
+  return evaluations;
+}
+
+void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& results,
+                const SplitMatches& matches) {
+  Outcomes& total = evaluation.outcomes;
+  for (const ClassEvaluation& of_class : evaluation.per_class) total.objects += of_class.objects;
+  evaluation.best_f1_score_threshold = best_f1_threshold(matches, total.objects);
+  evaluation.outcome_threshold = evaluation.best_f1_score_threshold.value_or(evaluation.outcome_threshold);
+
+  std::vector<ImageErrors> by_image(matches.size());
+  parallel_for_each(matches.size(), [&](size_t image) {
+    by_image[image] =
+        explain_image(split.images[image].objects, results[image], matches[image],
+                      evaluation.outcome_threshold, static_cast<int>(evaluation.per_class.size()));
+  });
+  for (const auto& [outcomes, confusions] : by_image) {
+    evaluation.per_image.push_back(outcomes);
+    total.correct += outcomes.correct;
+    for (const ErrorField& field : kErrorFields) total.*field.count += outcomes.*field.count;
+    for (const Confusion& cell : confusions) ++evaluation.confusion[cell];
+  }
+}
+
+void warn_if_limit_binds(const Evaluation& evaluation, const SplitResults& results,
+                         const SplitMatches& matches) {
+  const int limit = evaluation.max_detections;
+  int crowded_images = 0;
+  int most_objects = 0;
+  size_t left_out = 0;
+  for (size_t image = 0; image < results.size(); ++image) {
+    const int objects = evaluation.per_image[image].objects;
+    // More detections than the limit show that the detector was not held to it.
+    if (objects > limit && results[image].size() <= static_cast<size_t>(limit)) {
+      ++crowded_images;
+      most_objects = std::max(most_objects, objects);
+    }
+    left_out += results[image].size() - matches[image].size();
+  }
+  constexpr const char* kRemedy = "raise test.max_detections, and --max-detections for `frcnn score`";
+  if (crowded_images > 0) {
+    log_warning("the limit of {} detections caps recall in {} of {} images, which hold up to {} objects; {}",
+                limit, crowded_images, results.size(), most_objects, kRemedy);
+  }
+  if (left_out > 0) {
+    log_warning("the limit of {} detections of a class in an image leaves out {}; raise --max-detections",
+                limit, left_out);
+  }
+}
+
+}  // namespace
+
+Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
+                            const SplitResults& results, int max_detections) {
+  if (max_detections < 1)
+    throw InputError("the limit on detections is {}; it must be at least 1", max_detections);
+  SplitMatches matches(split.images.size());
+  parallel_for_each(matches.size(), [&](size_t image) {
+    matches[image] = match_image(split.images[image].objects, results.at(image), max_detections);
+  });
+  const std::vector<ClassEvaluation> per_class = measure_classes(split, classes, matches);
+  Evaluation evaluation{mean_over(per_class), static_cast<int>(matches.size()), max_detections, per_class};
+  add_errors(evaluation, split, results, matches);
+  warn_if_limit_binds(evaluation, results, matches);
+  return evaluation;
+}
+
+Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
+                    const SplitDetections& detections, int max_detections) {
+  return evaluate_results(split, classes, to_results(split, classes, detections), max_detections);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "detection/eval/results.h"
+
+namespace frcnn {
+
+// COCO's twelve numbers and VOC's two, from 0 to 1. Each is empty where there is no object to find.
+struct Metrics {
+  std::optional<double> ap, ap50, ap75, ap_small, ap_medium, ap_large;
+  std::optional<double> ar1, ar10, ar100, ar_small, ar_medium, ar_large;  // `ar100` is at `max_detections`
+  std::optional<double> voc_11_point, voc_all_points;
+
+  // The highest precision at IoU 0.5 for a recall of at least 0, 0.01, ... 1; empty if there is no object.
+  std::vector<double> precision_by_recall;
+};
+
+struct MetricField {
+  const char* name;
+  std::optional<double> Metrics::* value;
+};
+
+inline constexpr std::array<MetricField, 14> kMetricFields{{
+    {"AP", &Metrics::ap},
+    {"AP50", &Metrics::ap50},
+    {"AP75", &Metrics::ap75},
+    {"APs", &Metrics::ap_small},
+    {"APm", &Metrics::ap_medium},
+    {"APl", &Metrics::ap_large},
+    {"AR1", &Metrics::ar1},
+    {"AR10", &Metrics::ar10},
+    {"AR100", &Metrics::ar100},
+    {"ARs", &Metrics::ar_small},
+    {"ARm", &Metrics::ar_medium},
+    {"ARl", &Metrics::ar_large},
+    {"VOC_AP_11_point", &Metrics::voc_11_point},
+    {"VOC_AP_all_points", &Metrics::voc_all_points},
+}};
+
+struct ClassEvaluation : Metrics {
+  std::string name;
+  int objects = 0;  // crowds and difficult objects aside
+};
+
+// What became of the detections from a score threshold on, at IoU 0.5, and of the objects.
+struct Outcomes {
+  int objects = 0;
+  int correct = 0;
+  int duplicate = 0;      // on an object of its class that a higher score has found
+  int wrong_class = 0;    // on an object of another class
+  int poor_location = 0;  // at IoU 0.1 to 0.5 with some object
+  int background = 0;     // at IoU below 0.1 with every object
+  int missed = 0;         // objects not found, nor the target of a wrong class or a poor location
+
+  int false_detections() const { return duplicate + wrong_class + poor_location + background; }
+  int mistakes() const { return false_detections() + objects - correct; }
+  std::optional<double> precision() const;
+  std::optional<double> recall() const;
+  std::optional<double> f1() const;
+};
+
+struct ErrorField {
+  const char* name;
+  const char* title;
+  int Outcomes::* count;
+};
+
+inline constexpr std::array<ErrorField, 5> kErrorFields{{
+    {"wrong_class", "wrong class", &Outcomes::wrong_class},
+    {"poor_location", "poor location", &Outcomes::poor_location},
+    {"duplicate", "duplicate", &Outcomes::duplicate},
+    {"background", "background", &Outcomes::background},
+    {"missed", "missed", &Outcomes::missed},
+}};
+
+// A cell of the confusion matrix. The label after the last class stands for no object, or no detection.
+struct Confusion {
+  int truth;
+  int predicted;
+
+  auto operator<=>(const Confusion&) const = default;
+};
+
+// The inherited metrics are means over the classes that have objects.
+struct Evaluation : Metrics {
+  int images = 0;
+  int max_detections = 0;
+  std::vector<ClassEvaluation> per_class;
+
+  // Over all classes at IoU 0.5, midway between the last score that is kept and the next. Empty if no
+  // detection is correct.
+  std::optional<double> best_f1_score_threshold;
+
+  // The rest counts the detections that reach this score: the best-F1 threshold, or else 0.5.
+  double outcome_threshold = 0.5;
+  Outcomes outcomes;
+  std::vector<Outcomes> per_image;
+  std::map<Confusion, int> confusion;  // the cells that are not zero
+};
+
+// COCO's box evaluation, equal to pycocotools', and the analysis of errors. Of each class in an image the
+// `max_detections` highest scores count; a warning is logged where that limit binds.
+Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
+                    const SplitDetections& detections, int max_detections);
+Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
+                            const SplitResults& results, int max_detections);
+
+// Neither ends in a newline.
+std::string to_json(const Evaluation& evaluation);
+std::string to_table(const Evaluation& evaluation);
+
+// A share as a percentage with one decimal, or "-".
+std::string percent(std::optional<double> share);
+
+}  // namespace frcnn

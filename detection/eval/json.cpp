@@ -1,0 +1,83 @@
+#include "detection/eval/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "detection/eval/evaluation.h"
+
+namespace frcnn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+Json metrics_json(const Metrics& metrics) {
+  Json json;
+  for (const MetricField& field : kMetricFields) json[field.name] = or_null(metrics.*field.value);
+  return json;
+}
+
+Json curve_json(const Metrics& metrics) { return metrics.ap ? Json(metrics.precision_by_recall) : Json(); }
+
+Json per_class_json(const Evaluation& evaluation) {
+  Json json = Json::object();
+  for (const ClassEvaluation& of_class : evaluation.per_class) {
+    Json& entry = json[of_class.name] = metrics_json(of_class);
+    entry["objects"] = of_class.objects;
+    entry["precision_by_recall"] = curve_json(of_class);
+  }
+  return json;
+}
+
+Json best_f1_json(const Evaluation& evaluation) {
+  if (!evaluation.best_f1_score_threshold) return {};
+  Json json;
+  json["score_threshold"] = *evaluation.best_f1_score_threshold;
+  json["f1"] = or_null(evaluation.outcomes.f1());
+  json["precision"] = or_null(evaluation.outcomes.precision());
+  json["recall"] = or_null(evaluation.outcomes.recall());
+  return json;
+}
+
+Json errors_json(const Evaluation& evaluation) {
+  Json json;
+  json["score_threshold"] = evaluation.outcome_threshold;
+  json["correct"] = evaluation.outcomes.correct;
+  for (const ErrorField& field : kErrorFields) json[field.name] = evaluation.outcomes.*field.count;
+  return json;
+}
+
+Json confusion_json(const Evaluation& evaluation) {
+  const auto name = [&](size_t label) {
+    return label < evaluation.per_class.size() ? Json(evaluation.per_class[label].name) : Json();
+  };
+  Json json = Json::array();
+  for (const auto& [cell, count] : evaluation.confusion) {
+    Json& entry = json.emplace_back();
+    entry["truth"] = name(cell.truth);
+    entry["predicted"] = name(cell.predicted);
+    entry["count"] = count;
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string json_string(const std::string& text) { return dump(text); }
+
+std::string to_json(const Evaluation& evaluation) {
+  Json json = metrics_json(evaluation);
+  json["images"] = evaluation.images;
+  json["objects"] = evaluation.outcomes.objects;
+  json["max_detections"] = evaluation.max_detections;
+  json["best_f1"] = best_f1_json(evaluation);
+  json["errors"] = errors_json(evaluation);
+  json["confusion"] = confusion_json(evaluation);
+  json["precision_by_recall"] = curve_json(evaluation);
+  json["per_class"] = per_class_json(evaluation);
+  return dump(json);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,68 @@
+#include "detection/eval/results.h"
+
+#include <cmath>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "detection/eval/json.h"
+
+namespace frcnn {
+namespace {
+
+std::string json_id(const Id& id) { return id.is_number ? id.text : json_string(id.text); }
+
+bool is_sound(const Result& result) {
+  return std::isfinite(result.width + result.height + result.score) && result.width >= 0 &&
+         result.height >= 0;
+}
+
+}  // namespace
+
+SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classes,
+                        const SplitDetections& detections) {
+  if (detections.size() != split.images.size()) {
+    throw RunError("there are detections for {} images, but split '{}' has {}", detections.size(), split.name,
+                   split.images.size());
+  }
+  SplitResults results(detections.size());
+  size_t unsound = 0;
+  for (size_t image = 0; image < detections.size(); ++image) {
+    results[image].reserve(detections[image].size());
+    for (const auto& [box, score, label] : detections[image]) {
+      if (label < 0 || static_cast<size_t>(label) >= classes.size()) {
+        throw RunError("a detection has label {}, but there are {} classes", label, classes.size());
+      }
+      const Result result{box.x1, box.y1, double{box.x2} - box.x1, double{box.y2} - box.y1, score, label};
+      if (is_sound(result)) {
+        results[image].push_back(result);
+      } else {
+        ++unsound;
+      }
+    }
+  }
+  if (unsound > 0) log_warning("left out {} detections that are inverted or not finite", unsound);
+  return results;
+}
+
+void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
+                   const SplitDetections& detections) {
+  const SplitResults results = to_results(split, classes, detections);
+  AtomicFile output(file);
+  output.write("[");
+  const char* separator = "\n";
+  for (size_t image = 0; image < results.size(); ++image) {
+    const std::string image_id = json_id(split.images[image].id);
+    std::string text;
+    for (const Result& result : results[image]) {
+      text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}}})",
+                          separator, image_id, json_id(classes[result.label].id), result.x, result.y,
+                          result.width, result.height, result.score);
+      separator = ",\n";
+    }
+    output.write(text);
+  }
+  output.write("\n]\n");
+  output.commit();
+}
+
+}  // namespace frcnn
