@@ -1,0 +1,66 @@
+#include "detection/report/progress.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace frcnn {
+namespace {
+
+constexpr int kColumns = 79;
+constexpr int kShortestBar = 6;
+
+std::string duration(std::optional<double> seconds) {
+  if (!seconds) return "?";
+  const int64_t whole = std::llround(*seconds);
+  const int64_t minutes = whole / 60;
+  const int64_t hours = minutes / 60;
+  if (hours >= 48) return fmt::format("{}d{:02}h", hours / 24, hours % 24);
+  if (hours >= 1) return fmt::format("{}h{:02}m", hours, minutes % 60);
+  return fmt::format("{}m{:02}s", minutes, whole % 60);
+}
+
+std::string loss_text(double loss) {
+  return std::abs(loss) < 1000 ? fmt::format("{:.3f}", loss) : fmt::format("{:.1e}", loss);
+}
+
+std::string speed_text(double images_per_s) {
+  return fmt::format("{:.{}f}", images_per_s, images_per_s < 100 ? 1 : 0);
+}
+
+}  // namespace
+
+std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {
+  const std::string total = std::to_string(total_steps);
+  const std::string head =
+      fmt::format("{:>{}}/{} loss {}", record.step, total.size(), total, loss_text(record.loss));
+  const std::string stages =
+      fmt::format(" (rpn {:.2f} roi {:.2f})", record.rpn_class_loss + record.rpn_box_loss,
+                  record.roi_class_loss + record.roi_box_loss);
+  const std::string tail =
+      fmt::format(" {:>4} img/s wait {:>2.0f}% eta {:>6}", speed_text(record.images_per_s),
+                  100 * record.data_wait_share, duration(seconds_left));
+  const auto room_beside = [](const std::string& text) {
+    return kColumns - static_cast<int>(text.size()) - 3;
+  };
+  std::string text = head + stages + tail;
+  if (room_beside(text) < kShortestBar) text = head + tail;
+  const int width = std::max(room_beside(text), 0);
+  const double done = std::clamp(static_cast<double>(record.step) / std::max(total_steps, 1), 0.0, 1.0);
+  const std::string bar(static_cast<size_t>(done * width), '#');
+  return fmt::format("[{}{}] {}", bar, std::string(width - bar.size(), '.'), text).substr(0, kColumns);
+}
+
+std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {
+  std::string line = fmt::format(
+      "step {}/{}  epoch {:.1f}  loss {} (rpn {} + {}, roi {} + {})  lr {:.2e}  {} img/s  data wait {:.0f}%",
+      record.step, total_steps, record.epoch, loss_text(record.loss), loss_text(record.rpn_class_loss),
+      loss_text(record.rpn_box_loss), loss_text(record.roi_class_loss), loss_text(record.roi_box_loss),
+      record.lr, speed_text(record.images_per_s), 100 * record.data_wait_share);
+  if (record.skipped_steps > 0) line += fmt::format("  {} steps skipped", record.skipped_steps);
+  if (seconds_left) line += fmt::format("  {} left", duration(seconds_left));
+  return line;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace frcnn {
+
+struct StepRecord {
+  int step = 0;  // the number of steps done
+  double epoch = 0;
+  double loss = 0;
+  double rpn_class_loss = 0;
+  double rpn_box_loss = 0;
+  double roi_class_loss = 0;
+  double roi_box_loss = 0;
+  double lr = 0;
+  double gradient_norm = 0;
+  double images_per_s = 0;
+  double data_wait_share = 0;
+  int skipped_steps = 0;
+};
+
+// A status line with a bar, of fewer than 80 columns.
+std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left);
+
+// The same and more in words, for a log file.
+std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left);
+
+}  // namespace frcnn

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "common/files.h"
+#include "detection/eval/evaluation.h"
+#include "detection/report/metrics_file.h"
+#include "detection/report/progress.h"
+
+namespace frcnn {
+
+// What a training run shows on the console and writes to metrics.jsonl and TensorBoard.
+class RunLog {
+ public:
+  // Keeps the folder's rows up to `resumed_step`, and none if that is 0, since the later steps will be done
+  // again.
+  RunLog(const fs::path& folder, int resumed_step, int total_steps);
+  RunLog(const RunLog&) = delete;
+  RunLog& operator=(const RunLog&) = delete;
+  ~RunLog();
+
+  // Cheap enough for every step: it redraws a terminal's bar a few times a second, and elsewhere prints a
+  // line every ten seconds.
+  void progress(const StepRecord& record);
+
+  // Each has reached both files when it returns. RunError if they cannot be written.
+  void record(const StepRecord& record);
+  void record_validation(int step, const Evaluation& evaluation);
+
+  const fs::path& metrics_file() const { return metrics_file_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Moment {
+    int step;
+    Clock::time_point time;
+  };
+
+  void append(const MetricsRow& row);
+  std::optional<double> seconds_left(Moment now) const;
+
+  fs::path metrics_file_;
+  fs::path events_file_;
+  int total_steps_;
+  bool on_terminal_;
+  std::optional<Moment> first_progress_;  // The pace is measured from here, which leaves out the start-up.
+  Clock::time_point last_shown_;
+};
+
+}  // namespace frcnn
