@@ -12,6 +12,8 @@ struct Model {
   std::vector<ClassInfo> classes;
   double min_score = 0.5;  // `predict`'s default threshold
   TensorMap weights;       // float32: exactly the names and shapes of `list_tensors`
+  // An imported state dict's `num_batches_tracked` entries. Only the export to torchvision reads them.
+  std::map<std::string, int64_t> batch_counters;
 };
 
 // A checkpoint, or with no `state` an export. The state is the trainer's own: its tensors and metadata lie in
@@ -24,8 +26,15 @@ struct Checkpoint {
 // InputError naming the file if it is truncated, foreign, from a newer version, or at odds with its own
 // config.
 Checkpoint read_checkpoint(const fs::path& path);
-Model read_model(const fs::path& path);
+Model read_model(const fs::path& path);  // leaves the training state on the disk
 
 void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);  // atomic
+void write_model(const fs::path& path, const Model& model);                 // likewise, with no state
+
+// Whether the metadata is that of a model file, of whatever version.
+bool is_model_file(const TensorFile& file);
+
+// What a model file says besides its tensors.
+std::map<std::string, std::string> model_metadata(const Model& model);
 
 }  // namespace frcnn

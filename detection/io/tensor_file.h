@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,7 +30,17 @@ struct HostTensor {
   }
 };
 
+size_t element_size(DType type);
+
+// Nothing if a side is negative or the sides multiply to an absurd size.
+std::optional<uint64_t> byte_count(DType type, const std::vector<int64_t>& shape);
+
 HostTensor zero_tensor(DType type, std::vector<int64_t> shape);
+
+bool is_floating(DType type);
+HostTensor to_float32(HostTensor tensor);  // of a floating type
+
+std::string shape_text(const std::vector<int64_t>& shape);  // "[64, 3, 7, 7]"
 
 using TensorMap = std::map<std::string, HostTensor>;
 
@@ -37,10 +49,15 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
 };
 
-// InputError naming the file if it is truncated or not a safetensors file.
-TensorFile read_safetensors(const fs::path& path);
+// InputError naming the file if it is truncated or not a safetensors file. Given `wanted`, the whole header
+// is still checked, but only the tensors that it accepts are loaded.
+TensorFile read_safetensors(const fs::path& path, const std::function<bool(const std::string&)>& wanted = {});
 
 // Atomic. The same contents give the same bytes.
 void write_safetensors(const fs::path& path, const TensorFile& file);
+
+// Likewise, for tensors that lie in several places.
+void write_safetensors(const fs::path& path, const std::map<std::string, const HostTensor*>& tensors,
+                       const std::map<std::string, std::string>& metadata);
 
 }  // namespace frcnn

@@ -1,0 +1,70 @@
+#include "detection/io/foreign_weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/error.h"
+
+namespace frcnn {
+namespace {
+
+constexpr const char* kBackbonePrefix = "backbone.body.";
+
+// Undoes the prefixes of DistributedDataParallel and torch.compile, and the names before torchvision 0.13.
+std::string current_name(std::string name) {
+  while (name.starts_with("module.") || name.starts_with("_orig_mod.")) name.erase(0, name.find('.') + 1);
+  const size_t last_dot = name.rfind('.');
+  if (last_dot == std::string::npos) return name;
+  const std::string layer = name.substr(0, last_dot);
+  if (layer == "rpn.head.conv") name.insert(last_dot, ".0.0");
+  if (layer.starts_with("backbone.fpn.") && std::ranges::count(layer, '.') == 3) name.insert(last_dot, ".0");
+  return name;
+}
+
+HostTensor as_weight(HostTensor tensor, const std::string& name, const std::string& origin) {
+  if (!is_floating(tensor.type)) {
+    throw InputError("{}: '{}' holds integers; quantised weights are not supported", origin, name);
+  }
+  tensor = to_float32(std::move(tensor));
+  if (!std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); })) {
+    throw InputError("{}: '{}' holds NaN or infinity", origin, name);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
+
+bool is_class_tensor(const std::string& name) { return name.starts_with("roi_heads.box_predictor."); }
+
+ForeignWeights read_foreign_weights(const fs::path& path) {
+  const std::string origin = path.string();
+  TensorMap tensors;
+  for (auto& [name, tensor] : read_safetensors(path).tensors) {
+    tensors[current_name(name)] = std::move(tensor);
+  }
+  ForeignWeights weights;
+  const auto scores = tensors.find("roi_heads.box_predictor.cls_score.bias");
+  if (scores != tensors.end()) {
+    weights.class_columns = static_cast<int>(scores->second.bytes.size() / element_size(scores->second.type));
+  }
+  const bool classifier = tensors.contains("conv1.weight");
+  if (classifier == (weights.class_columns > 0)) {
+    throw InputError(
+        "{}: holds neither a ResNet nor a Faster R-CNN under the names of torchvision and timm{}", origin,
+        tensors.empty() ? "" : fmt::format("; its first tensor is '{}'", tensors.begin()->first));
+  }
+  for (auto& [name, tensor] : tensors) {
+    if (classifier && name.starts_with("fc.")) continue;
+    const std::string full_name = classifier ? kBackbonePrefix + name : name;
+    if (!name.ends_with(".num_batches_tracked")) {
+      weights.tensors[full_name] = as_weight(std::move(tensor), name, origin);
+    } else if (tensor.type == DType::kI64 && !tensor.bytes.empty()) {
+      weights.batch_counters[full_name] = tensor.values<int64_t>().front();
+    }
+  }
+  return weights;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "detection/io/tensor_file.h"
+
+namespace frcnn {
+
+// The contents of a state dict, under the names that today's torchvision gives a FasterRCNN.
+struct ForeignWeights {
+  TensorMap tensors;  // float32 and finite; an image classifier's last layer is left out
+  std::map<std::string, int64_t> batch_counters;
+  int class_columns = 0;  // a detector's classes and its background; 0 for an image classifier
+};
+
+// Reads the weights of a ResNet or a Faster R-CNN from a safetensors or .pth file, whatever it is called.
+ForeignWeights read_foreign_weights(const fs::path& path);
+
+bool is_backbone_tensor(const std::string& name);
+bool is_class_tensor(const std::string& name);  // Its shape depends on the classes.
+
+}  // namespace frcnn

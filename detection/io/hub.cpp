@@ -1,0 +1,137 @@
+#include "detection/io/hub.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "detection/io/download.h"
+#include "detection/io/tensor_file.h"
+
+namespace frcnn {
+namespace {
+
+constexpr const char* kWeightsName = "model.safetensors";
+// Our downloads have a snapshot of their own, so the hub's tools can list and delete them, and their records
+// stay untouched.
+constexpr const char* kOwnSnapshot = "frcnn";
+
+// Held until it is destroyed or the process dies.
+class FileLock {
+ public:
+  explicit FileLock(const fs::path& path)
+      : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+    if (descriptor_ < 0) {
+      throw InputError("{} cannot be created: {}; set HF_HOME to a writable folder", path.string(),
+                       std::generic_category().message(errno));
+    }
+    int result = ::flock(descriptor_, LOCK_EX | LOCK_NB);
+    if (result != 0 && errno == EWOULDBLOCK) log_info("Waiting for another process to download the weights");
+    while (result != 0 && (errno == EWOULDBLOCK || errno == EINTR)) result = ::flock(descriptor_, LOCK_EX);
+    held_ = result == 0;
+  }
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock() { ::close(descriptor_); }
+
+  bool held() const { return held_; }  // false on a file system without locks
+
+ private:
+  int descriptor_;
+  bool held_ = false;
+};
+
+bool is_hub_word(const std::string& word) {
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  };
+  return !word.empty() && word.size() <= 96 && word.front() != '.' && std::ranges::all_of(word, allowed);
+}
+
+fs::path cache_folder() {
+  if (const fs::path cache = first_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !cache.empty())
+    return cache;
+  if (const fs::path home = first_variable({"HF_HOME"}); !home.empty()) return home / "hub";
+  if (const fs::path caches = first_variable({"XDG_CACHE_HOME"}); !caches.empty())
+    return caches / "huggingface/hub";
+  if (const fs::path home = first_variable({"HOME"}); !home.empty()) return home / ".cache/huggingface/hub";
+  throw InputError("there is no folder to cache it in; set HF_HOME");
+}
+
+std::optional<fs::path> find_cached(const fs::path& repository) {
+  std::error_code error;
+  std::vector<std::string> snapshots{kOwnSnapshot};
+  if (fs::is_regular_file(repository / "refs/main", error)) {
+    snapshots.emplace_back(trim(read_file(repository / "refs/main", 1024)));
+  }
+  for (const std::string& snapshot : snapshots) {
+    const fs::path file = repository / "snapshots" / snapshot / kWeightsName;
+    if (fs::is_regular_file(file, error)) return file;
+  }
+  return std::nullopt;
+}
+
+bool is_offline() {
+  const std::string value = lower_case(first_variable({"HF_HUB_OFFLINE"}));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::string weights_url(const std::string& id) {
+  std::string endpoint = first_variable({"HF_ENDPOINT"});
+  if (endpoint.empty()) endpoint = "https://huggingface.co";
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return fmt::format("{}/{}/resolve/main/{}", endpoint, id, kWeightsName);
+}
+
+// A proxy's login page arrives with status 200 too, so only a sound file may enter the cache.
+void download_checked(const std::string& url, const fs::path& staged) {
+  download(url, std::string(trim(first_variable({"HF_TOKEN"}))), staged);
+  try {
+    read_safetensors(staged, [](const std::string&) { return false; });
+  } catch (const InputError&) {
+    fs::remove(staged);
+    throw RunError("what {} sent is not a whole safetensors file", url);
+  }
+}
+
+}  // namespace
+
+bool is_hub_id(const std::string& text) {
+  const std::string extension = lower_case(fs::path(text).extension().string());
+  for (const char* known : {".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pkl", ".onnx"}) {
+    if (extension == known) return false;
+  }
+  const std::vector<std::string> words = split(text, '/');
+  return words.size() == 2 && std::ranges::all_of(words, is_hub_word);
+}
+
+fs::path fetch_hub_weights(const std::string& id) {
+  const fs::path cache = cache_folder();
+  const std::string repository = "models--" + join(split(id, '/'), "--");
+  if (const auto cached = find_cached(cache / repository)) return *cached;
+  if (is_offline()) throw InputError("it is not in {}, and HF_HUB_OFFLINE is set", cache.string());
+
+  const fs::path workplace = cache / ".locks" / repository;
+  std::error_code error;
+  fs::create_directories(workplace, error);
+  const FileLock lock(workplace / "frcnn.lock");
+  if (const auto cached = find_cached(cache / repository)) return *cached;
+  for (const fs::path& entry : fs::directory_iterator(workplace)) {
+    if (lock.held() && is_partial_file(entry)) fs::remove(entry, error);
+  }
+
+  fs::path target = cache / repository / "snapshots" / kOwnSnapshot / kWeightsName;
+  const fs::path staged = workplace / fmt::format(".frcnn-{}.partial", ::getpid());
+  log_info("Downloading {} to {}", id, target.string());
+  download_checked(weights_url(id), staged);
+  fs::create_directories(target.parent_path());
+  fs::rename(staged, target);
+  return target;
+}
+
+}  // namespace frcnn
