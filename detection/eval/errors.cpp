@@ -79,16 +79,16 @@ std::optional<double> best_f1_threshold(const std::vector<std::vector<Match>>& m
 
 ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<Result>& results,
                           const std::vector<Match>& matches, double min_score, int no_class) {
-  ImageErrors errors;
+  ImageErrors errors{.found = std::vector<bool>(objects.size(), false)};
   std::vector<int> predicted(objects.size(), no_class);
   std::vector<bool> aimed_at(objects.size(), false);
   std::vector<const Match*> false_matches;
   for (const Match& match : matches) {
     if (match.score < min_score || match.ignored[kIou50Criterion]) continue;
     if (match.correct[kIou50Criterion]) {
-      ++errors.outcomes.correct;
+      errors.judged.push_back({match.result, &Outcomes::correct});
+      errors.found[match.object] = true;
       predicted[match.object] = match.label;
-      aimed_at[match.object] = true;
     } else {
       false_matches.push_back(&match);
     }
@@ -98,7 +98,7 @@ ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<
   std::ranges::stable_sort(false_matches, std::greater{}, &Match::score);
   for (const Match* match : false_matches) {
     const auto [kind, object] = cause_of(results[match->result], objects);
-    ++(errors.outcomes.*kind);
+    errors.judged.push_back({match->result, kind});
     if (object >= 0) aimed_at[object] = true;
     if (kind == &Outcomes::wrong_class && predicted[object] == no_class &&
         counts_in(objects[object], kAnySize)) {
@@ -108,10 +108,11 @@ ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<
     }
   }
 
+  for (const JudgedResult& judged : errors.judged) ++(errors.outcomes.*judged.kind);
   for (size_t object = 0; object < objects.size(); ++object) {
     if (!counts_in(objects[object], kAnySize)) continue;
     ++errors.outcomes.objects;
-    if (!aimed_at[object]) ++errors.outcomes.missed;
+    if (!errors.found[object] && !aimed_at[object]) ++errors.outcomes.missed;
     errors.confusions.push_back({objects[object].label, predicted[object]});
   }
   return errors;

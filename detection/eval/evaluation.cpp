@@ -64,11 +64,12 @@ void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& 
         explain_image(split.images[image].objects, results[image], matches[image],
                       evaluation.outcome_threshold, static_cast<int>(evaluation.per_class.size()));
   });
-  for (const auto& [outcomes, confusions] : by_image) {
+  for (const ImageErrors& errors : by_image) {
+    const Outcomes& outcomes = errors.outcomes;
     evaluation.per_image.push_back(outcomes);
     total.correct += outcomes.correct;
     for (const ErrorField& field : kErrorFields) total.*field.count += outcomes.*field.count;
-    for (const Confusion& cell : confusions) ++evaluation.confusion[cell];
+    for (const Confusion& cell : errors.confusions) ++evaluation.confusion[cell];
   }
 }
 

@@ -1,0 +1,147 @@
+#include "detection/report/html_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "detection/report/chart.h"
+#include "detection/report/confusion_table.h"
+#include "detection/report/html.h"
+#include "detection/report/metrics_file.h"
+#include "detection/report/worst_images.h"
+
+namespace frcnn {
+namespace {
+
+std::string section(std::string_view heading, std::string_view note, const std::string& content) {
+  return content.empty() ? "" : fmt::format("<h2>{}</h2><p>{}</p>\n{}\n", heading, note, content);
+}
+
+std::string grid(const std::string& cards) { return fmt::format(R"(<div class="grid">{}</div>)", cards); }
+
+std::string headline(const ReportInput& input) {
+  const Evaluation& evaluation = input.evaluation;
+  const auto tile = [](const char* name, std::optional<double> share) {
+    return fmt::format(R"(<div class="card">{}<b>{}</b></div>)", name, percent(share));
+  };
+  return fmt::format(
+      R"(<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent.</p><div class="tiles">{}</div>)",
+      escape_html(input.split.name), evaluation.images, evaluation.outcomes.objects, input.classes.size(),
+      tile("AP", evaluation.ap) + tile("AP50", evaluation.ap50) + tile("AP75", evaluation.ap75) +
+          tile("AR", evaluation.ar100) + tile("Best F1", evaluation.outcomes.f1()) +
+          tile("VOC 11-point", evaluation.voc_11_point) + tile("VOC all-point", evaluation.voc_all_points));
+}
+
+std::string training_charts(const std::vector<MetricsRow>& rows) {
+  const auto series = [&](const std::string& name, double factor = 1) {
+    Series found{name};
+    for (const MetricsRow& row : rows) {
+      const auto value = std::ranges::find(row.values, name, &MetricsRow::Value::name);
+      if (value == row.values.end() || !std::isfinite(value->number)) continue;
+      found.points.push_back({static_cast<double>(row.step), factor * value->number});
+    }
+    return found;
+  };
+  const auto chart = [](const char* title, std::vector<Series> lines, std::optional<double> y_max = {}) {
+    return chart_html({title, "step", std::move(lines), y_max});
+  };
+  if (rows.empty()) return "";
+  return grid(chart("Loss", {series("loss"), series("rpn_class_loss"), series("rpn_box_loss"),
+                             series("roi_class_loss"), series("roi_box_loss")}) +
+              chart("Validation", {series("AP", 100), series("AP50", 100), series("AP75", 100)}, 100) +
+              chart("Images a second", {series("images_per_s")}) + chart("Learning rate", {series("lr")}) +
+              chart("Gradient norm", {series("gradient_norm")}) +
+              chart("Percent of time waiting for data", {series("data_wait_share", 100)}, 100));
+}
+
+std::string precision_recall_chart(const Evaluation& evaluation) {
+  const auto series = [](const std::string& name, const Metrics& metrics) {
+    Series curve{name};
+    for (const double precision : metrics.precision_by_recall) {
+      curve.points.push_back({static_cast<double>(curve.points.size()), 100 * precision});
+    }
+    return curve;
+  };
+  Chart chart{"Precision at IoU 0.5", "recall", {series("mean of classes", evaluation)}, 100};
+  for (const ClassEvaluation& of_class : evaluation.per_class) {
+    if (of_class.ap) chart.series.push_back(series(of_class.name, of_class));
+  }
+  if (chart.series.size() > kDistinctSeries) chart.series.resize(1);  // The table of classes has each curve.
+  return chart_html(chart);
+}
+
+std::string errors_card(const Outcomes& outcomes) {
+  int most = 1;
+  for (const ErrorField& field : kErrorFields) most = std::max(most, outcomes.*field.count);
+  std::string rows;
+  for (const ErrorField& field : kErrorFields) {
+    const int count = outcomes.*field.count;
+    rows += fmt::format(
+        R"(<tr><th>{}</th><td>{}</td><td class="bar"><div style="width:{:.1f}%"></div></td></tr>)",
+        field.title, count, 100.0 * count / most);
+  }
+  return fmt::format(
+      R"(<div class="card"><h3>Errors</h3><table class="rows"><tbody>{}</tbody></table>)"
+      "<p>Found {} of {} objects, with {} false detections: precision {}, recall {}.</p></div>",
+      rows, outcomes.correct, outcomes.objects, outcomes.false_detections(), percent(outcomes.precision()),
+      percent(outcomes.recall()));
+}
+
+std::string sizes_card(const Evaluation& evaluation) {
+  const auto row = [](const char* size, std::optional<double> ap, std::optional<double> ar) {
+    return fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td></tr>", size, percent(ap), percent(ar));
+  };
+  return fmt::format(
+      R"(<div class="card"><h3>Object sizes</h3><table class="rows">)"
+      "<thead><tr><th>pixels</th><th>AP</th><th>AR</th></tr></thead><tbody>{}{}{}</tbody></table></div>",
+      row("small, to 32 &times; 32", evaluation.ap_small, evaluation.ar_small),
+      row("medium, to 96 &times; 96", evaluation.ap_medium, evaluation.ar_medium),
+      row("large", evaluation.ap_large, evaluation.ar_large));
+}
+
+std::string class_table(const Evaluation& evaluation) {
+  std::vector<const ClassEvaluation*> classes;
+  classes.reserve(evaluation.per_class.size());
+  for (const ClassEvaluation& of_class : evaluation.per_class) classes.push_back(&of_class);
+  std::ranges::stable_sort(classes, {},
+                           [](const Metrics* metrics) { return metrics->ap.value_or(INFINITY); });
+
+  std::string rows;
+  for (const ClassEvaluation* of_class : classes) {
+    rows += fmt::format(R"(<tr><th title="{0}">{0}</th><td>{1}</td>)", escape_html(of_class->name),
+                        of_class->objects);
+    for (const auto metric : {&Metrics::ap, &Metrics::ap50, &Metrics::ap75, &Metrics::ap_small,
+                              &Metrics::ap_medium, &Metrics::ap_large, &Metrics::ar100}) {
+      rows += fmt::format("<td>{}</td>", percent(of_class->*metric));
+    }
+    rows += fmt::format("<td>{}</td></tr>\n", sparkline_html(of_class->precision_by_recall));
+  }
+  return fmt::format(R"(<div class="card"><table class="rows"><thead><tr><th>class</th><th>objects</th>)"
+                     "<th>AP</th><th>AP50</th><th>AP75</th><th>small</th><th>medium</th><th>large</th>"
+                     "<th>AR</th><th>precision by recall</th></tr></thead><tbody>{}</tbody></table></div>",
+                     rows);
+}
+
+}  // namespace
+
+void write_report(const fs::path& file, const ReportInput& input) {
+  const Evaluation& evaluation = input.evaluation;
+  const std::string counted = fmt::format(
+      "Errors are counted at IoU 0.5, for the detections from score {:.3f}{}.", evaluation.outcome_threshold,
+      evaluation.best_f1_score_threshold ? ", which gives the best F1" : "");
+  std::string body = headline(input);
+  body += section("Training", "", training_charts(read_metrics(input.metrics)));
+  body += section(
+      "Where it fails", counted,
+      grid(errors_card(evaluation.outcomes) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
+  body += section("Confusion", "A row is what is there, and a column is what was detected.",
+                  confusion_table_html(evaluation));
+  body +=
+      section("Worst images", "By false detections plus objects not found. A wrong label shows up here too.",
+              worst_images_html(input));
+  body += section("Classes", "The weakest come first.", class_table(evaluation));
+  write_file(file, html_page(input.title, body));
+}
+
+}  // namespace frcnn

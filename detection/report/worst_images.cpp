@@ -1,0 +1,135 @@
+#include "detection/report/worst_images.h"
+
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/parallel.h"
+#include "common/text.h"
+#include "data/images.h"
+#include "detection/eval/errors.h"
+#include "detection/report/draw.h"
+#include "detection/report/html.h"
+
+namespace frcnn {
+namespace {
+
+constexpr size_t kImagesShown = 12;
+constexpr int kLongestSide = 640;
+constexpr int kJpegQuality = 80;
+constexpr double kCaptionsInLongestSide = 32;
+
+// A kind of box, which a checkbox shows or hides. The page's styles know the names.
+struct Layer {
+  const char* name;
+  const char* meaning;
+  bool captioned;  // The others have a tooltip only, which leaves room for the mistakes.
+};
+
+constexpr Layer kFound{"found", "object found", false};
+constexpr Layer kUnfound{"unfound", "object not found", true};
+constexpr Layer kIgnored{"ignored", "crowd or difficult", false};
+constexpr Layer kCorrect{"correct", "correct detection", false};
+constexpr Layer kFalse{"false", "false detection", true};
+
+std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const std::string& caption,
+                    const std::string& detail) {
+  const Box box = clip(whole, {frame.height, frame.width});
+  std::string svg = fmt::format(
+      R"(<g class="{}"><title>{}: {}</title><rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
+      layer.name, escape_html(caption), detail, box.x1, box.y1, box.width(), box.height());
+  if (layer.captioned) {
+    // A caption runs towards the middle, so that it stays in the image. An object's lies at the bottom.
+    const bool on_left = box.x1 + box.x2 < static_cast<float>(frame.width);
+    const bool is_object = &layer == &kUnfound;
+    svg += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" dy="{}em" text-anchor="{}">{}</text>)",
+                       on_left ? box.x1 : box.x2, is_object ? box.y2 : box.y1, is_object ? -0.3 : 1.0,
+                       on_left ? "start" : "end", escape_html(caption));
+  }
+  return svg + "</g>";
+}
+
+std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
+  const ImageRecord& image = input.split.images[index];
+  const std::vector<Result> results = to_results({"", {image}}, input.classes, {input.detections[index]})[0];
+  const ImageErrors errors = explain_image(
+      image.objects, results, match_image(image.objects, results, input.evaluation.max_detections),
+      input.evaluation.outcome_threshold, static_cast<int>(input.classes.size()));
+  std::string svg;
+  for (size_t i = 0; i < image.objects.size(); ++i) {
+    const Object& object = image.objects[i];
+    const Layer* layer = errors.found[i] ? &kFound : &kUnfound;
+    if (object.ignored()) layer = &kIgnored;
+    svg += box_svg(object.box(), frame, *layer, input.classes[object.label].name, layer->meaning);
+  }
+  for (const JudgedResult& judged : errors.judged) {
+    const Result& result = results[judged.result];
+    const auto error = std::ranges::find(kErrorFields, judged.kind, &ErrorField::count);
+    const bool is_false = error != kErrorFields.end();
+    svg += box_svg(Object{result.x, result.y, result.width, result.height}.box(), frame,
+                   is_false ? kFalse : kCorrect,
+                   fmt::format("{} {:.2f}", input.classes[result.label].name, result.score),
+                   is_false ? error->title : kCorrect.meaning);
+  }
+  return svg;
+}
+
+std::string thumbnail_url(cv::Mat rgb) {
+  const double scale = static_cast<double>(kLongestSide) / std::max(rgb.cols, rgb.rows);
+  if (scale < 1) {
+    const cv::Size size(std::max(1, cvRound(rgb.cols * scale)), std::max(1, cvRound(rgb.rows * scale)));
+    cv::resize(rgb, rgb, size, 0, 0, cv::INTER_AREA);
+  }
+  return data_url("image/jpeg", encode_image(rgb, ".jpg", kJpegQuality));
+}
+
+std::string photo_html(const ReportInput& input, size_t index) {
+  cv::Mat rgb;
+  try {
+    rgb = read_image(input.split.images[index], input.bit_depth);
+  } catch (const InputError& error) {
+    return fmt::format("<p>{}</p>", escape_html(error.what()));
+  }
+  return fmt::format(R"(<svg class="photo" viewBox="0 0 {0} {1}" font-size="{2:.2f}">)"
+                     R"(<image width="{0}" height="{1}" preserveAspectRatio="none" href="{3}"/>{4}</svg>)",
+                     rgb.cols, rgb.rows, std::max(rgb.cols, rgb.rows) / kCaptionsInLongestSide,
+                     thumbnail_url(rgb), boxes_svg(input, index, rgb.size()));
+}
+
+std::string figure_html(const ReportInput& input, size_t index) {
+  const Outcomes& outcomes = input.evaluation.per_image[index];
+  std::vector<std::string> errors;
+  for (const ErrorField& field : kErrorFields) {
+    if (outcomes.*field.count > 0) errors.push_back(fmt::format("{} {}", outcomes.*field.count, field.title));
+  }
+  return fmt::format(R"(<figure class="card">{}<figcaption><b>{}</b><br>Found {} of {}; {})"
+                     "</figcaption></figure>",
+                     photo_html(input, index),
+                     escape_html(fs::path(input.split.images[index].path).filename().string()),
+                     outcomes.correct, outcomes.objects, join(errors, ", "));
+}
+
+}  // namespace
+
+std::string worst_images_html(const ReportInput& input) {
+  const std::vector<Outcomes>& per_image = input.evaluation.per_image;
+  std::vector<size_t> worst;
+  for (size_t index = 0; index < per_image.size(); ++index) {
+    if (per_image[index].mistakes() > 0) worst.push_back(index);
+  }
+  if (worst.empty()) return "";
+  std::ranges::stable_sort(worst, std::greater{}, [&](size_t index) { return per_image[index].mistakes(); });
+
+  std::vector<std::string> figures(std::min(worst.size(), kImagesShown));
+  parallel_for_each(figures.size(), [&](size_t place) { figures[place] = figure_html(input, worst[place]); });
+  std::string switches;
+  for (const Layer& layer : {kUnfound, kFalse, kCorrect, kFound, kIgnored}) {
+    switches +=
+        fmt::format(R"(<input type="checkbox" id="{0}" checked><label for="{0}" class="{0}">{1}</label>)",
+                    layer.name, layer.meaning);
+  }
+  return fmt::format(R"(<div>{}<div class="grid">{}</div></div>)", switches, join(figures, "\n"));
+}
+
+}  // namespace frcnn
