@@ -52,6 +52,7 @@ struct ImageRecord {
 struct Split {
   std::string name;
   std::vector<ImageRecord> images;
+  std::vector<Id> class_ids;  // by label, where the split's file numbers the classes its own way; else empty
 };
 
 // Something that was dropped, changed or guessed while reading.

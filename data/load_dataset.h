@@ -14,6 +14,20 @@ enum class Images { kNeeded, kNotNeeded };
 // (1 x 1 if no size is annotated), is listed as a problem, and fails in `read_image`.
 Dataset load_dataset(const DataOptions& options, Images images);
 
+// Kinds of problem that callers act on.
+constexpr const char* kInvalidAnnotation = "invalid_annotation";
+constexpr const char* kMissingImage = "missing_image";
+constexpr const char* kUnreadableImage = "unreadable_image";
+constexpr const char* kSizeMismatch = "size_mismatch";
+
+// `load_dataset` that goes on past the annotation files that it would refuse, and lists each as a
+// kInvalidAnnotation. `refuse_invalid_annotations` then throws what it would have thrown.
+Dataset inspect_dataset(const DataOptions& options, Images images);
+void refuse_invalid_annotations(const Dataset& dataset);
+
+// The dataset's classes with the ids that `split` gives them, which are the ids of its results.
+std::vector<ClassInfo> classes_of(const Dataset& dataset, const Split& split);
+
 // Logs the format, classes and splits, and a count of each kind of problem.
 void announce(const Dataset& dataset);
 

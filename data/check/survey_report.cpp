@@ -1,0 +1,131 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <map>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "data/check/json_text.h"
+#include "data/check/survey.h"
+#include "data/classes.h"
+
+namespace frcnn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string counts_table(const Dataset& dataset, const Survey& survey) {
+  size_t width = 20;
+  for (const ClassInfo& entry : dataset.classes)
+    width = std::max(width, std::min<size_t>(entry.name.size() + 2, 50));
+  std::string text;
+  const auto row = [&](const std::string& title, const auto& cell) {
+    text += fmt::format("{:<{}}", title, width);
+    for (const SplitCounts& split : survey.splits) text += fmt::format("{:>9}", std::invoke(cell, split));
+    text += '\n';
+  };
+  row("", &SplitCounts::name);
+  row("images", &SplitCounts::images);
+  row("  without boxes", &SplitCounts::empty_images);
+  row("boxes", &SplitCounts::boxes);
+  row("  crowd or difficult", &SplitCounts::ignored_boxes);
+  row("  most in one image", &SplitCounts::most_boxes);
+  text += "boxes by class\n";
+  for (size_t label = 0; label < dataset.classes.size(); ++label) {
+    row("  " + printable(dataset.classes[label].name),
+        [&](const SplitCounts& split) { return split.per_class[label]; });
+  }
+  return text;
+}
+
+std::string shapes_text(const BoxShapes& boxes) {
+  if (boxes.count == 0) return {};
+  std::string text = fmt::format("\nbox sizes: {} small, {} medium, {} large\n", boxes.by_size[0],
+                                 boxes.by_size[1], boxes.by_size[2]);
+  text += "                        least       5%   median      95%     most\n";
+  text += "side at input size  ";
+  for (const double side : boxes.side) text += fmt::format("{:>9.0f}", side);
+  text += "\nheight over width   ";
+  for (const double ratio : boxes.ratio) text += fmt::format("{:>9.2f}", ratio);
+  text += "\n\nanchor coverage: the best anchor has an IoU of at least";
+  for (size_t step = 0; step < kCoverageIous.size(); ++step) {
+    text += fmt::format("{} {} for {:.1f}%", step == 0 ? "" : ",", kCoverageIous[step],
+                        100 * boxes.coverage[step]);
+  }
+  text += " of the boxes\n";
+  if (boxes.coverage[0] < 0.9)
+    text += "  many boxes fit no anchor: change input.short_side, or the anchors' sizes and ratios\n";
+  return text;
+}
+
+std::string problems_text(const std::vector<Problem>& problems) {
+  constexpr size_t kMostShown = 50;  // of one kind
+  if (problems.empty()) return "\nno problems\n";
+  std::string text = "\nproblems\n";
+  std::map<std::string, size_t> counts;
+  const std::string* last_file = nullptr;
+  for (const auto& [file, kind, message] : problems) {
+    if (++counts[kind] > kMostShown) continue;
+    if (last_file == nullptr || *last_file != file) text += printable(file) + '\n';
+    last_file = &file;
+    text += fmt::format("  {}: {}\n", kind, printable(message));
+  }
+  text += '\n';
+  for (const auto& [kind, count] : counts) {
+    text += fmt::format("{:>7} {}{}\n", count, kind,
+                        count > kMostShown ? fmt::format(" ({} shown; --json lists all)", kMostShown) : "");
+  }
+  return text;
+}
+
+Json spread_json(const Spread& spread) {
+  return {
+      {"min", spread[0]}, {"p5", spread[1]}, {"median", spread[2]}, {"p95", spread[3]}, {"max", spread[4]}};
+}
+
+}  // namespace
+
+std::string json_string(std::string_view text) { return dump(text); }
+
+std::string survey_text(const Dataset& dataset, const Survey& survey) {
+  return fmt::format(
+      "format: {}\n\n{}{}{}{}{}", dataset.format, counts_table(dataset, survey), shapes_text(survey.boxes),
+      survey.bit_depth == 16 ? "" : fmt::format("\n16-bit images are read as {} bits\n", survey.bit_depth),
+      problems_text(dataset.problems), survey.obstacle.empty() ? "\nthe data can be trained on\n" : "");
+}
+
+std::string survey_json(const Dataset& dataset, const Survey& survey) {
+  Json report = {{"format", dataset.format}, {"classes", class_names(dataset.classes)}};
+  for (const SplitCounts& split : survey.splits) {
+    report["splits"][split.name] = {{"images", split.images},
+                                    {"boxes", split.boxes},
+                                    {"ignored_boxes", split.ignored_boxes},
+                                    {"empty_images", split.empty_images},
+                                    {"most_boxes", split.most_boxes},
+                                    {"boxes_by_class", split.per_class}};
+  }
+  const BoxShapes& boxes = survey.boxes;
+  report["box_sizes"] = nullptr;
+  report["anchor_coverage"] = nullptr;
+  if (boxes.count > 0) {
+    report["box_sizes"] = {{"small", boxes.by_size[0]},
+                           {"medium", boxes.by_size[1]},
+                           {"large", boxes.by_size[2]},
+                           {"side_at_input", spread_json(boxes.side)},
+                           {"height_over_width", spread_json(boxes.ratio)}};
+    for (size_t step = 0; step < kCoverageIous.size(); ++step) {
+      report["anchor_coverage"][fmt::format("{}", kCoverageIous[step])] = boxes.coverage[step];
+    }
+  }
+  report["bit_depth"] = survey.bit_depth;
+  report["trainable"] = survey.obstacle.empty();
+  Json& problems = report["problems"] = Json::array();
+  for (const auto& [file, kind, message] : dataset.problems) {
+    problems.push_back({{"file", file}, {"kind", kind}, {"message", message}});
+  }
+  return dump(report) + '\n';
+}
+
+}  // namespace frcnn

@@ -1,0 +1,124 @@
+#include "data/classes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "data/load_dataset.h"
+
+namespace frcnn {
+namespace {
+
+// Fills the blanks of `ids`, and replaces repeats: with the same entry of `wishes` where that is free.
+void complete_ids(std::vector<Id>& ids, const std::vector<ClassInfo>& wishes) {
+  std::set<std::string> taken{""};
+  std::vector<size_t> open;
+  ids.resize(wishes.size());
+  for (size_t label = 0; label < ids.size(); ++label) {
+    if (!taken.insert(ids[label].text).second) open.push_back(label);
+  }
+  std::erase_if(open, [&](size_t label) {
+    ids[label] = wishes[label].id;
+    return taken.insert(ids[label].text).second;
+  });
+  int next = 1;
+  for (const size_t label : open) {
+    while (!taken.insert(std::to_string(next)).second) ++next;
+    ids[label] = {std::to_string(next)};
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> class_names(const std::vector<ClassInfo>& classes) {
+  std::vector<std::string> names(classes.size());
+  std::ranges::transform(classes, names.begin(), &ClassInfo::name);
+  return names;
+}
+
+std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<ClassInfo> order) {
+  std::map<std::string, int> by_name;
+  for (int label = 0; label < std::ssize(order); ++label) by_name.emplace(order[label].name, label);
+  std::vector<int> new_labels;
+  for (const ClassInfo& known : dataset.classes) {
+    const auto found = by_name.find(known.name);
+    new_labels.push_back(found == by_name.end() ? -1 : found->second);
+    if (found != by_name.end()) order[found->second].id = known.id;
+  }
+  std::map<std::string, size_t> dropped;
+  for (Split& split : dataset.splits) {
+    std::vector<Id> ids(split.class_ids.empty() ? 0 : order.size());
+    for (size_t label = 0; label < split.class_ids.size(); ++label) {
+      if (new_labels[label] >= 0) ids[new_labels[label]] = split.class_ids[label];
+    }
+    split.class_ids = std::move(ids);
+    for (ImageRecord& image : split.images) {
+      for (Object& object : image.objects) {
+        if (new_labels[object.label] < 0) ++dropped[dataset.classes[object.label].name];
+        object.label = new_labels[object.label];
+      }
+      std::erase_if(image.objects, [](const Object& object) { return object.label < 0; });
+    }
+  }
+  dataset.classes = std::move(order);
+  return dropped;
+}
+
+void settle_class_ids(Dataset& dataset) {
+  std::vector<Id> ids(dataset.classes.size());
+  std::ranges::transform(dataset.classes, ids.begin(), &ClassInfo::id);
+  complete_ids(ids, dataset.classes);
+  for (size_t label = 0; label < ids.size(); ++label) dataset.classes[label].id = ids[label];
+  for (Split& split : dataset.splits) {
+    complete_ids(split.class_ids, dataset.classes);
+    if (split.class_ids == ids) split.class_ids.clear();
+  }
+}
+
+std::vector<ClassInfo> classes_of(const Dataset& dataset, const Split& split) {
+  std::vector<ClassInfo> classes = dataset.classes;
+  for (size_t label = 0; label < split.class_ids.size(); ++label) classes[label].id = split.class_ids[label];
+  return classes;
+}
+
+void align_classes(Dataset& dataset, const std::vector<ClassInfo>& model_classes, const std::string& split) {
+  const Split& target = select_split(dataset, split);
+  const std::vector<std::string> names = class_names(model_classes);
+  const std::set<std::string> known(names.begin(), names.end());
+  std::set<std::string> unknown;
+  for (const ImageRecord& image : target.images) {
+    for (const Object& object : image.objects) {
+      if (!known.contains(dataset.classes[object.label].name))
+        unknown.insert(dataset.classes[object.label].name);
+    }
+  }
+  if (!unknown.empty()) {
+    throw InputError(
+        "the split '{}' has boxes of classes that the model does not know: {}; its nearest to '{}' is "
+        "'{}'. Rename them, or leave them out with data.classes",
+        target.name, printable(join({unknown.begin(), unknown.end()}, ", ")), printable(*unknown.begin()),
+        printable(nearest_word(*unknown.begin(), names)));
+  }
+
+  // The target's ids become the dataset's, while every split keeps its own.
+  std::vector<Id> own_ids(dataset.classes.size());
+  std::ranges::transform(dataset.classes, own_ids.begin(), &ClassInfo::id);
+  dataset.classes = classes_of(dataset, target);
+  for (Split& each : dataset.splits) {
+    if (each.class_ids.empty()) each.class_ids = own_ids;
+  }
+  std::vector<ClassInfo> order = model_classes;
+  std::set<std::string> taken;
+  for (const ClassInfo& own : dataset.classes) {
+    taken.insert(own.id.text);
+    if (!known.contains(own.name)) order.push_back(own);
+  }
+  for (ClassInfo& entry : order) {
+    if (taken.contains(entry.id.text)) entry.id = {};
+  }
+  reorder_classes(dataset, std::move(order));
+  settle_class_ids(dataset);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,87 @@
+#include "data/formats/draft.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/text.h"
+#include "data/formats/paths.h"
+#include "data/limits.h"
+
+namespace frcnn {
+
+Draft::Draft(const DataOptions& data_options, Images need) : options(data_options), images(need) {
+  if (options.path.empty()) throw InputError("no dataset is given; pass --data PATH or set data.path");
+  path = normal_path(options.path);
+  if (!is_file(path) && !is_folder(path)) throw InputError("{}: no such file or folder", options.path);
+  folder = is_folder(path) ? path : parent_of(path);
+  if (!options.images.empty() && !is_folder(resolve_path(folder, options.images))) {
+    throw InputError("data.images: {} is not a folder", resolve_path(folder, options.images));
+  }
+}
+
+void Draft::try_file(const std::string& file, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const InputError& error) {
+    problems.push_back({file, kInvalidAnnotation, cause_of(error, file)});
+  }
+}
+
+int Draft::label_of(std::string_view name, const std::string& file) {
+  std::string key(trim(name));
+  if (const auto found = labels_.find(key); found != labels_.end()) return found->second;
+  if (key.empty()) throw InputError("{}: has a class without a name", file);
+  if (classes.size() == kMaxClasses)
+    throw InputError("{}: is past the limit of {} classes", file, kMaxClasses);
+  classes.push_back({.name = key});
+  return labels_[std::move(key)] = static_cast<int>(classes.size()) - 1;
+}
+
+void Draft::add_object(DraftImage& image, Object object, const std::function<std::string()>& where) {
+  const Box box = object.box();
+  if (!std::isfinite(box.area())) {
+    note(image.source, "invalid_box", "{}: the box is missing or not finite; dropped", where());
+  } else if (box.width() <= 0 || box.height() <= 0) {
+    note(image.source, "invalid_box", "{}: the box is flat or inverted ({:g} wide, {:g} high); dropped",
+         where(), object.width, object.height);
+  } else if (image.record.objects.size() == kMaxBoxesPerImage) {
+    throw InputError("{}: {}: is past the limit of {} boxes an image", image.source, where(),
+                     kMaxBoxesPerImage);
+  } else {
+    image.record.objects.push_back(object);
+  }
+}
+
+std::map<std::string, std::string> Draft::given_splits() const {
+  std::map<std::string, std::string> given{
+      {"train", options.train}, {"val", options.val}, {"test", options.test}};
+  std::erase_if(given, [](const auto& entry) { return entry.second.empty(); });
+  for (auto& [name, place] : given) {
+    place = resolve_path(folder, place);
+    if (!is_file(place) && !is_folder(place)) throw InputError("data.{}: {} does not exist", name, place);
+  }
+  return given;
+}
+
+Object bounding_box(const std::vector<double>& points) {
+  if (points.size() < 2 || !std::ranges::all_of(points, [](double value) { return std::isfinite(value); })) {
+    return {.x = NAN};
+  }
+  BasicBox<double> bounds{points[0], points[1], points[0], points[1]};
+  for (size_t at = 2; at + 1 < points.size(); at += 2) {
+    bounds = {std::min(bounds.x1, points[at]), std::min(bounds.y1, points[at + 1]),
+              std::max(bounds.x2, points[at]), std::max(bounds.y2, points[at + 1])};
+  }
+  return {bounds.x1, bounds.y1, bounds.width(), bounds.height(), bounds.area()};
+}
+
+int annotated_side(double value) {
+  return value >= 1 && value <= 1e9 ? static_cast<int>(std::lround(value)) : 0;
+}
+
+std::string cause_of(const InputError& error, const std::string& file) {
+  const std::string_view message = error.what();
+  return std::string(message.starts_with(file + ": ") ? message.substr(file.size() + 2) : message);
+}
+
+}  // namespace frcnn

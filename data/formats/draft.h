@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "common/error.h"
+#include "data/dataset.h"
+#include "data/formats/file_index.h"
+#include "data/load_dataset.h"
+
+namespace frcnn {
+
+// The first split to name a class gives it its label and id.
+inline constexpr std::array kSplitNames{"train", "all", "val", "test"};
+
+enum class Location { kUnknown, kAsWritten, kGuessed };
+
+struct DraftImage {
+  ImageRecord record;   // Its size is 0 x 0 where none is annotated.
+  std::string source;   // the file that annotates or lists it
+  std::string written;  // its name there
+  Location location = Location::kUnknown;
+  std::string rivals;  // the files that fit equally well, where that left it unknown
+};
+
+struct DraftSplit {
+  std::vector<DraftImage> images;
+  std::map<int, Id> class_ids;  // by label, as the split's own file has them
+};
+
+// A dataset while a reader fills it.
+class Draft {
+ public:
+  Draft(const DataOptions& data_options, Images need);
+
+  const DataOptions& options;
+  Images images;
+  std::string path;    // `options.path`, normal
+  std::string folder;  // `path`, or the folder of that file
+  FileIndex files;
+  std::vector<ClassInfo> classes;
+  std::map<std::string, DraftSplit> splits;  // by the names in kSplitNames
+  std::vector<Problem> problems;
+
+  template <typename... Args>
+  void note(const std::string& file, const char* kind, fmt::format_string<Args...> format, Args&&... args) {
+    problems.push_back({file, kind, fmt::format(format, std::forward<Args>(args)...)});
+  }
+
+  // Runs `read`. Its InputError becomes a kInvalidAnnotation, so that one pass finds every bad file.
+  void try_file(const std::string& file, const std::function<void()>& read);
+
+  // The label of the class called `name`, which is added if it is new.
+  int label_of(std::string_view name, const std::string& file);
+
+  // Adds `object` to `image`, or notes why not; `where` is its place in the image's source.
+  void add_object(DraftImage& image, Object object, const std::function<std::string()>& where);
+
+  // The paths that data.train, data.val and data.test give, by split. InputError if one does not exist.
+  std::map<std::string, std::string> given_splits() const;
+
+ private:
+  std::unordered_map<std::string, int> labels_;
+};
+
+// The bounds of the points x, y, x, y, ...; not finite if any of them is not, or if there are none.
+Object bounding_box(const std::vector<double>& points);
+
+// An annotated width or height; 0 for what cannot be one.
+int annotated_side(double value);
+
+// An error's message without the name of `file` at its start.
+std::string cause_of(const InputError& error, const std::string& file);
+
+}  // namespace frcnn

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace frcnn {
+
+// The files down to `depth` folders below `folder`, sorted. It follows links, but not in circles, and leaves
+// out hidden files and the litter of archivers.
+std::vector<std::string> list_files(const std::string& folder, int depth);
+
+bool is_file(const std::string& path);
+bool is_folder(const std::string& path);
+
+// A dataset's files, to be found by names that may be stale. Paths are as `normal_path` gives them.
+class FileIndex {
+ public:
+  void add_tree(const std::string& folder);
+  void add_folder(const std::string& folder);  // without its subfolders
+
+  // The usual image folders beside `folder`, and the files of its parent.
+  void add_surroundings(const std::string& folder);
+
+  std::vector<std::string> under(const std::string& folder) const;
+  bool has_images_under(const std::string& folder) const;
+
+  // The files whose stem is `stem` once folded.
+  std::vector<std::string> with_stem(std::string_view stem) const;
+
+  // The files, or the folders, that have the last name of `written` and the most of the names before it.
+  std::vector<std::string> files_like(std::string_view written) const;
+  std::vector<std::string> folders_like(std::string_view written) const;
+
+ private:
+  void add(const std::string& folder, int depth);
+
+  std::set<std::string> trees_;
+  std::set<std::string> folders_;
+  std::set<std::string> files_;
+  std::unordered_map<std::string, std::vector<const std::string*>> by_stem_;
+};
+
+// Leaves the paths with the highest score.
+void keep_best(std::vector<std::string>& paths, const std::function<int(const std::string&)>& score);
+
+// The first few of `paths`, relative to `folder`, for a message.
+std::string name_some(const std::vector<std::string>& paths, std::string_view folder);
+
+}  // namespace frcnn

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <optional>
+
+#include "common/parallel.h"
+#include "common/text.h"
+#include "data/classes.h"
+#include "data/formats/locate.h"
+#include "data/formats/paths.h"
+#include "data/formats/readers.h"
+#include "data/image_header.h"
+
+namespace frcnn {
+namespace {
+
+bool is_known(ImageSize size) { return size.height > 0 && size.width > 0; }
+
+// Gives the image its file's size if none is annotated, and says what is amiss between the two.
+std::optional<Problem> measure(DraftImage& image, const std::string& folder) {
+  ImageRecord& record = image.record;
+  if (image.location == Location::kUnknown) {
+    const std::string_view source = relative_to(image.source, folder);
+    if (image.rivals.empty())
+      return Problem{record.path, kMissingImage, fmt::format("is missing; {} names it", source)};
+    return Problem{record.path, kMissingImage,
+                   fmt::format("is missing; '{}' in {} could be {}", image.written, source, image.rivals)};
+  }
+  ImageHeader header;
+  try {
+    header = read_image_header(record.path);
+  } catch (const InputError& error) {
+    return Problem{record.path, kUnreadableImage, cause_of(error, record.path)};
+  }
+  const ImageSize upright = header.upright();
+  if (!is_known(record.size)) record.size = upright;
+  if (record.size == upright) return std::nullopt;
+  if (record.size == header.stored) {
+    return Problem{record.path, "exif_ignored",
+                   "only its stored orientation fits the annotated size, and is used"};
+  }
+  return Problem{record.path, kSizeMismatch,
+                 fmt::format("is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced",
+                             upright.width, upright.height, record.size.width, record.size.height)};
+}
+
+void measure_all(Draft& draft, std::vector<DraftImage>& images) {
+  std::vector<std::optional<Problem>> found(images.size());
+  parallel_for_each(images.size(),
+                    [&](size_t index) { found[index] = measure(images[index], draft.folder); });
+  for (std::optional<Problem>& problem : found) {
+    if (problem) draft.problems.push_back(std::move(*problem));
+  }
+}
+
+void scale_to_pixels(ImageRecord& record) {
+  const ImageSize size = is_known(record.size) ? record.size : ImageSize{1, 1};
+  for (Object& object : record.objects) {
+    object.x *= size.width;
+    object.width *= size.width;
+    object.y *= size.height;
+    object.height *= size.height;
+    object.area = object.width * object.height;
+  }
+}
+
+void hold_boxes_to_image(Draft& draft, DraftImage& image) {
+  constexpr double kRoundingPixels = 0.05;
+  const ImageSize size = image.record.size;
+  std::erase_if(image.record.objects, [&](const Object& object) {
+    const double overhang = std::max(
+        {-object.x, -object.y, object.x + object.width - size.width, object.y + object.height - size.height});
+    const bool is_outside = clip(object.box(), size).area() <= 0;
+    if (!is_outside && overhang <= kRoundingPixels) return false;
+    draft.note(image.source, is_outside ? "box_outside_image" : "box_past_edge",
+               "[{:g}, {:g}, {:g}, {:g}] {} {} ({}x{}); {}", object.x, object.y, object.width, object.height,
+               is_outside ? "lies outside" : "passes the edge of", name_of(image.record.path), size.width,
+               size.height, is_outside ? "dropped" : "clipped for training");
+    return is_outside;
+  });
+}
+
+// Formats without ids get them by name, so that neither the folder's place nor a list's order changes them.
+void number_images(std::vector<DraftImage>& images, DataFormat format) {
+  std::ranges::stable_sort(images, {}, [&](const DraftImage& image) {
+    if (format == DataFormat::kCvat) return std::string_view(image.written);
+    return format == DataFormat::kVoc ? stem_of(image.source) : name_of(image.record.path);
+  });
+  for (size_t index = 0; index < images.size(); ++index)
+    images[index].record.id = {std::to_string(index + 1)};
+}
+
+Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
+  DraftSplit from = std::move(draft.splits.at(name));
+  if (format != DataFormat::kCoco) number_images(from.images, format);
+  if (draft.images == Images::kNeeded) measure_all(draft, from.images);
+  Split split{.name = name};
+  split.images.reserve(from.images.size());
+  for (DraftImage& image : from.images) {
+    if (format == DataFormat::kYolo) scale_to_pixels(image.record);
+    if (is_known(image.record.size)) {
+      hold_boxes_to_image(draft, image);
+    } else {
+      image.record.size = draft.images == Images::kNeeded ? ImageSize{1, 1} : ImageSize{};
+    }
+    split.images.push_back(std::move(image.record));
+  }
+  const auto agrees = [&](const auto& entry) { return draft.classes[entry.first].id == entry.second; };
+  if (!std::ranges::all_of(from.class_ids, agrees)) {
+    draft.note(draft.path, "classes_aligned", "'{}' numbers the categories differently; aligned by name",
+               name);
+  }
+  split.class_ids.resize(from.class_ids.empty() ? 0 : draft.classes.size());
+  for (const auto& [label, id] : from.class_ids) split.class_ids[label] = id;
+  return split;
+}
+
+void select_classes(Dataset& dataset, const Draft& draft) {
+  const std::vector<std::string> known = class_names(dataset.classes);
+  std::vector<ClassInfo> wanted;
+  for (const std::string& name : draft.options.classes) {
+    if (std::ranges::count(known, name) == 0) {
+      throw InputError("data.classes: {} has no class '{}'; did you mean '{}'?", draft.options.path, name,
+                       nearest_word(name, known));
+    }
+    if (std::ranges::count(draft.options.classes, name) > 1)
+      throw InputError("data.classes: '{}' is given twice", name);
+    wanted.push_back({.name = name});
+  }
+  for (const auto& [name, boxes] : reorder_classes(dataset, wanted)) {
+    dataset.problems.push_back(
+        {draft.path, "class_left_out",
+         fmt::format("'{}' is not in data.classes; its {} boxes are dropped", name, boxes)});
+  }
+}
+
+}  // namespace
+
+Dataset finish(Draft& draft, DataFormat format) {
+  if (draft.splits.contains("train") && draft.splits.contains("all")) {
+    for (const DraftImage& image : draft.splits["all"].images) {
+      draft.note(image.source, "unused_file", "{} is in none of the splits", name_of(image.record.path));
+    }
+    draft.splits.erase("all");
+  }
+  settle_guesses(draft);
+  Dataset dataset{.format = format_name(format), .classes = draft.classes};
+  for (const char* name : kSplitNames) {
+    if (!draft.splits.contains(name)) continue;
+    if (draft.splits[name].images.empty()) {
+      draft.note(draft.path, "empty_split", "'{}' has no images; left out", name);
+    } else {
+      dataset.splits.push_back(finish_split(draft, name, format));
+    }
+  }
+  dataset.problems = std::move(draft.problems);
+  if (!draft.options.classes.empty() && !dataset.classes.empty()) {
+    select_classes(dataset, draft);
+  } else if (format == DataFormat::kVoc) {
+    std::ranges::sort(draft.classes, {}, &ClassInfo::name);
+    reorder_classes(dataset, draft.classes);
+  }
+  settle_class_ids(dataset);
+  return dataset;
+}
+
+}  // namespace frcnn

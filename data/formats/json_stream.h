@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace frcnn {
+
+// Cuts a JSON object of long arrays into pieces, so that a parser needs the memory of one piece and the file
+// may have any size. For each key whose value is an array it calls `take` at least once, with a JSON array
+// of the next whole entries. Only the structure around the entries is checked here.
+// InputError naming the file and line for a wrong structure, or one past the limits.
+void stream_json_arrays(const std::string& path, std::vector<Problem>& problems,
+                        const std::function<void(const std::string& key, std::string& entries)>& take);
+
+}  // namespace frcnn

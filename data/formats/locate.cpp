@@ -1,0 +1,152 @@
+#include "data/formats/locate.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "data/formats/paths.h"
+
+namespace frcnn {
+namespace {
+
+// Likeliest first: the split's own folders come before those that the splits share.
+std::vector<std::string> usual_folders(const Draft& draft, const std::string& source,
+                                       const std::string& split) {
+  const std::string beside(parent_of(source));
+  const std::string_view stem = stem_of(source);
+  std::vector<std::string> names{std::string(stem.substr(stem.rfind('_') + 1)), split};
+  if (split == "val") names.insert(names.end(), {"valid", "validation"});
+  std::vector<std::string> bases{beside, std::string(parent_of(beside)), draft.folder};
+  std::vector<std::string> folders;
+  if (!draft.options.images.empty()) bases = {resolve_path(draft.folder, draft.options.images)};
+  const auto offer = [&](const std::string& base, const std::string& name) {
+    std::string folder = resolve_path(base, name);
+    if (std::ranges::count(folders, folder) == 0 && is_folder(folder)) folders.push_back(std::move(folder));
+  };
+  offer(bases.front(), "");
+  for (const std::string& base : bases) {
+    for (const std::string& name : names) {
+      for (const std::string& pattern : {name, "images/" + name, name + "/images"}) offer(base, pattern);
+    }
+    for (const char* name : {"", "images", "Images", "JPEGImages", "data", "img", "imgs"}) offer(base, name);
+  }
+  return folders;
+}
+
+void guess(Draft& draft, DraftImage& image, const std::string& split) {
+  std::vector<std::string> fits = draft.files.files_like(image.written);
+  if (fits.empty() && !is_image_name(image.written)) {
+    fits = draft.files.with_stem(name_of(image.written));
+    std::erase_if(fits, std::not_fn(is_image_name));
+  }
+  keep_best(fits, [&](const std::string& file) { return place_of(file) == place_of(image.source); });
+  keep_best(fits, [&](const std::string& file) {
+    return split_of_folder(relative_to(parent_of(file), draft.folder)) == split;
+  });
+  if (fits.size() > 1) image.rivals = name_some(fits, draft.folder);
+  if (fits.size() != 1) return;
+  image.record.path = fits.front();
+  image.location = Location::kGuessed;
+}
+
+}  // namespace
+
+void locate_images(Draft& draft, std::vector<DraftImage>& images, const std::string& source,
+                   const std::string& split) {
+  const std::vector<std::string> folders = usual_folders(draft, source, split);
+  bool indexed = false;
+  for (DraftImage& image : images) {
+    image.record.path = resolve_path(folders.front(), image.written);
+    if (draft.images == Images::kNotNeeded) continue;
+    for (const std::string& folder : folders) {
+      std::string path = resolve_path(folder, image.written);
+      if (!is_file(path)) continue;
+      image.record.path = std::move(path);
+      image.location = Location::kAsWritten;
+      break;
+    }
+    if (image.location == Location::kAsWritten) continue;
+    if (!std::exchange(indexed, true)) {
+      const bool is_a_part = draft.path != draft.folder && is_usual_folder(name_of(draft.folder));
+      index_images(draft, is_a_part ? std::string(parent_of(draft.folder)) : draft.folder);
+    }
+    guess(draft, image, split);
+  }
+}
+
+std::vector<std::string> partners_of(const Draft& draft, const std::string& file, const FileKind& own_kind,
+                                     const FileKind& partner_kind) {
+  const std::vector<std::string> namesakes = draft.files.with_stem(stem_of(file));
+  std::vector<std::string> partners;
+  std::ranges::copy_if(namesakes, std::back_inserter(partners), partner_kind);
+  if (std::ranges::count_if(namesakes, own_kind) > 1) {
+    // A partner belongs to its namesake in the same place, or failing that to the one in the same split.
+    const auto closeness = [&](const std::string& a, const std::string& b) {
+      const auto split = [&](const std::string& path) {
+        return split_of_folder(relative_to(parent_of(path), draft.folder));
+      };
+      return 4 * (place_of(a) == place_of(b)) + 2 * (split(a) == split(b)) + (stem_of(a) == stem_of(b));
+    };
+    const std::string place = place_of(file);
+    const auto is_here = [&](const std::string& partner) {
+      return stem_of(partner) == stem_of(file) && place_of(partner) == place;
+    };
+    if (std::ranges::any_of(partners, is_here)) {
+      std::erase_if(partners, std::not_fn(is_here));
+    } else {
+      std::erase_if(partners, [&](const std::string& partner) {
+        const int own = closeness(file, partner);
+        return std::ranges::any_of(namesakes, [&](const std::string& rival) {
+          return own_kind(rival) && closeness(rival, partner) >= own + (place_of(rival) == place ? 1 : 0);
+        });
+      });
+    }
+  }
+  keep_best(partners, [&](const std::string& partner) {
+    return 4 * (place_of(partner) == place_of(file)) + 2 * (stem_of(partner) == stem_of(file)) +
+           (parent_of(partner) == parent_of(file));
+  });
+  return partners;
+}
+
+void index_images(Draft& draft, const std::string& folder) {
+  draft.files.add_tree(folder);
+  if (!draft.options.images.empty()) {
+    draft.files.add_tree(resolve_path(draft.folder, draft.options.images));
+  } else if (!draft.files.has_images_under(folder)) {
+    draft.files.add_surroundings(folder);
+  }
+}
+
+void settle_guesses(Draft& draft) {
+  std::unordered_map<std::string, std::vector<DraftImage*>> claims;
+  for (auto& [name, split] : draft.splits) {
+    for (DraftImage& image : split.images) {
+      if (image.location == Location::kGuessed) claims[image.record.path];
+    }
+  }
+  if (claims.empty()) return;
+  std::vector<DraftImage*> guesses;
+  for (auto& [name, split] : draft.splits) {
+    for (DraftImage& image : split.images) {
+      if (const auto found = claims.find(image.record.path); found != claims.end())
+        found->second.push_back(&image);
+      if (image.location == Location::kGuessed) guesses.push_back(&image);
+    }
+  }
+  for (DraftImage* image : guesses) {
+    const auto is_rival = [&](const DraftImage* other) {
+      return other != image && (other->location == Location::kAsWritten || other->written != image->written);
+    };
+    const std::string found(relative_to(image->record.path, draft.folder));
+    if (std::ranges::none_of(claims.at(image->record.path), is_rival)) {
+      draft.note(image->source, "resolved_path", "'{}' was found as {}", image->written, found);
+      continue;
+    }
+    image->location = Location::kUnknown;
+    image->rivals = found + ", which another entry names too";
+    image->record.path = resolve_path(parent_of(image->source), image->written);
+  }
+}
+
+}  // namespace frcnn

@@ -1,0 +1,82 @@
+#include "data/formats/sniff.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "data/formats/paths.h"
+#include "data/formats/text_file.h"
+#include "data/formats/yolo_labels.h"
+
+namespace frcnn {
+namespace {
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+bool has_key(std::string_view text, std::string_view key, char separator) {
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (line.starts_with(key) && trim(line.substr(key.size())).starts_with(separator)) return true;
+  }
+  return false;
+}
+
+// A file with the name of a COCO file counts even when it is broken, so that its split is not lost unseen.
+bool is_coco(const std::string& file, std::string_view head) {
+  if (head.starts_with('[')) return false;
+  const std::string stem = lower_case(stem_of(file));
+  if (has(head, "\"annotations\"") || has(head, "\"file_name\"") || has(head, "\"images\": [") ||
+      has(head, "\"images\":[") || has(head, "\"supercategory\"")) {
+    return true;
+  }
+  if (has(head, "\"shapes\"")) return false;
+  return stem.starts_with("instances") || stem.ends_with(".coco") || stem == "annotations" ||
+         (!split_named(stem).empty() && words_of(stem).size() == 1) ||
+         (has(head, "\"categories\"") && (has(head, "\"images\"") || head.size() > 32768));
+}
+
+bool starts_with_yolo_row(std::string_view head) {
+  while (!head.empty()) {
+    const std::vector<std::string> fields = row_fields(take_line(head));
+    if (fields.empty()) continue;
+    return fields.size() >= 5 && std::ranges::all_of(fields, [](const std::string& field) {
+             return parse_double(field).has_value();
+           });
+  }
+  return false;
+}
+
+}  // namespace
+
+Sniffed sniff(const std::string& file) {
+  const std::string extension = extension_of(file);
+  const bool is_yaml = extension == "yaml" || extension == "yml";
+  if (!is_yaml && extension != "json" && extension != "xml" && extension != "txt" && extension != "data")
+    return {};
+  const std::string head = peek_text(file);
+  if (extension == "json" && is_coco(file, head)) return {DataFormat::kCoco};
+  if (extension == "xml" && has(head, "<annotations")) return {DataFormat::kCvat};
+  if (extension == "xml" && has(head, "<annotation")) return {DataFormat::kVoc, true};
+  if (extension == "txt" && starts_with_yolo_row(head)) return {DataFormat::kYolo, true};
+  if (extension == "data" && has_key(head, "names", '=')) return {DataFormat::kYolo};
+  if (is_yaml && (has_key(head, "names", ':') || has_key(head, "nc", ':') || stem_of(file) == "data") &&
+      !has_key(head, "backbone", ':')) {
+    return {DataFormat::kYolo};
+  }
+  return {.is_empty = head.empty()};
+}
+
+std::string unsupported_contents(const std::vector<std::string>& files) {
+  for (const std::string& file : files) {
+    const std::string extension = extension_of(file);
+    const std::string name(name_of(file));
+    if (extension == "zip" || extension == "tar" || extension == "gz") return "; unpack " + name + " first";
+    if (extension == "csv" || extension == "tfrecord" || extension == "json") {
+      const bool is_labelme = extension == "json" && has(peek_text(file), "\"shapes\"");
+      return "; " + name + (is_labelme ? " is LabelMe's" : " has another format") +
+             ", so export the labels again";
+    }
+  }
+  return std::ranges::any_of(files, is_image_name) ? ", only images; give the folder that holds both" : "";
+}
+
+}  // namespace frcnn

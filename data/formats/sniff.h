@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/options.h"
+
+namespace frcnn {
+
+// What a file's name and first bytes say about it.
+struct Sniffed {
+  DataFormat format = DataFormat::kAuto;  // kAuto for none of them
+  bool of_one_image = false;
+  bool is_empty = false;
+};
+
+Sniffed sniff(const std::string& file);
+
+// The end of a message about a folder of `files` in no known format: what they seem to be, if anything.
+std::string unsupported_contents(const std::vector<std::string>& files);
+
+}  // namespace frcnn

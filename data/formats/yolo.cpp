@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <set>
+
+#include "common/text.h"
+#include "data/formats/locate.h"
+#include "data/formats/paths.h"
+#include "data/formats/readers.h"
+#include "data/formats/sniff.h"
+#include "data/formats/text_file.h"
+#include "data/formats/yolo_description.h"
+#include "data/formats/yolo_labels.h"
+
+namespace frcnn {
+namespace {
+
+bool is_label_file(std::string_view file) { return extension_of(file) == "txt" && !is_names_file(file); }
+
+// Where a description's entry for a split really is; empty if nowhere.
+std::string find_place(Draft& draft, const YoloDescription& description, const std::string& written) {
+  const std::string folder(parent_of(description.file));
+  for (const std::string& base : {resolve_path(folder, description.base), folder}) {
+    std::string place = resolve_path(base, written);
+    if (is_folder(place) || is_file(place)) return place;
+  }
+  std::string stale = fold(written);
+  while (stale.ends_with('/')) stale.pop_back();
+  const bool is_list = extension_of(stale) == "txt";
+  std::vector<std::string> fits = is_list ? draft.files.files_like(stale) : draft.files.folders_like(stale);
+  // "valid/images" must not become "train/images" for want of a better fit.
+  const std::string split = split_of_folder(fmt::format("{}/{}", name_of(parent_of(stale)), name_of(stale)));
+  std::erase_if(fits, [&](const std::string& fit) {
+    return !is_list && !split.empty() && shared_tail(fit, stale) < 2 &&
+           split_of_folder(relative_to(fit, folder)) != split;
+  });
+  if (fits.size() > 1) {
+    throw InputError("{}: '{}' does not exist, and could be {}", description.file, written,
+                     name_some(fits, folder));
+  }
+  if (fits.empty()) {
+    draft.note(description.file, "missing_split", "'{}' does not exist; left out", written);
+    return {};
+  }
+  draft.note(description.file, "resolved_path", "'{}' was found as {}", written, name_some(fits, folder));
+  return fits.front();
+}
+
+void add_files(std::vector<DraftImage>& images, const std::vector<std::string>& files) {
+  for (const std::string& file : files) {
+    if (!is_image_name(file)) continue;
+    images.push_back(
+        {.record = {.path = file}, .source = file, .written = file, .location = Location::kAsWritten});
+  }
+}
+
+// `place` is a folder of images or a list of them.
+void add_place(Draft& draft, const std::string& split, const std::string& place) {
+  std::vector<DraftImage>& images = draft.splits[split].images;
+  if (is_folder(place)) {
+    draft.files.add_tree(place);
+    return add_files(images, draft.files.under(place));
+  }
+  std::vector<DraftImage> listed;
+  std::set<std::string> seen;
+  for (std::string& line : read_list(place, draft.problems)) {
+    if (seen.insert(line).second) {
+      listed.push_back({.source = place, .written = std::move(line)});
+    } else {
+      draft.note(place, "repeated_image", "'{}' is listed again; read once", excerpt(line));
+    }
+  }
+  locate_images(draft, listed, place, split);
+  std::ranges::move(listed, std::back_inserter(images));
+}
+
+// Without a word on splits, the images are those among the labels, split by the names of their folders.
+void add_images_by_folder(Draft& draft, const Layout& layout) {
+  index_images(draft, draft.folder);
+  const std::string& top = draft.files.has_images_under(layout.folder) ? layout.folder : draft.folder;
+  std::vector<std::string> files = draft.files.under(top);
+  if (!draft.options.images.empty())
+    files = draft.files.under(resolve_path(draft.folder, draft.options.images));
+  if (std::ranges::none_of(files, is_image_name)) files = draft.files.under("");
+  std::erase_if(files, std::not_fn(is_image_name));
+  std::set<std::string> labelled;
+  for (const std::string& file : files) {
+    if (labelled.contains(std::string(parent_of(file)))) continue;
+    if (!partners_of(draft, file, is_image_name, is_label_file).empty()) labelled.emplace(parent_of(file));
+  }
+  std::erase_if(files, [&](const std::string& file) {
+    const std::string folder(parent_of(file));
+    if (labelled.contains(folder)) return false;
+    if (is_under(file, top)) draft.note(file, "unused_file", "no image of its folder has a label file");
+    return true;
+  });
+  for (const auto& [split, group] : group_by_split(files, top)) add_files(draft.splits[split].images, group);
+}
+
+void add_images(Draft& draft, const Layout& layout, const YoloDescription& description) {
+  const std::map<std::string, std::string> given = draft.given_splits();
+  std::map<std::string, std::string> lists = split_lists(layout.folder);
+  lists.erase("trainval");
+  if (!description.places.empty()) {
+    for (const auto& [split, entries] : description.places) {
+      if (given.contains(split)) continue;
+      for (const std::string& written : entries) {
+        if (const std::string place = find_place(draft, description, written); !place.empty())
+          add_place(draft, split, place);
+      }
+    }
+  } else if (!lists.empty()) {
+    for (const auto& [split, list] : lists) add_place(draft, split, list);
+  } else {
+    add_images_by_folder(draft, layout);
+  }
+  if (given.contains("train")) draft.splits.erase("all");
+  for (const auto& [split, place] : given) {
+    draft.splits.erase(split);
+    add_place(draft, split, place);
+  }
+}
+
+// Ultralytics' rule: the last "images" in the path becomes "labels".
+std::string usual_label_folder(const std::string& image) {
+  constexpr std::string_view kImages = "/images/";
+  std::string path = image;
+  if (const size_t at = path.rfind(kImages); at != std::string::npos)
+    path.replace(at, kImages.size(), "/labels/");
+  return std::string(parent_of(path));
+}
+
+// Returns the label file that it read, if any.
+std::string read_labels_of(Draft& draft, DraftImage& image, const YoloRows& rows) {
+  const std::string& path = image.record.path;
+  std::string file = fmt::format("{}/{}.txt", usual_label_folder(path), stem_of(path));
+  if (!is_file(file)) {
+    draft.files.add_folder(std::string(parent_of(path)));
+    const std::vector<std::string> fits = partners_of(draft, path, is_image_name, is_label_file);
+    if (fits.empty() && image.location != Location::kUnknown) {
+      draft.note(path, "no_label_file", "has no label file; it counts as an image without objects");
+    }
+    if (fits.size() > 1)
+      draft.note(path, kInvalidAnnotation, "its labels could be {}", name_some(fits, draft.folder));
+    if (fits.size() != 1) return {};
+    file = fits.front();
+    if (stem_of(file) != stem_of(path))
+      draft.note(path, "resolved_path", "its labels were found as {}", name_of(file));
+  }
+  DraftImage labels{.source = file};
+  draft.try_file(file, [&] { read_yolo_labels(draft, labels, rows); });
+  image.record.objects = std::move(labels.record.objects);
+  if (image.source == path) image.source = file;
+  return file;
+}
+
+void note_unused_labels(Draft& draft, const std::set<std::string>& used) {
+  std::set<std::string> folders;
+  for (const std::string& file : used) folders.emplace(parent_of(file));
+  for (const std::string& folder : folders) {
+    for (const std::string& file : list_files(folder, 0)) {
+      if (!is_label_file(file) || used.contains(file) || !sniff(file).of_one_image) continue;
+      draft.note(file, "unused_file", "no image of any split goes with these labels");
+    }
+  }
+}
+
+// With no names, the labels are the files' indices.
+void name_classes_by_index(Draft& draft, const Layout& layout) {
+  int count = 0;
+  for (const auto& [name, split] : draft.splits) {
+    for (const DraftImage& image : split.images) {
+      for (const Object& object : image.record.objects) count = std::max(count, object.label + 1);
+    }
+  }
+  for (int index = 0; index < count; ++index) draft.label_of(std::to_string(index), layout.folder);
+  draft.note(layout.folder, "unnamed_classes", "has no class names; add a classes.txt, or set data.classes");
+}
+
+}  // namespace
+
+void read_yolo(Draft& draft, const Layout& layout) {
+  draft.images = Images::kNeeded;  // Only an image's size turns its boxes into pixels.
+  const YoloDescription description = read_yolo_description(draft, layout);
+  YoloRows rows{.has_keypoints = description.has_keypoints};
+  for (const std::string& name : description.names.empty() ? draft.options.classes : description.names) {
+    const size_t known = draft.classes.size();
+    rows.labels.push_back(draft.label_of(name, description.names_file));
+    if (draft.classes.size() > known) continue;
+    draft.note(description.names_file, "merged_classes", "two classes are called '{}'; read as one", name);
+  }
+  add_images(draft, layout, description);
+
+  std::set<std::string> used;
+  bool has_images = false;
+  for (auto& [name, split] : draft.splits) {
+    for (DraftImage& image : split.images) {
+      has_images = has_images || image.location != Location::kUnknown;
+      if (std::string file = read_labels_of(draft, image, rows); !file.empty()) used.insert(std::move(file));
+    }
+  }
+  if (!has_images) {
+    throw InputError(
+        "{}: no images were found, and YOLO's boxes are shares of an image's size; add them, or set "
+        "data.train",
+        description.file.empty() ? layout.folder : description.file);
+  }
+  note_unused_labels(draft, used);
+  if (rows.labels.empty()) name_classes_by_index(draft, layout);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,220 @@
+#include "data/formats/yolo_description.h"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "common/text.h"
+#include "data/formats/paths.h"
+#include "data/formats/text_file.h"
+#include "data/limits.h"
+
+namespace frcnn {
+namespace {
+
+// Holds a document to the limits before a tree is built of it.
+class LimitChecker : public YAML::EventHandler {
+ public:
+  explicit LimitChecker(const std::string& file) : file_(file) {}
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {
+    if (++aliases_ > kMaxYamlAliases)
+      throw InputError("{}: is past the limit of {} aliases", file_, kMaxYamlAliases);
+  }
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {
+    if (++depth_ > kMaxNesting)
+      throw InputError("{}: is nested past the limit of {} levels", file_, kMaxNesting);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value style) override {
+    OnSequenceStart(mark, tag, anchor, style);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapEnd() override { --depth_; }
+
+ private:
+  const std::string& file_;
+  int aliases_ = 0;
+  int depth_ = 0;
+};
+
+YAML::Node load_yaml(Draft& draft, const std::string& file) {
+  const std::string text = read_text(file, kMaxDescriptionBytes, draft.problems);
+  try {
+    std::istringstream stream(text);
+    LimitChecker checker(file);
+    YAML::Parser(stream).HandleNextDocument(checker);
+    return YAML::Load(text);
+  } catch (const YAML::Exception& error) {
+    throw InputError("{}: line {}: is not valid YAML: {}", file, error.mark.line + 1, printable(error.msg));
+  }
+}
+
+// A scalar, or a list of them.
+std::vector<std::string> texts_of(const YAML::Node& node, const std::string& key, const std::string& file) {
+  if (node.IsNull()) return {};
+  if (node.IsScalar()) return {std::string(trim(node.Scalar()))};
+  std::vector<std::string> texts;
+  for (size_t index = 0; index < node.size(); ++index) {
+    if (!node.IsSequence() || !node[index].IsScalar()) {
+      throw InputError("{}: line {}: '{}' should be a text or a list of texts; put odd ones in quotes", file,
+                       node.Mark().line + 1, key);
+    }
+    texts.emplace_back(trim(node[index].Scalar()));
+  }
+  return texts;
+}
+
+std::vector<std::string> names_of_map(const YAML::Node& map, const std::string& file) {
+  std::vector<std::string> names(map.size());
+  for (const auto& entry : map) {
+    const int64_t index = parse_integer(entry.first.Scalar()).value_or(-1);
+    if (index < 0 || index >= std::ssize(names) || !names[index].empty() || !entry.second.IsScalar()) {
+      throw InputError("{}: line {}: 'names' should give one name to each index from 0 to {}", file,
+                       entry.first.Mark().line + 1, names.size() - 1);
+    }
+    names[index] = entry.second.Scalar();
+  }
+  return names;
+}
+
+std::vector<std::string> read_names(Draft& draft, const std::string& file) {
+  const std::string text = read_text(file, kMaxDescriptionBytes, draft.problems);
+  std::vector<std::string> names;
+  for (std::string_view rest = text; !rest.empty();) {
+    if (const std::string_view name = take_line(rest); !name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+// What the two kinds of description have in common.
+struct Keys {
+  YoloDescription description;
+  std::string class_count;
+
+  void set(const std::string& key, const std::vector<std::string>& values) {
+    if (values.empty() || values.front().empty()) return;
+    if (key == "path") description.base = values.front();
+    if (key == "nc" || key == "classes") class_count = values.front();
+    if (key == "kpt_shape") description.has_keypoints = true;
+    if (const std::string name = split_named(key); !name.empty()) description.places[name] = values;
+  }
+};
+
+void read_yaml(Draft& draft, Keys& keys) {
+  YoloDescription& description = keys.description;
+  const std::string& file = description.file;
+  const YAML::Node root = load_yaml(draft, file);
+  if (!root.IsMap()) throw InputError("{}: should hold keys such as 'train' and 'names'", file);
+  std::set<std::string> seen;
+  for (const auto& entry : root) {
+    const std::string key = lower_case(entry.first.Scalar());
+    const YAML::Node& value = entry.second;
+    if (key != "names" && key != "path" && key != "nc" && key != "kpt_shape" && split_named(key).empty())
+      continue;
+    if (!seen.insert(key).second) {
+      throw InputError("{}: line {}: '{}' is given twice; keep one", file, entry.first.Mark().line + 1, key);
+    }
+    if (key != "names") {
+      keys.set(key, texts_of(value, key, file));
+    } else if (value.IsScalar() && (is_names_file(value.Scalar()) || extension_of(value.Scalar()) == "txt")) {
+      description.names_file = value.Scalar();
+    } else {
+      description.names = value.IsMap() ? names_of_map(value, file) : texts_of(value, key, file);
+    }
+  }
+}
+
+void read_darknet_data(Draft& draft, Keys& keys) {
+  const std::string text = read_text(keys.description.file, kMaxDescriptionBytes, draft.problems);
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    const size_t equals = line.find('=');
+    if (equals == std::string_view::npos || line.starts_with('#') || line.starts_with(';')) continue;
+    const std::string key = lower_case(trim(line.substr(0, equals)));
+    const std::string value(trim(line.substr(equals + 1)));
+    keys.set(key, {value});
+    if (key == "names") keys.description.names_file = value;
+  }
+}
+
+std::string choose_description(const Layout& layout) {
+  std::vector<std::string> files = layout.sources;
+  keep_best(files, [](const std::string& file) {
+    return 2 * (extension_of(file) != "data") + (stem_of(file) == "data");
+  });
+  if (files.size() > 1) {
+    throw InputError("{}: holds several datasets ({}); give one of them", layout.folder,
+                     name_some(files, layout.folder));
+  }
+  return files.empty() ? std::string() : files.front();
+}
+
+std::vector<std::string> find_names_files(const Draft& draft, const Layout& layout,
+                                          const YoloDescription& description) {
+  if (description.names_file.empty()) {
+    std::vector<std::string> files = draft.files.under(layout.folder);
+    std::erase_if(files, std::not_fn(is_names_file));
+    for (const std::string& folder : {draft.folder, std::string(parent_of(layout.folder))}) {
+      if (!files.empty() || !(is_under(folder, draft.folder) || is_usual_folder(name_of(layout.folder))))
+        continue;
+      std::ranges::copy_if(list_files(folder, 0), std::back_inserter(files), is_names_file);
+    }
+    return files;
+  }
+  const std::string as_written = resolve_path(layout.folder, description.names_file);
+  std::vector<std::string> files =
+      is_file(as_written) ? std::vector{as_written} : draft.files.files_like(as_written);
+  if (files.empty())
+    throw InputError("{}: its file of names, {}, is missing", description.file, description.names_file);
+  return files;
+}
+
+}  // namespace
+
+bool is_names_file(std::string_view file) {
+  const std::string name = lower_case(name_of(file));
+  return name.ends_with(".names") || name.ends_with(".labels") || name == "classes.txt" ||
+         name == "labels.txt" || name == "names.txt";
+}
+
+YoloDescription read_yolo_description(Draft& draft, const Layout& layout) {
+  Keys keys{.description = {.file = choose_description(layout)}};
+  YoloDescription& description = keys.description;
+  if (extension_of(description.file) == "data") {
+    read_darknet_data(draft, keys);
+  } else if (!description.file.empty()) {
+    read_yaml(draft, keys);
+  }
+  draft.files.add_tree(draft.folder);
+  if (description.names.empty()) {
+    for (const std::string& file : find_names_files(draft, layout, description)) {
+      std::vector<std::string> names = read_names(draft, file);
+      if (!description.names.empty() && names != description.names) {
+        throw InputError("{}: has other class names than {}; keep one of the two", file,
+                         description.names_file);
+      }
+      description.names = std::move(names);
+      description.names_file = file;
+    }
+  } else {
+    description.names_file = description.file;
+  }
+  if (!keys.class_count.empty() && !description.names.empty() &&
+      parse_double(keys.class_count) != static_cast<double>(description.names.size())) {
+    throw InputError("{}: gives the number of classes as '{}', but has {} names", description.file,
+                     excerpt(keys.class_count), description.names.size());
+  }
+  return description;
+}
+
+}  // namespace frcnn

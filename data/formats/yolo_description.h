@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "data/formats/draft.h"
+#include "data/formats/layout.h"
+
+namespace frcnn {
+
+// What Ultralytics' data.yaml or darknet's obj.data says, with paths as written.
+struct YoloDescription {
+  std::string file;                                        // empty if the dataset has none
+  std::string base;                                        // the key `path`
+  std::map<std::string, std::vector<std::string>> places;  // by split: image folders and lists
+  std::vector<std::string> names;  // from the description or a file of names; empty if there is neither
+  std::string names_file;
+  bool has_keypoints = false;
+};
+
+YoloDescription read_yolo_description(Draft& draft, const Layout& layout);
+
+// Whether a file is named like a list of class names.
+bool is_names_file(std::string_view file);
+
+}  // namespace frcnn

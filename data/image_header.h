@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "ops/box.h"
+
+namespace frcnn {
+
+enum class ImageFormat { kJpeg, kPng, kWebp, kTiff, kBmp, kPnm };
+
+struct ImageHeader {
+  ImageFormat format = ImageFormat::kJpeg;
+  ImageSize stored;
+  int bits = 8;                     // of one channel
+  int orientation = 1;              // EXIF's, from 1 to 8
+  uint64_t orientation_offset = 0;  // where its two bytes lie in the file; 0 if it has none
+
+  ImageSize upright() const { return orientation >= 5 ? ImageSize{stored.width, stored.height} : stored; }
+};
+
+// Both go by the contents, not by the extension. InputError naming the file if it is no image that can be
+// decoded, is past the limits, or has fewer bytes than its header promises.
+ImageHeader read_image_header(const std::string& path);
+ImageHeader parse_image_header(std::string_view contents, const std::string& path);
+
+}  // namespace frcnn

@@ -1,0 +1,113 @@
+#include "data/image_jpeg.h"
+
+// Each of these needs the one before it.
+// clang-format off
+#include <cstdio>
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <array>
+#include <csetjmp>
+
+#include "common/error.h"
+#include "data/limits.h"
+
+namespace frcnn {
+namespace {
+
+// libjpeg's state. Its callbacks leave through longjmp, so `decode` must hold nothing with a destructor.
+class Decoder {
+ public:
+  Decoder() {
+    info_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_warning;
+    progress_.progress_monitor = on_progress;
+    info_.client_data = this;
+  }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { jpeg_destroy_decompress(&info_); }
+
+  // Gives RGB, or CMYK with 255 for no ink.
+  bool decode(std::string_view bytes, ImageSize size, cv::Mat& pixels) {
+    if (setjmp(exit_) != 0) return false;
+    jpeg_create_decompress(&info_);
+    info_.progress = &progress_;
+    jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_read_header(&info_, TRUE);
+    if (size != ImageSize{static_cast<int>(info_.image_height), static_cast<int>(info_.image_width)}) {
+      fail("is corrupt: its headers give two sizes");
+    }
+    // In one Huffman scan lost data is noticed as such, so a file that lacks only its end marker can pass.
+    needs_end_marker_ = jpeg_has_multiple_scans(&info_) != 0 || info_.arith_code != 0;
+    info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_RGB;
+    jpeg_start_decompress(&info_);
+    pixels.create(size.height, size.width, CV_8UC(info_.output_components));
+    while (info_.output_scanline < info_.output_height) {
+      JSAMPROW row = pixels.ptr(static_cast<int>(info_.output_scanline));
+      jpeg_read_scanlines(&info_, &row, 1);
+    }
+    return true;
+  }
+
+  std::string cause() const {
+    return cause_ != nullptr ? cause_ : fmt::format("is corrupt: {}", message_.data());
+  }
+
+ private:
+  static Decoder& of(j_common_ptr info) { return *static_cast<Decoder*>(info->client_data); }
+
+  [[noreturn]] void fail(const char* cause) {
+    cause_ = cause;
+    std::longjmp(exit_, 1);
+  }
+
+  static void on_error(j_common_ptr info) {
+    info->err->format_message(info, of(info).message_.data());
+    of(info).fail(nullptr);
+  }
+
+  static void on_warning(j_common_ptr info, int /*level*/) {
+    const int code = info->err->msg_code;
+    if (code == JWRN_HIT_MARKER || (code == JWRN_JPEG_EOF && of(info).needs_end_marker_)) {
+      of(info).fail("is truncated");
+    }
+    if (code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) on_error(info);
+  }
+
+  static void on_progress(j_common_ptr info) {
+    if (of(info).info_.input_scan_number > kMaxJpegScans)
+      of(info).fail("is past the limit on progressive scans");
+  }
+
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf exit_{};
+  std::array<char, JMSG_LENGTH_MAX> message_{};
+  const char* cause_ = nullptr;
+  bool needs_end_marker_ = true;
+};
+
+cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
+  cv::Mat rgb(cmyk.size(), CV_8UC3);
+  const uint8_t* from = cmyk.data;
+  uint8_t* to = rgb.data;
+  for (size_t left = cmyk.total(); left > 0; --left, from += 4, to += 3) {
+    for (int channel = 0; channel < 3; ++channel) to[channel] = (from[channel] * from[3] + 127) / 255;
+  }
+  return rgb;
+}
+
+}  // namespace
+
+cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, const std::string& path) {
+  Decoder decoder;
+  cv::Mat pixels;
+  if (!decoder.decode(bytes, size, pixels)) throw InputError("{}: {}", path, decoder.cause());
+  return pixels.channels() == 4 ? rgb_from_cmyk(pixels) : pixels;
+}
+
+}  // namespace frcnn

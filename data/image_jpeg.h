@@ -1,0 +1,16 @@
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+#include <string>
+#include <string_view>
+
+#include "ops/box.h"
+
+namespace frcnn {
+
+// uint8 RGB in the stored orientation. It calls libjpeg itself because OpenCV fills the lost part of a
+// truncated or corrupt file with grey and reports success; here that is an InputError naming `path`.
+cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, const std::string& path);
+
+}  // namespace frcnn

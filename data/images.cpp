@@ -1,0 +1,144 @@
+#include "data/images.h"
+
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/parallel.h"
+#include "data/formats/file_index.h"
+#include "data/formats/paths.h"
+#include "data/image_header.h"
+#include "data/image_jpeg.h"
+#include "data/limits.h"
+
+namespace frcnn {
+namespace {
+
+struct ImageFile {
+  explicit ImageFile(const std::string& path)
+      : bytes(read_file(path, kMaxImageBytes)), header(parse_image_header(bytes, path)) {}
+
+  std::string bytes;
+  ImageHeader header;
+};
+
+cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
+  const ImageHeader& header = file.header;
+  if (header.format == ImageFormat::kPng && file.bytes.rfind("IEND") == std::string::npos) {
+    throw InputError("{}: is truncated", path);
+  }
+  if (header.format == ImageFormat::kTiff && header.orientation != 1) {
+    // OpenCV turns TIFFs itself, whatever its flags say, and differently from version to version.
+    const size_t low_byte = file.bytes.find(static_cast<char>(header.orientation), header.orientation_offset);
+    file.bytes.at(low_byte) = 1;
+  }
+  cv::Mat pixels;
+  try {
+    const cv::Mat encoded(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data());
+    pixels = cv::imdecode(encoded, cv::IMREAD_UNCHANGED);
+  } catch (const cv::Exception& error) {
+    throw InputError("{}: cannot be decoded: {}", path, error.err);
+  }
+  if (ImageSize{pixels.rows, pixels.cols} != header.stored) {
+    throw InputError("{}: is truncated or corrupt, or has an encoding that OpenCV cannot read", path);
+  }
+  if (pixels.depth() != CV_8U && pixels.depth() != CV_16U) {
+    throw InputError("{}: has signed or floating-point pixels; save it with 8 or 16 unsigned bits", path);
+  }
+  if (pixels.channels() == 2) cv::extractChannel(pixels, pixels, 0);
+  const int channels = pixels.channels();
+  cv::cvtColor(pixels, pixels,
+               channels == 1 ? cv::COLOR_GRAY2RGB : (channels == 3 ? cv::COLOR_BGR2RGB : cv::COLOR_BGRA2RGB));
+  return pixels;
+}
+
+// RGB of 8 or 16 bits, in the stored orientation.
+cv::Mat decode(ImageFile& file, const std::string& path) {
+  // Callers bring their own threads, which OpenCV's pool would only compete with.
+  static std::once_flag once;
+  std::call_once(once, [] { cv::setNumThreads(0); });
+  if (file.header.format == ImageFormat::kJpeg) return decode_jpeg(file.bytes, file.header.stored, path);
+  return decode_with_opencv(file, path);
+}
+
+unsigned brightest_value(const cv::Mat& pixels) {
+  double brightest = 0;
+  cv::minMaxIdx(pixels.reshape(1), nullptr, &brightest);
+  return static_cast<unsigned>(brightest);
+}
+
+// Sensors have an even number of bits.
+int bits_needed(unsigned value) { return std::max(8, (static_cast<int>(std::bit_width(value)) + 1) / 2 * 2); }
+
+cv::Mat to_eight_bits(cv::Mat pixels, int bit_depth, const std::string& path) {
+  constexpr int kBitsShortOfBlack = 4;
+  if (pixels.depth() == CV_8U) return pixels;
+  const int bits = bit_depth == 0 ? 16 : bit_depth;
+  const unsigned white = (1U << bits) - 1;
+  const unsigned brightest = brightest_value(pixels);
+  if (brightest > white || (brightest > 0 && bits_needed(brightest) <= bits - kBitsShortOfBlack)) {
+    throw InputError(
+        "{}: its brightest value is {}, so read as {} bits it would be {}; input.bit_depth={} fits it", path,
+        brightest, bits, brightest > white ? "clipped" : "almost black", bits_needed(brightest));
+  }
+  pixels.convertTo(pixels, CV_8U, 255.0 / white);
+  return pixels;
+}
+
+cv::Mat turn_upright(cv::Mat pixels, int orientation) {
+  if (orientation >= 5) {
+    cv::Mat transposed;
+    cv::transpose(pixels, transposed);
+    pixels = transposed;
+  }
+  const int flips = (orientation - 1) % 4;  // none, left to right, both, top to bottom
+  if (flips != 0) cv::flip(pixels, pixels, flips == 1 ? 1 : (flips == 2 ? -1 : 0));
+  return pixels;
+}
+
+}  // namespace
+
+cv::Mat read_image(const std::string& path, int bit_depth) {
+  ImageFile file(path);
+  return turn_upright(to_eight_bits(decode(file, path), bit_depth, path), file.header.orientation);
+}
+
+cv::Mat read_image(const ImageRecord& record, int bit_depth) {
+  ImageFile file(record.path);
+  const ImageSize upright = file.header.upright();
+  if (record.size != upright && record.size != file.header.stored) {
+    throw InputError("{}: is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced", record.path,
+                     upright.width, upright.height, record.size.width, record.size.height);
+  }
+  return turn_upright(to_eight_bits(decode(file, record.path), bit_depth, record.path),
+                      record.size == upright ? file.header.orientation : 1);
+}
+
+int measure_bit_depth(const Split& split) {
+  std::vector<unsigned> brightest(split.images.size() + 1);
+  parallel_for_each(split.images.size(), [&](size_t index) {
+    const std::string& path = split.images[index].path;
+    try {
+      if (read_image_header(path).bits != 16) return;
+      ImageFile file(path);
+      brightest[index] = brightest_value(decode(file, path));
+    } catch (const InputError&) {
+      brightest[index] = 0;  // Whoever reads the image for its pixels reports it.
+    }
+  });
+  const unsigned overall = std::ranges::max(brightest);
+  return overall == 0 ? 16 : bits_needed(overall);
+}
+
+std::vector<std::string> list_images(const std::string& folder) {
+  std::vector<std::string> files = list_files(folder, kMaxFolderDepth);
+  std::erase_if(files, [](const std::string& file) { return !is_image_name(file); });
+  return files;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "data/digest.h"
+#include "data/formats/paths.h"
+#include "data/load_dataset.h"
+
+namespace frcnn {
+namespace {
+
+Split* find_split(Dataset& dataset, std::string_view name) {
+  const auto found = std::ranges::find(dataset.splits, name, &Split::name);
+  return found == dataset.splits.end() ? nullptr : &*found;
+}
+
+std::string split_names(const Dataset& dataset) {
+  std::vector<std::string> names(dataset.splits.size());
+  std::ranges::transform(dataset.splits, names.begin(), &Split::name);
+  return join(names, ", ");
+}
+
+// Of the file's name alone, so that it is the same wherever the dataset lies and whether or not its images
+// were looked for. Roboflow's augmented copies of one image differ after ".rf.", and rank together.
+uint64_t holdout_rank(const ImageRecord& image, int seed) {
+  const std::string stem = fold(image_stem(image.path));
+  return Digest().add_number(seed).add_text(stem.substr(0, stem.find(".rf."))).value();
+}
+
+Split take_holdout(Split& train, const DataOptions& options) {
+  const size_t total = train.images.size();
+  if (total < 2) {
+    throw InputError(
+        "{}: has one image and no 'val' split, so none can be held out; add more, or set data.val",
+        options.path);
+  }
+  std::vector<std::pair<uint64_t, size_t>> ranks(total);
+  for (size_t index = 0; index < total; ++index)
+    ranks[index] = {holdout_rank(train.images[index], options.holdout_seed), index};
+  std::ranges::sort(ranks);
+  const auto count =
+      std::clamp<size_t>(std::llround(options.holdout_share * static_cast<double>(total)), 1, total - 1);
+  std::vector<bool> is_held(total);
+  for (size_t rank = 0; rank < count; ++rank) is_held[ranks[rank].second] = true;
+  Split val{.name = "val", .class_ids = train.class_ids};
+  std::vector<ImageRecord> all = std::exchange(train.images, {});
+  for (size_t index = 0; index < total; ++index)
+    (is_held[index] ? val : train).images.push_back(std::move(all[index]));
+  log_info("there is no 'val' split: {} of the {} training images are held out (data.holdout_seed={})", count,
+           total, options.holdout_seed);
+  return val;
+}
+
+// `all` beside `val` or `test` may well include them.
+void leave_out_other_splits(Dataset& dataset, Split& all) {
+  std::set<std::string_view> elsewhere;
+  for (const Split& split : dataset.splits) {
+    if (&split == &all) continue;
+    for (const ImageRecord& image : split.images) elsewhere.insert(image.path);
+  }
+  const size_t count =
+      std::erase_if(all.images, [&](const ImageRecord& image) { return elsewhere.contains(image.path); });
+  if (count > 0) log_info("{} images are not trained on, since another split has them", count);
+}
+
+void require_an_image_file(const Dataset& dataset, const DataOptions& options) {
+  size_t images = 0;
+  for (const Split& split : dataset.splits) images += split.images.size();
+  const auto missing =
+      static_cast<size_t>(std::ranges::count(dataset.problems, kMissingImage, &Problem::kind));
+  if (missing == 0 || missing < images) return;
+  throw InputError(
+      "{}: none of its {} images was found, such as {}; add them, or set data.images to their folder",
+      options.path, images, name_of(dataset.splits.front().images.front().path));
+}
+
+bool has_usable_box(const ImageRecord& image) {
+  return !std::ranges::all_of(image.objects, &Object::ignored);
+}
+
+}  // namespace
+
+void ensure_train_and_val(Dataset& dataset, const DataOptions& options) {
+  require_an_image_file(dataset, options);
+  Split* train = find_split(dataset, "train");
+  if (train == nullptr) {
+    train = dataset.splits.size() == 1 ? &dataset.splits.front() : find_split(dataset, "all");
+    if (train == nullptr) {
+      throw InputError("{}: has no 'train' split, only {}; set data.train", options.path,
+                       split_names(dataset));
+    }
+    if (train->name != "all") log_info("'{}' is the only split, and is used as 'train'", train->name);
+    train->name = "train";
+    leave_out_other_splits(dataset, *train);
+  }
+  if (std::ranges::none_of(train->images, has_usable_box)) {
+    throw InputError("{}: the training images have no boxes to learn from", options.path);
+  }
+  if (find_split(dataset, "val") != nullptr) return;
+  Split val = take_holdout(*train, options);
+  dataset.splits.insert(dataset.splits.begin() + (train - dataset.splits.data()) + 1, std::move(val));
+}
+
+const Split& select_split(const Dataset& dataset, const std::string& name) {
+  if (name.empty() && dataset.splits.size() == 1) return dataset.splits.front();
+  const std::string wanted = name.empty() ? "val" : name;
+  for (const Split& split : dataset.splits) {
+    if (split.name == wanted || split.name == split_named(wanted)) return split;
+  }
+  throw InputError("the dataset has no split '{}', only {}; choose one with --split", wanted,
+                   split_names(dataset));
+}
+
+std::string fingerprint(const Split& split) {
+  Digest digest;
+  for (const ImageRecord& image : split.images) {
+    digest.add_text(name_of(image.path)).add_number(image.size.height).add_number(image.size.width);
+    for (const Object& object : image.objects) {
+      for (const double value : {object.x, object.y, object.width, object.height}) {
+        digest.add_number(std::bit_cast<uint64_t>(value));
+      }
+      digest.add_number(object.label).add_number(object.ignored() ? 1 : 0);
+    }
+  }
+  return fmt::format("{:016x}", digest.value());
+}
+
+}  // namespace frcnn
