@@ -30,4 +30,16 @@ struct PooledPyramid {
 PooledPyramid pool_rois_and_patches(const Pyramid& pyramid, const at::Tensor& boxes, const at::Tensor& counts,
                                     const RoiAlignOptions& options, const at::Tensor& places, int patch_size);
 
+struct RoiBins {
+  int height;
+  int width;
+  int sampling_ratio;  // as in RoiAlignOptions
+  bool aligned;
+};
+
+// ROIAlign on one [N, C, H, W] map, with autograd. `rois` is [K, 5]: an image's index, and a box that `scale`
+// takes to the map's pixels. Returns [K, C, height, width] channels-last; zero for an image that is not
+// there.
+at::Tensor roi_align(const at::Tensor& map, const at::Tensor& rois, double scale, const RoiBins& bins);
+
 }  // namespace frcnn

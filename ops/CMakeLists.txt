@@ -1,0 +1,10 @@
+frcnn_library(frcnn_kernels SOURCES *.cpp cpu/*.cpp PUBLIC frcnn::torch)
+
+# Without fused multiply-adds, every processor rounds an IoU alike. ROIAlign alone is faster with them.
+file(GLOB cpu_kernels cpu/*.cpp)
+set_property(SOURCE ${cpu_kernels} PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math -ffp-contract=off)
+set_property(SOURCE cpu/pooling.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+
+if(FRCNN_WITH_CUDA)
+  target_link_libraries(frcnn_kernels PUBLIC frcnn::torch_cuda)
+endif()

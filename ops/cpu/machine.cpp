@@ -1,0 +1,36 @@
+#include "ops/cpu/machine.h"
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <string_view>
+
+namespace frcnn::cpu {
+
+void run_tasks(int64_t count, const std::function<void(int64_t)>& task) {
+  std::atomic<int64_t> next = 0;
+  at::parallel_for(0, count, 1, [&](int64_t, int64_t) {
+    for (int64_t i = next++; i < count; i = next++) task(i);
+  });
+}
+
+void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, int64_t)>& task) {
+  run_tasks((count + size - 1) / size, [&](int64_t i) { task(i * size, std::min(count, (i + 1) * size)); });
+}
+
+Vectors usable_vectors() {
+#ifdef __x86_64__
+  const char* setting = std::getenv("ATEN_CPU_CAPABILITY");
+  const std::string_view limit = setting != nullptr ? setting : "";
+  if (limit != "default" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    const bool wide = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq");
+    return wide && limit != "avx2" ? Vectors::kAvx512 : Vectors::kAvx2;
+  }
+#endif
+  return Vectors::kBaseline;
+}
+
+}  // namespace frcnn::cpu

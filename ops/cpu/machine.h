@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+// How the CPU kernels use threads and vector instructions.
+
+namespace frcnn::cpu {
+
+// Calls `task(i)` for each i below `count` on LibTorch's threads, each of which takes the next i when it is
+// free. Tasks are cut without regard to the number of threads, so that results do not depend on it.
+void run_tasks(int64_t count, const std::function<void(int64_t)>& task);
+
+// Calls `task(begin, end)` for successive ranges of `size` items.
+void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, int64_t)>& task);
+
+enum class Vectors { kBaseline, kAvx2, kAvx512 };
+
+// The widest that the processor has, unless LibTorch's ATEN_CPU_CAPABILITY asks for less.
+Vectors usable_vectors();
+
+#ifdef __x86_64__
+template <typename Body>
+__attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,fma"),
+               flatten)) void with_avx512(const Body& body) {
+  body();
+}
+
+template <typename Body>
+__attribute__((target("avx2,fma"), flatten)) void with_avx2(const Body& body) {
+  body();
+}
+#endif
+
+// Runs a copy of `body`, with all that it calls inlined, that was compiled for the usable vectors.
+template <typename Body>
+void vectorized(const Body& body) {
+#ifdef __x86_64__
+  static const Vectors vectors = usable_vectors();
+  if (vectors == Vectors::kAvx512) return with_avx512(body);
+  if (vectors == Vectors::kAvx2) return with_avx2(body);
+#endif
+  body();
+}
+
+}  // namespace frcnn::cpu

@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <vector>
+
+#include "ops/cpu/best_ranks.h"
+#include "ops/cpu/kernels.h"
+#include "ops/cpu/machine.h"
+
+namespace frcnn::cpu {
+namespace {
+
+// The boxes that greedy NMS has kept so far, laid out so that a newcomer meets many of them at once.
+template <typename Real>
+class Survivors {
+ public:
+  explicit Survivors(Real threshold) : threshold_(threshold) {}
+
+  // Keeps `box` unless it overlaps a kept one too much.
+  bool admit(const BasicBox<Real>& box) {
+    bool suppressed = false;
+    vectorized([&] { suppressed = suppresses(box); });
+    if (suppressed) return false;
+    const int lane = count_++ % kLanes;
+    if (lane == 0) groups_.emplace_back();
+    Group& group = groups_.back();
+    group.x1[lane] = box.x1;
+    group.y1[lane] = box.y1;
+    group.x2[lane] = box.x2;
+    group.y2[lane] = box.y2;
+    return true;
+  }
+
+ private:
+  static constexpr int kLanes = 64;
+
+  // Unused lanes hold empty boxes, which overlap nothing.
+  struct alignas(64) Group {
+    Real x1[kLanes], y1[kLanes], x2[kLanes], y2[kLanes];
+  };
+
+  bool suppresses(const BasicBox<Real> box) const {
+    const Real threshold = threshold_;
+    for (const Group& group : groups_) {
+      int hits = 0;
+      for (int i = 0; i < kLanes; ++i) {
+        hits |= iou<Real>({group.x1[i], group.y1[i], group.x2[i], group.y2[i]}, box) > threshold ? 1 : 0;
+      }
+      if (hits != 0) return true;
+    }
+    return false;
+  }
+
+  Real threshold_;
+  int count_ = 0;
+  std::vector<Group> groups_;
+};
+
+template <typename Real>
+void suppress_list(const NmsJob& job, int64_t list) {
+  const auto* boxes = static_cast<const BasicBox<Real>*>(job.boxes) + list * job.capacity;
+  const int count = bounded(job.counts[list], job.capacity);
+  int* kept = job.kept + list * job.limit;
+  int kept_count = 0;
+  Survivors<Real> survivors(static_cast<Real>(job.threshold));
+  for (int i = 0; i < count && kept_count < job.limit; ++i) {
+    if (survivors.admit(boxes[i])) kept[kept_count++] = i;
+  }
+  std::fill(kept + kept_count, kept + job.limit, 0);
+  job.kept_counts[list] = kept_count;
+}
+
+struct RankedBox {
+  Rank rank;
+  Box box;
+};
+
+std::vector<RankedBox> propose_on_level(const ProposalJob& job, int image, int level) {
+  const AnchorLevel& anchors = job.grid.levels[level];
+  BestRanks best(job.options.top_per_level);
+  for (int cell = 0; cell < anchors.height * anchors.width; ++cell) {
+    for (int shape = 0; shape < anchors.shape_count; ++shape) best.offer(job.rank(image, level, cell, shape));
+  }
+  std::vector<RankedBox> kept;
+  Survivors<float> survivors(job.options.nms_iou);
+  for (const Rank rank : best.take()) {
+    if (std::ssize(kept) == job.options.count) break;
+    const Box box = job.box(image, level, static_cast<int>(index_of(rank)));
+    if (has_sides(box, kMinProposalSide) && survivors.admit(box)) {
+      kept.push_back({with_index(rank, level * kMaxCandidates + kept.size()), box});
+    }
+  }
+  return kept;
+}
+
+void merge_levels(const ProposalJob& job, int64_t image, const std::vector<RankedBox>* levels) {
+  BestRanks best(job.options.count);
+  for (int level = 0; level < job.grid.level_count; ++level) {
+    for (const RankedBox& survivor : levels[level]) best.offer(survivor.rank);
+  }
+  Box* out = job.boxes + image * job.options.count;
+  int count = 0;
+  for (const Rank rank : best.take()) {
+    out[count++] = levels[index_of(rank) / kMaxCandidates][index_of(rank) % kMaxCandidates].box;
+  }
+  std::fill(out + count, out + job.options.count, Box{});
+  job.counts[image] = count;
+}
+
+// Takes the candidates of all classes best first, and so can stop at the last detection.
+void detect_in_image(const DetectionJob& job, int image, const Rank* ranks, const Softmax* rows) {
+  std::vector<Rank> heap;
+  std::copy_if(ranks, ranks + int64_t{job.rois} * job.classes, std::back_inserter(heap),
+               [](Rank rank) { return rank != kUnranked; });
+  std::make_heap(heap.begin(), heap.end());
+  std::vector<Survivors<float>> survivors(job.classes, Survivors<float>(job.options.nms_iou));
+  int count = 0;
+  for (; !heap.empty() && count < job.options.max_detections; heap.pop_back()) {
+    std::pop_heap(heap.begin(), heap.end());
+    const auto candidate = static_cast<int>(index_of(heap.back()));
+    const int label = candidate % job.classes;
+    if (survivors[label].admit(job.box(image, candidate / job.classes, label))) {
+      job.write(image, count++, heap.back(), rows);
+    }
+  }
+  job.counts[image] = count;
+  for (int slot = count; slot < job.options.max_detections; ++slot) job.write(image, slot, kUnranked, rows);
+}
+
+}  // namespace
+
+void suppress(const NmsJob& job, Queue& /*queue*/) {
+  run_tasks(job.lists, [&](int64_t list) {
+    job.is_double ? suppress_list<double>(job, list) : suppress_list<float>(job, list);
+  });
+}
+
+void propose(const ProposalJob& job, Queue& /*queue*/) {
+  const int levels = job.grid.level_count;
+  std::vector<std::vector<RankedBox>> survivors(static_cast<size_t>(job.images) * levels);
+  run_tasks(std::ssize(survivors), [&](int task) {
+    const int image = task % job.images;
+    const int level = task / job.images;
+    survivors[image * levels + level] = propose_on_level(job, image, level);
+  });
+  run_tasks(job.images, [&](int64_t image) { merge_levels(job, image, &survivors[image * levels]); });
+}
+
+void detect(const DetectionJob& job, Queue& queue) {
+  const int64_t row_count = job.row(job.images, 0);
+  auto* rows = queue.scratch<Softmax>(row_count);
+  auto* ranks = queue.scratch<Rank>(row_count * job.classes);
+  run_ranges(row_count, 64, [&](int begin, int end) {
+    for (int row = begin; row < end; ++row) {
+      const int image = row / job.rois;
+      const int roi = row % job.rois;
+      const bool real = roi < job.proposal_counts[image];
+      if (real) rows[row] = job.softmax(row);
+      for (int label = 0; label < job.classes; ++label) {
+        ranks[int64_t{row} * job.classes + label] = real ? job.rank(image, roi, label, rows) : kUnranked;
+      }
+    }
+  });
+  run_tasks(job.images,
+            [&](int image) { detect_in_image(job, image, ranks + job.row(image, 0) * job.classes, rows); });
+}
+
+}  // namespace frcnn::cpu

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "ops/anchor_grid.h"
+#include "ops/jobs/ranking.h"
+#include "ops/options.h"
+
+// The jobs that choose among boxes by score. Each writes all of its outputs, padding included.
+
+namespace frcnn {
+
+// Greedy NMS within each of several lists, which are sorted best first.
+struct NmsJob {
+  bool is_double;
+  int lists;
+  int capacity;
+  const void* boxes;  // [lists, capacity, 4] float or double
+  const int* counts;  // [lists]
+  double threshold;   // a value of the boxes' type
+  int limit;          // A list ends with its survivor of this number.
+  int* kept;          // [lists, limit]: the survivors' positions, then zeros
+  int* kept_counts;   // [lists]
+};
+
+struct ProposalJob {
+  int images;
+  AnchorGrid grid;
+  AnyArray heads[kMaxLevels];  // [N, H, W, channels]
+  int channels[kMaxLevels];
+  const ImageSize* image_sizes;
+  ProposalOptions options;
+  Box* boxes;   // [N, options.count]
+  int* counts;  // [N]
+
+  FRCNN_HOST_DEVICE int64_t cell_offset(int image, int level, int cell) const {
+    const AnchorLevel& anchors = grid.levels[level];
+    return (int64_t{image} * anchors.height * anchors.width + cell) * channels[level];
+  }
+
+  FRCNN_HOST_DEVICE Rank rank(int image, int level, int cell, int shape) const {
+    const float logit = heads[level][cell_offset(image, level, cell) + shape];
+    return rank_by_score(logit, cell * grid.levels[level].shape_count + shape);
+  }
+
+  FRCNN_HOST_DEVICE Box box(int image, int level, int anchor) const {
+    const int shapes = grid.levels[level].shape_count;
+    const AnyArray& head = heads[level];
+    const int64_t at = cell_offset(image, level, anchor / shapes) + shapes + 4 * (anchor % shapes);
+    const BoxDeltas deltas{head[at], head[at + 1], head[at + 2], head[at + 3]};
+    return clip(decode(deltas, grid.levels[level].at(anchor), kRpnCoder), image_sizes[image]);
+  }
+};
+
+// What turns the logits of one ROI into probabilities.
+struct Softmax {
+  float largest;
+  float sum;
+};
+
+// Candidate `roi * classes + label` of an image is that ROI's box for that class.
+struct DetectionJob {
+  int images;
+  int rois;         // of each image
+  int classes;      // without the background
+  AnyArray logits;  // [N * rois, 1 + classes]
+  AnyArray deltas;  // [N * rois, 1 + classes, 4]
+  const Box* proposals;
+  const int* proposal_counts;
+  const ImageSize* image_sizes;
+  DetectionOptions options;
+  Box* boxes;  // [N, options.max_detections], as are `scores` and `labels`
+  float* scores;
+  int* labels;
+  int* counts;  // [N]
+
+  FRCNN_HOST_DEVICE int64_t row(int image, int roi) const { return int64_t{image} * rois + roi; }
+
+  FRCNN_HOST_DEVICE Softmax softmax(int64_t at_row) const {
+    const int64_t first = at_row * (classes + 1);
+    Softmax result{logits[first], 0};
+    for (int i = 1; i <= classes; ++i) result.largest = larger(result.largest, logits[first + i]);
+    for (int i = 0; i <= classes; ++i) result.sum += ::expf(logits[first + i] - result.largest);
+    return result;
+  }
+
+  FRCNN_HOST_DEVICE float score(int64_t at_row, int label, const Softmax* rows) const {
+    return ::expf(logits[at_row * (classes + 1) + label + 1] - rows[at_row].largest) / rows[at_row].sum;
+  }
+
+  FRCNN_HOST_DEVICE Box box(int image, int roi, int label) const {
+    const int64_t at = (row(image, roi) * (classes + 1) + label + 1) * 4;
+    const BoxDeltas shift{deltas[at], deltas[at + 1], deltas[at + 2], deltas[at + 3]};
+    return clip(decode(shift, proposals[row(image, roi)], kRoiCoder), image_sizes[image]);
+  }
+
+  // Unranked if the score is too low or the box too thin.
+  FRCNN_HOST_DEVICE Rank rank(int image, int roi, int label, const Softmax* rows) const {
+    const float probability = score(row(image, roi), label, rows);
+    const bool passes =
+        probability > options.min_score && has_sides(box(image, roi, label), kMinDetectionSide);
+    return passes ? rank_by_score(probability, roi * classes + label) : kUnranked;
+  }
+
+  // Writes padding for an unranked candidate.
+  FRCNN_HOST_DEVICE void write(int image, int slot, Rank candidate, const Softmax* rows) const {
+    const bool real = candidate != kUnranked;
+    const int roi = real ? static_cast<int>(index_of(candidate) / classes) : 0;
+    const int label = real ? static_cast<int>(index_of(candidate) % classes) : 0;
+    const int64_t at = int64_t{image} * options.max_detections + slot;
+    boxes[at] = real ? box(image, roi, label) : Box{};
+    scores[at] = real ? score(row(image, roi), label, rows) : 0.0F;
+    labels[at] = label;
+  }
+};
+
+}  // namespace frcnn
