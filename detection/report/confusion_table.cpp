@@ -12,6 +12,9 @@ namespace frcnn {
 namespace {
 
 constexpr size_t kMaxClassesShown = 20;
+constexpr const char* kGreen = "24,150,90";
+constexpr const char* kRed = "200,68,60";
+constexpr const char* kGrey = "120,128,140";
 
 // The rows of the matrix, which are also its columns.
 struct Layout {
@@ -51,10 +54,9 @@ Layout layout_of(const Evaluation& evaluation) {
 }
 
 // Shaded by its share of the row.
-std::string cell_html(int count, int row_total, bool on_diagonal) {
+std::string cell_html(int count, int row_total, const char* colour) {
   if (count == 0) return "<td></td>";
-  return fmt::format(R"html(<td style="background:rgba({},{:.2f})">{}</td>)html",
-                     on_diagonal ? "24,150,90" : "200,68,60",
+  return fmt::format(R"html(<td style="background:rgba({},{:.2f})">{}</td>)html", colour,
                      0.08 + 0.55 * std::sqrt(1.0 * count / row_total), count);
 }
 
@@ -72,8 +74,10 @@ std::string confusion_table_html(const Evaluation& evaluation) {
     head += fmt::format("<th><span>{}</span></th>", headings[row]);
     body += fmt::format("<tr><th>{}</th>", headings[row]);
     const int total = std::accumulate(counts[row].begin(), counts[row].end(), 0);
+    // The other classes' own cell also holds their confusions with each other.
+    const char* diagonal = std::ranges::count(row_of_label, row) == 1 ? kGreen : kGrey;
     for (size_t column = 0; column < headings.size(); ++column) {
-      body += cell_html(counts[row][column], total, row == column);
+      body += cell_html(counts[row][column], total, row == column ? diagonal : kRed);
     }
     body += "</tr>\n";
   }

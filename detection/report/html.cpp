@@ -15,6 +15,7 @@ h2 { font-size: 18px; margin: 32px 0 8px; }
 h3 { font-size: 14px; margin: 0 0 6px; }
 p { color: #566072; margin: 4px 0 10px; }
 .grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); }
+.photos { grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)); }
 .tiles { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(120px, 1fr)); }
 .card { background: #fff; border: 1px solid #dfe3ea; border-radius: 8px; padding: 12px; margin: 0;
         overflow-x: auto; }
@@ -28,6 +29,7 @@ thead th { color: #566072; vertical-align: bottom; }
 .rows tbody tr { border-top: 1px solid #eceef2; }
 .bar { width: 40%; }
 .bar div { height: 12px; background: #c8443c; border-radius: 2px; }
+.card:has(.matrix) { width: fit-content; max-width: calc(100% - 26px); }
 .matrix td { border: 1px solid #eceef2; text-align: center; min-width: 30px; padding: 5px 3px; }
 .matrix thead span { writing-mode: vertical-rl; transform: rotate(180deg); max-height: 140px;
                      overflow: hidden; text-overflow: ellipsis; }
@@ -40,8 +42,8 @@ thead th { color: #566072; vertical-align: bottom; }
 .legend span { margin-right: 12px; display: inline-block; }
 .legend i { display: inline-block; width: 12px; height: 4px; margin: 0 4px 3px 0; }
 figcaption { font-size: 13px; margin-top: 6px; overflow-wrap: anywhere; }
-.photo { width: 100%; max-height: 420px; display: block; }
-.photo rect { fill: none; stroke: currentColor; stroke-width: 2; vector-effect: non-scaling-stroke; }
+.photo { width: 100%; max-height: 620px; display: block; }
+.photo rect { fill: none; stroke: currentColor; stroke-width: 1.5; vector-effect: non-scaling-stroke; }
 .photo text { fill: currentColor; stroke: #000; stroke-width: .25em; paint-order: stroke;
               stroke-linejoin: round; font-weight: 600; }
 .found, .unfound, .ignored { stroke-dasharray: 5 3; }

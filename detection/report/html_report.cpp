@@ -135,12 +135,12 @@ void write_report(const fs::path& file, const ReportInput& input) {
   body += section(
       "Where it fails", counted,
       grid(errors_card(evaluation.outcomes) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
+  body += section("Classes", "The weakest come first.", class_table(evaluation));
   body += section("Confusion", "A row is what is there, and a column is what was detected.",
                   confusion_table_html(evaluation));
   body +=
       section("Worst images", "By false detections plus objects not found. A wrong label shows up here too.",
               worst_images_html(input));
-  body += section("Classes", "The weakest come first.", class_table(evaluation));
   write_file(file, html_page(input.title, body));
 }
 

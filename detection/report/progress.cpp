@@ -9,7 +9,7 @@ namespace frcnn {
 namespace {
 
 constexpr int kColumns = 79;
-constexpr int kShortestBar = 6;
+constexpr int kShortestBar = 5;
 
 std::string duration(std::optional<double> seconds) {
   if (!seconds) return "?";
@@ -36,7 +36,7 @@ std::string progress_bar(const StepRecord& record, int total_steps, std::optiona
   const std::string head =
       fmt::format("{:>{}}/{} loss {}", record.step, total.size(), total, loss_text(record.loss));
   const std::string stages =
-      fmt::format(" (rpn {:.2f} roi {:.2f})", record.rpn_class_loss + record.rpn_box_loss,
+      fmt::format(" rpn {:.2f} roi {:.2f}", record.rpn_class_loss + record.rpn_box_loss,
                   record.roi_class_loss + record.roi_box_loss);
   const std::string tail =
       fmt::format(" {:>4} img/s wait {:>2.0f}% eta {:>6}", speed_text(record.images_per_s),

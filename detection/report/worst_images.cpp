@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kImagesShown = 12;
 constexpr int kLongestSide = 640;
 constexpr int kJpegQuality = 80;
-constexpr double kCaptionsInLongestSide = 32;
+constexpr double kCaptionsInLongestSide = 50;
 
 // A kind of box, which a checkbox shows or hides. The page's styles know the names.
 struct Layer {
@@ -33,6 +33,8 @@ constexpr Layer kIgnored{"ignored", "crowd or difficult", false};
 constexpr Layer kCorrect{"correct", "correct detection", false};
 constexpr Layer kFalse{"false", "false detection", true};
 
+double font_size(cv::Size frame) { return std::max(frame.width, frame.height) / kCaptionsInLongestSide; }
+
 std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const std::string& caption,
                     const std::string& detail) {
   const Box box = clip(whole, {frame.height, frame.width});
@@ -40,12 +42,13 @@ std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const 
       R"(<g class="{}"><title>{}: {}</title><rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
       layer.name, escape_html(caption), detail, box.x1, box.y1, box.width(), box.height());
   if (layer.captioned) {
-    // A caption runs towards the middle, so that it stays in the image. An object's lies at the bottom.
+    // To stay in the image a caption runs towards the middle. It lies below an object and above a detection.
     const bool on_left = box.x1 + box.x2 < static_cast<float>(frame.width);
-    const bool is_object = &layer == &kUnfound;
-    svg += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" dy="{}em" text-anchor="{}">{}</text>)",
-                       on_left ? box.x1 : box.x2, is_object ? box.y2 : box.y1, is_object ? -0.3 : 1.0,
-                       on_left ? "start" : "end", escape_html(caption));
+    const double height = font_size(frame);
+    const double baseline = &layer == &kUnfound ? std::min(box.y2 + height, frame.height - 0.3 * height)
+                                                : std::max(box.y1 - 0.3 * height, height);
+    svg += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", on_left ? box.x1 : box.x2,
+                       baseline, on_left ? "start" : "end", escape_html(caption));
   }
   return svg + "</g>";
 }
@@ -93,8 +96,8 @@ std::string photo_html(const ReportInput& input, size_t index) {
   }
   return fmt::format(R"(<svg class="photo" viewBox="0 0 {0} {1}" font-size="{2:.2f}">)"
                      R"(<image width="{0}" height="{1}" preserveAspectRatio="none" href="{3}"/>{4}</svg>)",
-                     rgb.cols, rgb.rows, std::max(rgb.cols, rgb.rows) / kCaptionsInLongestSide,
-                     thumbnail_url(rgb), boxes_svg(input, index, rgb.size()));
+                     rgb.cols, rgb.rows, font_size(rgb.size()), thumbnail_url(rgb),
+                     boxes_svg(input, index, rgb.size()));
 }
 
 std::string figure_html(const ReportInput& input, size_t index) {
@@ -129,7 +132,7 @@ std::string worst_images_html(const ReportInput& input) {
         fmt::format(R"(<input type="checkbox" id="{0}" checked><label for="{0}" class="{0}">{1}</label>)",
                     layer.name, layer.meaning);
   }
-  return fmt::format(R"(<div>{}<div class="grid">{}</div></div>)", switches, join(figures, "\n"));
+  return fmt::format(R"(<div>{}<div class="grid photos">{}</div></div>)", switches, join(figures, "\n"));
 }
 
 }  // namespace frcnn
