@@ -9,14 +9,13 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/formats/text_file.h"
 #include "detection/eval/results.h"
 
 namespace frcnn {
 namespace {
 
 namespace json = simdjson::ondemand;
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // A fault of one entry, to which the reader adds the file and the position.
 struct BadEntry : InputError {
@@ -160,24 +159,22 @@ class Collector {
 
 // Some tools write their detections as the annotations of a whole COCO file.
 json::array entries_of(json::document& document, const std::string& file) {
-  json::array entries;
   const bool is_object = document.type().value() == json::json_type::object;
-  if ((is_object ? document["annotations"].get_array() : document.get_array()).get(entries) !=
-      simdjson::SUCCESS) {
+  auto entries = is_object ? document["annotations"].get_array() : document.get_array();
+  if (entries.error() == simdjson::INCORRECT_TYPE || entries.error() == simdjson::NO_SUCH_FIELD) {
     throw InputError(
         "{}: is not COCO results: a JSON list of objects with image_id, category_id, bbox and score", file);
   }
-  return entries;
+  return entries.value();
 }
 
 }  // namespace
 
 SplitResults read_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes) {
   std::string text = read_file(file, simdjson::SIMDJSON_MAXSIZE_BYTES);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw InputError("{}: is UTF-16 text; save it as UTF-8", file.string());
-  }
+  std::vector<Problem> problems;
+  text = to_utf8(std::move(text), file.string(), problems);
+  for (const Problem& problem : problems) log_warning("{}: {}", problem.file, problem.message);
   if (trim(text).empty()) throw InputError("{}: is empty; no detections are written as []", file.string());
   text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
 
@@ -193,8 +190,9 @@ SplitResults read_results(const fs::path& file, const Split& split, const std::v
   } catch (const BadEntry& error) {
     throw InputError("{}: detection {}: {}", file.string(), collector.entries() + 1, error.what());
   } catch (const simdjson::simdjson_error& error) {
-    throw InputError("{}: is not valid JSON after {} detections: {}", file.string(), collector.entries(),
-                     error.what());
+    const std::string place =
+        collector.entries() > 0 ? fmt::format(" after detection {}", collector.entries()) : "";
+    throw InputError("{}: is not valid JSON{}: {}", file.string(), place, error.what());
   }
   return collector.finish(file.string());
 }

@@ -1,0 +1,1 @@
+frcnn_test(frcnn_eval_tests frcnn_eval frcnn_report)

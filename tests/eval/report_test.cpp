@@ -1,0 +1,185 @@
+#include <opencv2/core.hpp>
+
+#include <cmath>
+#include <fstream>
+
+#include "data/images.h"
+#include "detection/report/chart.h"
+#include "detection/report/draw.h"
+#include "detection/report/html.h"
+#include "detection/report/html_report.h"
+#include "detection/report/run_log.h"
+#include "tests/eval/scene.h"
+#include "tests/support/support.h"
+
+namespace frcnn {
+namespace {
+
+std::string contents(const fs::path& file) { return read_file(file, 1 << 24); }
+
+int occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != text.npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+std::string steps_in(const fs::path& folder) {
+  std::string steps;
+  for (const MetricsRow& row : read_metrics(folder / "metrics.jsonl")) {
+    steps += row.kind + std::to_string(row.step) + " ";
+  }
+  return steps;
+}
+
+// The bytes of all event files.
+std::string events_in(const fs::path& folder) {
+  std::string events;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with("events.out.tfevents."))
+      events += contents(entry.path());
+  }
+  return events;
+}
+
+cv::Mat black(int height, int width) { return cv::Mat::zeros(height, width, CV_8UC3); }
+
+TEST(Draw, OutlinesABoxAndLeavesItsInsideAlone) {
+  cv::Mat image = black(200, 300);
+  draw_detections(image, {{{50, 60, 150, 160}, 0.9F, 1}}, Scene().classes);
+  EXPECT_GT(cv::norm(image.at<cv::Vec3b>(100, 50)), 0);
+  EXPECT_GT(cv::norm(image.at<cv::Vec3b>(100, 149)), 0);
+  EXPECT_EQ(cv::norm(image(cv::Rect(53, 63, 94, 94))), 0);
+}
+
+TEST(Draw, TakesAnyImageBoxAndName) {
+  const std::vector<ClassInfo> classes{{"\xE7\x8C\xAB\n\xFF", {"1"}}};
+  for (cv::Mat image : {black(1, 1), black(4000, 20)}) {
+    draw_detections(image, {detection_at(NAN, 0.5F), detection_at(-1e30F, 0.5F)}, classes);
+    EXPECT_EQ(cv::norm(image), 0);
+    draw_objects(image, {{-1e20, -1e20, 1e21, 1e21}}, classes);
+    EXPECT_GT(cv::norm(image), 0);
+  }
+}
+
+TEST(Draw, WritesRgbInTheFormatOfTheExtension) {
+  const TempDir folder;
+  const cv::Mat red(2, 3, CV_8UC3, cv::Scalar(255, 0, 0));
+  write_image(folder.path() / "new" / "red.png", red);
+  EXPECT_EQ(cv::norm(read_image((folder.path() / "new" / "red.png").string(), 0), red), 0);
+  EXPECT_TRUE(refuses([&] { write_image(folder.path() / "red.doc", red); }, {"red.doc", ".png"}));
+}
+
+TEST(Progress, ShowsTheStepAndFitsEightyColumns) {
+  StepRecord record{500, 2, 1.25, 0.125, 0.125, 0.5, 0.5, 0.01, 1, 312.4, 0.03, 0};
+  EXPECT_EQ(progress_bar(record, 1000, 3725),
+            "[###....]  500/1000 loss 1.250 rpn 0.25 roi 1.00  312 img/s wait  3% eta  1h02m");
+  for (const double loss : {0.0, 123.0, 1e30, double{NAN}}) {
+    record.loss = record.roi_box_loss = loss;
+    const std::string bar = progress_bar(record, 2'700'000, 1e6);
+    EXPECT_LT(bar.size(), 80);
+    EXPECT_TRUE(bar.ends_with("11d13h")) << bar;
+  }
+}
+
+TEST(RunLog, ShowsTheFirstAndLastStepsButNotEveryOne) {
+  const TempDir folder;
+  testing::internal::CaptureStderr();
+  {
+    RunLog log(folder.path(), 0, 1000);
+    for (int step = 1; step <= 1000; ++step) log.progress({step});
+  }
+  const std::string shown = testing::internal::GetCapturedStderr();
+  EXPECT_TRUE(shown.starts_with("step 1/1000 "));
+  EXPECT_EQ(occurrences(shown, "step 1000/1000 "), 1);
+  EXPECT_LT(occurrences(shown, "\n"), 100);
+  EXPECT_EQ(occurrences(shown, "\r"), 0);
+}
+
+TEST(RunLog, AResumedRunHoldsEachStepOnceInBothFiles) {
+  const TempDir folder;
+  {
+    RunLog log(folder.path(), 0, 40);
+    for (const int step : {10, 20, 30}) {
+      log.record({step});
+      log.record_validation(step, Scene().evaluated());
+    }
+    std::ofstream(log.metrics_file(), std::ios::app) << R"({"kind":"train","step":4)";
+  }
+  RunLog(folder.path(), 20, 40).record({30});
+  EXPECT_EQ(steps_in(folder.path()), "train10 val10 train20 val20 train30 ");
+  EXPECT_EQ(occurrences(contents(folder.path() / "metrics.jsonl"), "\n"), 5);
+  EXPECT_EQ(occurrences(events_in(folder.path()), "train/loss"), 3);
+
+  RunLog(folder.path(), 0, 40).record({5});
+  EXPECT_EQ(steps_in(folder.path()), "train5 ");
+  EXPECT_EQ(occurrences(events_in(folder.path()), "train/loss"), 1);
+}
+
+TEST(RunLog, WritesWhatIsNotFiniteAsNull) {
+  EXPECT_EQ(to_json_line({kTrainRow, 3, 1.5, {{"a", NAN}, {"b", INFINITY}, {"c", 0.1}}}),
+            R"({"kind":"train","step":3,"time":1.500,"a":null,"b":null,"c":0.1})"
+            "\n");
+}
+
+TEST(Html, EncodesBase64) {
+  EXPECT_EQ(data_url("a/b", "foob"), "data:a/b;base64,Zm9vYg==");
+  EXPECT_EQ(data_url("a/b", "fooba"), "data:a/b;base64,Zm9vYmE=");
+  EXPECT_EQ(data_url("a/b", "\xFF\xEF\x80"), "data:a/b;base64,/++A");
+}
+
+TEST(Html, AChartOfALongRunStaysSmall) {
+  Chart chart{"Loss", "step", {{"loss"}}};
+  for (int step = 1; step <= 100'000; ++step) chart.series[0].points.push_back({1.0 * step, 1.0 / step});
+  const std::string html = chart_html(chart);
+  EXPECT_LT(html.size(), 8000);
+  EXPECT_EQ(occurrences(html, ">100000<"), 1);
+}
+
+TEST(Report, EmbedsTheWorstImagesAndKeepsNamesAsText) {
+  const TempDir folder;
+  Scene scene;
+  scene.classes[0].name = "<b>\"cat\"</b>\x07";
+  scene.add({object_at(0)}, {detection_at(0, 0.5F)}).add({object_at(0)}, {});
+  scene.add({object_at(0)}, {detection_at(20, 0.9F)});
+  for (ImageRecord& image : scene.split.images) {
+    image.path = (folder.path() / ("photo" + image.id.text + ".png")).string();
+    image.size = {30, 40};
+    if (image.id.text != "2") write_image(image.path, black(30, 40));
+  }
+  RunLog log(folder.path(), 0, 10);
+  log.record({.step = 5, .loss = NAN});
+  log.record({.step = 10, .loss = 1});
+  const fs::path file = folder.path() / "report.html";
+  write_report(file, {"<b>run", log.metrics_file(), scene.split, scene.classes, scene.detections,
+                      scene.evaluated(), 0});
+
+  const std::string html = contents(file);
+  EXPECT_EQ(occurrences(html, "<b>\"cat") + occurrences(html, "<b>run") + occurrences(html, "\x07"), 0);
+  EXPECT_GT(occurrences(html, "&#60;b&#62;&#34;cat&#34;&#60;/b&#62;\\x07"), 0);
+  EXPECT_EQ(occurrences(html, "<h3>Loss</h3>"), 1);
+  EXPECT_EQ(occurrences(html, "nan"), 0);
+  // The first image has no mistake, and the second cannot be read.
+  EXPECT_EQ(occurrences(html, "photo1.png"), 0);
+  EXPECT_LT(html.find("photo3.png"), html.find("photo2.png"));
+  EXPECT_GT(occurrences(html, "photo2.png"), 1);
+  EXPECT_EQ(occurrences(html, "href="), 1);
+  EXPECT_EQ(occurrences(html, "href=\"data:image/jpeg;base64,/9j/"), 1);
+}
+
+TEST(Report, SumsTheLesserClassesOfALargeConfusionMatrix) {
+  const TempDir folder;
+  Scene scene;
+  scene.classes.resize(80, {"other", {"0"}});
+  scene.classes[79].name = "last";
+  scene.add({object_at(0, 79)}, {detection_at(0, 0.9F, 1)});
+  const fs::path file = folder.path() / "report.html";
+  write_report(file, {"", {}, scene.split, scene.classes, scene.detections, scene.evaluated(), 0});
+
+  const std::string html = contents(file);
+  EXPECT_EQ(occurrences(html, "<span>last</span>"), 1);
+  EXPECT_EQ(occurrences(html, "<span><em>60 other classes</em></span>"), 1);
+  EXPECT_EQ(occurrences(html, "<h2>Training"), 0);
+}
+
+}  // namespace
+}  // namespace frcnn
