@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "common/log.h"
+#include "detection/io/class_names.h"
+#include "detection/io/torch_file.h"
 
 namespace frcnn {
 namespace {
@@ -21,6 +24,10 @@ std::string current_name(std::string name) {
   return name;
 }
 
+TensorMap read_tensors(const fs::path& path) {
+  return is_torch_file(path) ? read_torch_file(path) : read_safetensors(path).tensors;
+}
+
 HostTensor as_weight(HostTensor tensor, const std::string& name, const std::string& origin) {
   if (!is_floating(tensor.type)) {
     throw InputError("{}: '{}' holds integers; quantised weights are not supported", origin, name);
@@ -34,6 +41,11 @@ HostTensor as_weight(HostTensor tensor, const std::string& name, const std::stri
 
 }  // namespace
 
+void warn_of_coco_epsilon(const ForeignWeights& weights, double norm_epsilon) {
+  if (weights.class_columns != kCocoColumns || norm_epsilon == 0) return;
+  log_warning("if these are torchvision's COCO weights, add model.norm_epsilon=0, which is how it runs them");
+}
+
 bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
 
 bool is_class_tensor(const std::string& name) { return name.starts_with("roi_heads.box_predictor."); }
@@ -41,7 +53,7 @@ bool is_class_tensor(const std::string& name) { return name.starts_with("roi_hea
 ForeignWeights read_foreign_weights(const fs::path& path) {
   const std::string origin = path.string();
   TensorMap tensors;
-  for (auto& [name, tensor] : read_safetensors(path).tensors) {
+  for (auto& [name, tensor] : read_tensors(path)) {
     tensors[current_name(name)] = std::move(tensor);
   }
   ForeignWeights weights;

@@ -119,6 +119,12 @@ void write_parts(const fs::path& path, const Model& model, const TensorFile& sta
 
 }  // namespace
 
+void require_other_file(const fs::path& source, const fs::path& out) {
+  std::error_code missing;
+  if (fs::equivalent(source, out, missing))
+    throw InputError("{}: is the file being read; give another --out", out.string());
+}
+
 bool is_model_file(const TensorFile& file) { return file.metadata.contains(kVersionKey); }
 
 std::map<std::string, std::string> model_metadata(const Model& model) {

@@ -31,6 +31,9 @@ Model read_model(const fs::path& path);  // leaves the training state on the dis
 void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);  // atomic
 void write_model(const fs::path& path, const Model& model);                 // likewise, with no state
 
+// InputError if a conversion's `out` is its own `source`, which it would destroy.
+void require_other_file(const fs::path& source, const fs::path& out);
+
 // Whether the metadata is that of a model file, of whatever version.
 bool is_model_file(const TensorFile& file);
 

@@ -7,6 +7,7 @@
 #include "detection/io/foreign_weights.h"
 #include "detection/io/hub.h"
 #include "detection/io/model_file.h"
+#include "detection/io/torch_file.h"
 #include "detection/io/weight_check.h"
 
 namespace frcnn {
@@ -56,10 +57,13 @@ Source from_state_dict(ForeignWeights weights, const std::vector<ClassInfo>& cla
 
 Source read_source(const ModelOptions& options, const std::vector<ClassInfo>& classes) {
   const fs::path path = locate(options.weights);
-  if (is_model_file(read_safetensors(path, [](const std::string&) { return false; }))) {
+  if (!is_torch_file(path) &&
+      is_model_file(read_safetensors(path, [](const std::string&) { return false; }))) {
     return from_model(read_model(path), options, classes);
   }
-  return from_state_dict(read_foreign_weights(path), classes);
+  ForeignWeights weights = read_foreign_weights(path);
+  if (options.norm == Norm::kFrozen) warn_of_coco_epsilon(weights, options.norm_epsilon);
+  return from_state_dict(std::move(weights), classes);
 }
 
 }  // namespace

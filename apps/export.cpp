@@ -1,0 +1,74 @@
+#include "apps/commands.h"
+#include "common/error.h"
+#include "common/log.h"
+#include "common/require.h"
+#include "common/text.h"
+#include "detection/deploy/onnx/export.h"
+#include "detection/io/torchvision.h"
+
+namespace frcnn {
+namespace {
+
+ImageSize parse_size(const std::string& text) {
+  const std::vector<std::string> parts = split(text, 'x');
+  std::vector<int> sides;
+  for (const std::string& part : parts) {
+    const std::optional<int64_t> side = parse_integer(part);
+    if (!side || parts.size() != 2) break;
+    require_between("a side of --size", static_cast<double>(*side), 1, 16384);
+    sides.push_back(static_cast<int>(*side));
+  }
+  if (sides.size() != 2) throw InputError("--size is '{}', but must be HEIGHTxWIDTH, such as 480x640", text);
+  return {sides[0], sides[1]};
+}
+
+void check_call(const Arguments& arguments, const std::string& format,
+                const std::vector<std::string>& overrides) {
+  if (format != "onnx" && format != "safetensors" && format != "torchvision") {
+    throw InputError("--format is '{}', but must be onnx, safetensors or torchvision", format);
+  }
+  for (const char* option : {"--size", "--batch", "--fp16"}) {
+    if (format != "onnx" && arguments.given(option)) throw InputError("{} is for --format onnx only", option);
+  }
+  if (arguments.given("--batch") && !arguments.given("--size")) throw InputError("--batch needs --size");
+  for (const std::string& change : overrides) {
+    if (change.starts_with("input.") || change.starts_with("test.")) continue;
+    throw InputError("'{}': an export can change only the keys under `input` and `test`", change);
+  }
+}
+
+}  // namespace
+
+int export_command(Arguments& arguments) {
+  std::string path;
+  std::vector<std::string> overrides;
+  std::string format;
+  std::string out;
+  std::string size;
+  OnnxOptions onnx;
+  arguments.required("MODEL", path, "A checkpoint or a safetensors export");
+  arguments.optional("KEY=VALUE", overrides, "Changes to the model's `input` and `test` settings");
+  arguments.required("--format", format, "onnx, safetensors or torchvision");
+  arguments.required("--out", out, "The file to write");
+  arguments.optional("--size", size, "ONNX: takes float images of this fixed HEIGHTxWIDTH");
+  arguments.optional("--batch", onnx.batch, "ONNX: the number of images of --size (default 1)");
+  arguments.flag("--fp16", onnx.fp16_weights, "ONNX: stores the weights in half precision");
+  arguments.parse();
+  check_call(arguments, format, overrides);
+  if (arguments.given("--size")) onnx.size = parse_size(size);
+
+  require_other_file(path, out);
+  Model model = read_model(path);
+  apply_overrides(model.config, overrides);
+  if (format == "onnx") {
+    export_onnx(model, onnx, out);
+  } else if (format == "safetensors") {
+    write_model(out, model);
+  } else {
+    log_info("It fits this torchvision model:\n\n{}\n", export_torchvision(std::move(model), out));
+  }
+  log_info("Wrote {}", out);
+  return 0;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,27 @@
+#include "apps/commands.h"
+#include "common/log.h"
+#include "detection/io/torchvision.h"
+
+namespace frcnn {
+
+int import_command(Arguments& arguments) {
+  std::string weights;
+  std::vector<std::string> overrides;
+  std::string config;
+  std::string classes;
+  std::string out;
+  arguments.required("WEIGHTS", weights, "A state dict of torchvision's FasterRCNN, as .pth or safetensors");
+  arguments.optional("KEY=VALUE", overrides, "Changes to the config");
+  arguments.required("--config", config, "A YAML file or a shipped config, such as torchvision_r50_fpn");
+  arguments.optional("--classes", classes, "A text file with one class name a line");
+  arguments.required("--out", out, "The model file to write");
+  arguments.parse();
+
+  require_other_file(weights, out);
+  const Model model = import_torchvision(weights, load_config(config, overrides), classes);
+  write_model(out, model);
+  log_info("Wrote {}, a model of {} classes", out, model.classes.size());
+  return 0;
+}
+
+}  // namespace frcnn

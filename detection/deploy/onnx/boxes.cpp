@@ -1,0 +1,86 @@
+#include "detection/deploy/onnx/boxes.h"
+
+#include "detection/deploy/onnx/input.h"
+
+namespace frcnn {
+namespace {
+
+// The first two planes, and the last two: corners of boxes, or shifts and scales of deltas.
+OnnxValue front_of(OnnxGraph& graph, const OnnxValue& planes) { return graph.slice(planes, 0, 0, 2); }
+OnnxValue back_of(OnnxGraph& graph, const OnnxValue& planes) { return graph.slice(planes, 0, 2, 4); }
+
+OnnxValue sides_of(OnnxGraph& graph, const OnnxValue& planes) {
+  return graph.op("Sub", {back_of(graph, planes), front_of(graph, planes)});
+}
+
+}  // namespace
+
+OnnxValue decode_planes(OnnxGraph& graph, const OnnxValue& deltas, const OnnxValue& references,
+                        CoderWeights weights, const OnnxValue& image_size) {
+  const OnnxValue sides = sides_of(graph, references);
+  const OnnxValue halves = graph.op("Mul", {sides, graph.scalar(0.5F)});
+  const OnnxValue shifts = graph.op("Div", {front_of(graph, deltas), graph.scalar(weights.centre)});
+  const OnnxValue centres = graph.op(
+      "Add", {graph.op("Mul", {shifts, sides}), graph.op("Add", {front_of(graph, references), halves})});
+  const OnnxValue log_scales = graph.op(
+      "Min",
+      {graph.op("Div", {back_of(graph, deltas), graph.scalar(weights.size)}), graph.scalar(kMaxLogScale)});
+  const OnnxValue reach = graph.op("Mul", {graph.op("Exp", {log_scales}), halves});
+  const OnnxValue corners =
+      graph.concat({graph.op("Sub", {centres, reach}), graph.op("Add", {centres, reach})}, 0);
+  return graph.op("Min",
+                  {graph.op("Relu", {corners}), graph.reshape(as_corners(graph, image_size), {4, 1, 1})});
+}
+
+// NonMaxSuppression shares one set of boxes among its classes, so the groups are its batch instead.
+OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& scores,
+                   const Suppression& limits) {
+  const OnnxValue shorter =
+      graph.op("ReduceMin", {sides_of(graph, planes)}, {{"axes", OnnxGraph::Ints{0}}, {"keepdims", 0}});
+  const OnnxValue large_enough = graph.op("GreaterOrEqual", {shorter, graph.scalar(limits.min_side)});
+  const OnnxValue eligible = graph.op("Where", {large_enough, scores, graph.scalar(kNoScore)});
+  const OnnxValue boxes = graph.transpose(planes, {1, 2, 0});
+  const OnnxValue kept = graph.op("NonMaxSuppression",
+                                  {boxes, graph.unsqueeze(eligible, 1), graph.ints({limits.most_per_group}),
+                                   graph.floats({limits.iou}, {1}), graph.floats({limits.min_score}, {1})},
+                                  {{"center_point_box", 0}});
+  const auto column = [&](int index) { return graph.squeeze(graph.slice(kept, 1, index, index + 1), 1); };
+  const OnnxValue groups = column(0);
+  const OnnxValue group_length = graph.slice(graph.op("Shape", {scores}), 0, 1, 2);
+  const OnnxValue rows = graph.op("Add", {graph.op("Mul", {groups, group_length}), column(2)});
+  return {graph.gather(graph.reshape(boxes, {-1, 4}), rows), graph.gather(graph.reshape(scores, {-1}), rows),
+          groups};
+}
+
+OnnxBoxes keep_best(OnnxGraph& graph, const std::vector<OnnxBoxes>& lists, int count, Padding padding) {
+  const auto joined = [&](OnnxValue OnnxBoxes::* part, const OnnxValue& filler) {
+    std::vector<OnnxValue> parts;
+    parts.reserve(lists.size() + 1);
+    for (const OnnxBoxes& list : lists) parts.push_back(list.*part);
+    parts.push_back(filler);
+    return graph.concat(parts, 0);
+  };
+  const int rows = padding == Padding::kToCount ? count : 1;
+  const OnnxValue scores = joined(&OnnxBoxes::scores, graph.floats(std::vector(rows, kNoScore), {rows}));
+  const OnnxValue boxes = joined(&OnnxBoxes::boxes, graph.constant(zero_tensor(DType::kF32, {rows, 4})));
+  const OnnxValue groups = joined(&OnnxBoxes::groups, graph.constant(zero_tensor(DType::kI64, {rows})));
+  const OnnxRanking best = top_k(
+      graph, scores, padding == Padding::kToCount ? graph.ints({count}) : at_most(graph, count, scores));
+  return {graph.gather(boxes, best.indices), best.scores, graph.gather(groups, best.indices)};
+}
+
+OnnxRanking top_k(OnnxGraph& graph, const OnnxValue& scores, const OnnxValue& count) {
+  const std::vector<OnnxValue> outputs =
+      graph.op_with_outputs(2, "TopK", {scores, count}, {{"axis", 0}, {"largest", 1}, {"sorted", 1}});
+  return {outputs[0], outputs[1]};
+}
+
+OnnxValue at_most(OnnxGraph& graph, int count, const OnnxValue& scores) {
+  return graph.op("Min", {graph.ints({count}), graph.op("Shape", {scores})});
+}
+
+OnnxValue is_real(OnnxGraph& graph, const OnnxValue& scores) {
+  return graph.op("Greater", {scores, graph.scalar(kNoScore)});
+}
+
+}  // namespace frcnn

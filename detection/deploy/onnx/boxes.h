@@ -1,0 +1,57 @@
+#pragma once
+
+#include "detection/deploy/onnx/graph.h"
+#include "ops/box.h"
+
+// The box arithmetic that proposals and detections share. Boxes come in G groups of R that NMS treats apart.
+// As "planes" they are [4, G, R], one plane for each of x1, y1, x2, y2, which keeps inner loops long.
+
+namespace frcnn {
+
+constexpr float kNoScore = -1e30F;  // of a dropped box, and of padding
+
+// A list of n boxes. Padding is zero but for its score.
+struct OnnxBoxes {
+  OnnxValue boxes;   // [n, 4] float32
+  OnnxValue scores;  // [n] float32
+  OnnxValue groups;  // [n] int64
+};
+
+// `decode` and `clip`, on planes. `references` may have a single group; `image_size` is int64 height and
+// width.
+OnnxValue decode_planes(OnnxGraph& graph, const OnnxValue& deltas, const OnnxValue& references,
+                        CoderWeights weights, const OnnxValue& image_size);
+
+struct Suppression {
+  float min_side;
+  float min_score;  // Only higher scores are kept.
+  float iou;
+  int most_per_group;
+};
+
+// The boxes that pass the limits and survive NMS within their group. `scores` is [G, R].
+OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& scores,
+                   const Suppression& limits);
+
+enum class Padding {
+  kToCount,
+  kOneRow,  // as little as keeps the list from being empty
+};
+
+// The `count` best of all the lists, best first; of equals, the earlier.
+OnnxBoxes keep_best(OnnxGraph& graph, const std::vector<OnnxBoxes>& lists, int count, Padding padding);
+
+struct OnnxRanking {
+  OnnxValue scores;
+  OnnxValue indices;
+};
+
+OnnxRanking top_k(OnnxGraph& graph, const OnnxValue& scores, const OnnxValue& count);
+
+// int64 [1]: `count`, or the length of the list `scores` if that is less.
+OnnxValue at_most(OnnxGraph& graph, int count, const OnnxValue& scores);
+
+// bool: the scores that are neither dropped nor padding.
+OnnxValue is_real(OnnxGraph& graph, const OnnxValue& scores);
+
+}  // namespace frcnn

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "data/geometry.h"
+#include "detection/deploy/onnx/graph.h"
+
+namespace frcnn {
+
+// The graph's input as the network sees it. Sizes are int64 [2]: height, width.
+struct OnnxInput {
+  OnnxValue canvases;  // [N, 3, H, W] float32: resized, normalised and padded
+  OnnxValue original_size;
+  OnnxValue resized_size;
+  OnnxValue canvas_size;
+  std::optional<ImageSize> fixed_canvas;  // If it is set, only the results of NMS may vary in shape.
+};
+
+// Declares `image` as uint8 [H, W, 3] of any size.
+OnnxInput add_dynamic_input(OnnxGraph& graph, const InputOptions& options);
+
+// Declares `image` as float32 [batch, 3, size.height, size.width], from 0 to 255.
+OnnxInput add_fixed_input(OnnxGraph& graph, const InputOptions& options, ImageSize size, int batch);
+
+// int64 `value` over `divisor`, rounded up.
+OnnxValue divide_up(OnnxGraph& graph, const OnnxValue& value, int divisor);
+
+// A size as float32 [4]: width, height, width, height.
+OnnxValue as_corners(OnnxGraph& graph, const OnnxValue& size);
+
+}  // namespace frcnn

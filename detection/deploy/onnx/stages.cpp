@@ -1,0 +1,139 @@
+#include "detection/deploy/onnx/stages.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace frcnn {
+namespace {
+
+constexpr int kPooledMaps = 4;
+
+// The anchors `indices` of a level as planes of one group, in the order of AnchorLevel::at.
+OnnxValue anchor_planes(OnnxGraph& graph, const OnnxValue& indices, const AnchorLevel& anchors, int stride,
+                        const OnnxInput& input, bool rounded) {
+  const OnnxValue map_size = divide_up(graph, input.canvas_size, stride);
+  const OnnxValue strides =
+      rounded ? graph.op("Div", {input.canvas_size, map_size}) : graph.ints({stride, stride});
+  const auto divide = [&](const OnnxValue& value, const OnnxValue& divisor) {
+    const OnnxValue quotient = graph.op("Div", {value, divisor});
+    return std::pair(quotient, graph.op("Sub", {value, graph.op("Mul", {quotient, divisor})}));
+  };
+  const auto [cell, shape] = divide(indices, graph.ints({anchors.shape_count}));
+  const auto [y, x] = divide(cell, graph.slice(map_size, 0, 1, 2));
+  const OnnxValue cells = graph.cast(graph.reshape(graph.concat({x, y, x, y}, 0), {4, -1}), DType::kF32);
+  const OnnxValue shifts = graph.op("Mul", {cells, graph.unsqueeze(as_corners(graph, strides), 1)});
+
+  std::vector<float> corners;
+  for (const Box& box : std::span(anchors.shapes, anchors.shape_count)) {
+    corners.insert(corners.end(), {box.x1, box.y1, box.x2, box.y2});
+  }
+  const OnnxValue shapes = graph.gather(graph.floats(corners, {anchors.shape_count, 4}), shape);
+  return graph.unsqueeze(graph.op("Add", {graph.transpose(shapes, {1, 0}), shifts}), 1);
+}
+
+// int64 [R]: the index of the map that each box is pooled from.
+OnnxValue assign_maps(OnnxGraph& graph, const OnnxValue& boxes) {
+  const OnnxValue sides = graph.op("Sub", {graph.slice(boxes, 1, 2, 4), graph.slice(boxes, 1, 0, 2)});
+  const OnnxValue areas = graph.op("Mul", {graph.slice(sides, 1, 0, 1), graph.slice(sides, 1, 1, 2)});
+  std::vector<float> least_areas;
+  for (int level = kFirstLevel + 1; level < kFirstLevel + kPooledMaps; ++level) {
+    const double side = kCanonicalSize * std::exp2(level - kCanonicalLevel - double{kLevelEpsilon});
+    least_areas.push_back(static_cast<float>(side * side));
+  }
+  const OnnxValue reached =
+      graph.op("GreaterOrEqual", {areas, graph.floats(least_areas, {1, kPooledMaps - 1})});
+  return graph.op("ReduceSum", {graph.cast(reached, DType::kI64), graph.ints({1})}, {{"keepdims", 0}});
+}
+
+OnnxValue roi_align(OnnxGraph& graph, const OnnxValue& map, int level, int image, const OnnxValue& boxes,
+                    const RoiAlignOptions& options) {
+  const OnnxValue images =
+      graph.op("Expand", {graph.ints({image}), graph.slice(graph.op("Shape", {boxes}), 0, 0, 1)});
+  return graph.op("RoiAlign", {map, boxes, images},
+                  {{"mode", "avg"},
+                   {"output_height", options.size},
+                   {"output_width", options.size},
+                   {"sampling_ratio", options.sampling_ratio},
+                   {"spatial_scale", std::ldexp(1.0F, -level)},
+                   {"coordinate_transformation_mode", options.aligned ? "half_pixel" : "output_half_pixel"}});
+}
+
+}  // namespace
+
+OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, const OnnxInput& input,
+                        const Config& config) {
+  const ProposalOptions& options = config.test.proposals;
+  // The anchors' shapes are the same on every canvas.
+  const AnchorGrid grid =
+      make_anchor_grid(input.fixed_canvas.value_or(canvas_size({1, 1})), config.model.anchors);
+  std::vector<OnnxBoxes> survivors;
+  for (int index = 0; index < grid.level_count; ++index) {
+    const AnchorLevel& level = grid.levels[index];
+    const OnnxValue logits = graph.reshape(graph.transpose(heads.at(index).logits, {0, 2, 3, 1}), {-1});
+    const OnnxValue deltas = graph.reshape(graph.transpose(heads.at(index).deltas, {0, 2, 3, 1}), {-1, 4});
+    const OnnxRanking best =
+        top_k(graph, logits,
+              input.fixed_canvas ? graph.ints({std::min(options.top_per_level, level.count())})
+                                 : at_most(graph, options.top_per_level, logits));
+    const OnnxValue anchors = anchor_planes(graph, best.indices, level, 1 << (kFirstLevel + index), input,
+                                            config.model.anchors.rounded);
+    const OnnxValue best_deltas =
+        graph.unsqueeze(graph.transpose(graph.gather(deltas, best.indices), {1, 0}), 1);
+    const OnnxValue planes = decode_planes(graph, best_deltas, anchors, kRpnCoder, input.resized_size);
+    survivors.push_back(suppress(graph, planes, graph.unsqueeze(best.scores, 0),
+                                 {.min_side = kMinProposalSide,
+                                  .min_score = kNoScore,
+                                  .iou = options.nms_iou,
+                                  .most_per_group = std::min(options.count, options.top_per_level)}));
+  }
+  return keep_best(graph, survivors, options.count,
+                   input.fixed_canvas ? Padding::kToCount : Padding::kOneRow);
+}
+
+OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
+                     const OnnxBoxes& proposals, const OnnxInput& input, const RoiAlignOptions& options) {
+  const OnnxValue assigned = assign_maps(graph, proposals.boxes);
+  std::vector<OnnxValue> rows;
+  std::vector<OnnxValue> pooled;
+  for (int index = 0; index < kPooledMaps; ++index) {
+    const auto pool = [&](const OnnxValue& boxes) {
+      return roi_align(graph, maps.at(index), kFirstLevel + index, image, boxes, options);
+    };
+    const OnnxValue here = graph.op("Equal", {assigned, graph.ints({index})});
+    if (input.fixed_canvas) {
+      // Every map sees every box. Those of other maps shrink to nothing first, which makes them cheap.
+      const OnnxValue mask = graph.unsqueeze(graph.cast(here, DType::kF32), 1);
+      const OnnxValue all = pool(graph.op("Mul", {proposals.boxes, mask}));
+      pooled.push_back(graph.op("Mul", {all, graph.reshape(mask, {-1, 1, 1, 1})}));
+    } else {
+      rows.push_back(graph.squeeze(graph.op("NonZero", {here}), 0));
+      pooled.push_back(pool(graph.gather(proposals.boxes, rows.back())));
+    }
+  }
+  if (input.fixed_canvas) return {proposals.boxes, proposals.scores, graph.op("Sum", pooled)};
+  // Reordering the boxes is far cheaper than restoring the order of their features.
+  const OnnxValue order = graph.concat(rows, 0);
+  return {graph.gather(proposals.boxes, order), graph.gather(proposals.scores, order),
+          graph.concat(pooled, 0)};
+}
+
+OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois, const OnnxInput& input,
+                         const Model& model) {
+  const DetectionOptions& options = model.config.test.detections;
+  const int columns = 1 + static_cast<int>(model.classes.size());
+  const OnnxValue chances = graph.transpose(graph.op("Softmax", {head.logits}, {{"axis", 1}}), {1, 0});
+  const OnnxValue scores = graph.op(
+      "Where", {is_real(graph, rois.scores), graph.slice(chances, 0, 1, columns), graph.scalar(kNoScore)});
+  const OnnxValue deltas = graph.transpose(graph.reshape(head.deltas, {-1, columns, 4}), {2, 1, 0});
+  const OnnxValue references = graph.unsqueeze(graph.transpose(rois.boxes, {1, 0}), 1);
+  const OnnxValue planes =
+      decode_planes(graph, graph.slice(deltas, 1, 1, columns), references, kRoiCoder, input.resized_size);
+  const OnnxBoxes survivors = suppress(graph, planes, scores,
+                                       {.min_side = kMinDetectionSide,
+                                        .min_score = options.min_score,
+                                        .iou = options.nms_iou,
+                                        .most_per_group = options.max_detections});
+  return keep_best(graph, {survivors}, options.max_detections, Padding::kToCount);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "detection/io/tensor_file.h"
+
+namespace frcnn {
+
+// Whether the file starts or is named as those of torch.save are. InputError if it cannot be read.
+bool is_torch_file(const fs::path& path);
+
+// The state dict in a file of torch.save, in the zip format or the one before PyTorch 1.6. Nothing in the
+// file is run. InputError naming it if it is damaged, holds no state dict, or would unpack to many times its
+// size.
+TensorMap read_torch_file(const fs::path& path);
+
+// A dict of tensors that torch.load reads with weights_only=True. Atomic.
+void write_torch_file(const fs::path& path, const TensorMap& tensors);
+
+}  // namespace frcnn

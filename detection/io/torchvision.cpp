@@ -1,0 +1,122 @@
+#include "detection/io/torchvision.h"
+
+#include <array>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "detection/io/class_names.h"
+#include "detection/io/foreign_weights.h"
+#include "detection/io/torch_file.h"
+#include "detection/io/weight_check.h"
+
+namespace frcnn {
+namespace {
+
+constexpr const char* kPublishedCocoFile = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth";
+
+struct Setting {
+  const char* key;
+  const char* value;
+};
+
+// What FasterRCNN fixes, unless its parts are replaced.
+constexpr std::array kFixedSettings{
+    Setting{"model.anchors.rounded", "true"},     Setting{"model.pooling.aligned", "false"},
+    Setting{"model.pooling.sampling_ratio", "2"}, Setting{"model.pooling.size", "7"},
+    Setting{"input.rounding", "floor"},           Setting{"model.width", "64"},
+    Setting{"model.fpn_channels", "256"},         Setting{"model.head_channels", "1024"}};
+
+std::map<std::string, std::string> values_by_key(const Config& config) {
+  std::map<std::string, std::string> values;
+  for (const KeyValue& entry : list_keys(config)) values[entry.key] = entry.value;
+  return values;
+}
+
+// Empty if torchvision would run a model of this config as we do.
+std::string differences(const Config& config) {
+  const auto values = values_by_key(config);
+  std::vector<std::string> found;
+  for (const auto& [key, value] : kFixedSettings) {
+    if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
+  }
+  if (config.model.norm == Norm::kGroup) found.emplace_back("model.norm is group, not a batch norm");
+  return join(found, "; ");
+}
+
+std::string python_constructor(const Config& config, size_t columns) {
+  const auto values = values_by_key(config);
+  const auto arguments = [&](std::initializer_list<std::pair<const char*, const char*>> keys_by_name) {
+    std::string text;
+    for (const auto& [name, key] : keys_by_name) text += fmt::format(" {}={},", name, values.at(key));
+    return text;
+  };
+  return fmt::format(
+      "from torchvision.models import detection\n"
+      "from torchvision.ops import FrozenBatchNorm2d\n"
+      "backbone = detection.backbone_utils.resnet_fpn_backbone(\n"
+      "    backbone_name='{}', weights=None, norm_layer=lambda channels: FrozenBatchNorm2d(channels, "
+      "eps={}))\n"
+      "anchors = detection.rpn.AnchorGenerator([[size] for size in {}], [{}] * 5)\n"
+      "model = detection.FasterRCNN(\n"
+      "    backbone, num_classes={}, rpn_anchor_generator=anchors,\n   {}\n   {}\n   {})",
+      values.at("model.backbone"), config.model.norm_epsilon, values.at("model.anchors.sizes"),
+      values.at("model.anchors.ratios"), columns,
+      arguments({{"min_size", "input.short_side"},
+                 {"max_size", "input.max_side"},
+                 {"image_mean", "input.mean"},
+                 {"image_std", "input.std"}}),
+      arguments({{"rpn_pre_nms_top_n_test", "test.proposals.top_per_level"},
+                 {"rpn_post_nms_top_n_test", "test.proposals.count"},
+                 {"rpn_nms_thresh", "test.proposals.nms_iou"}}),
+      arguments({{"box_score_thresh", "test.min_score"},
+                 {"box_nms_thresh", "test.nms_iou"},
+                 {"box_detections_per_img", "test.max_detections"}}));
+}
+
+}  // namespace
+
+Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file) {
+  ForeignWeights source = read_foreign_weights(weights);
+  if (source.class_columns < 2) {
+    throw InputError("{}: holds no detector of at least one class; give an image classifier to model.weights",
+                     weights.string());
+  }
+  const Network network = describe_network(config.model, source.class_columns - 1);
+  if (const std::string mismatch = find_mismatch(source.tensors, list_tensors(network)); !mismatch.empty()) {
+    throw InputError(
+        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn needs --config torchvision_r50_fpn; "
+        "its _v2 and the MobileNet models are not supported",
+        weights.string(), mismatch);
+  }
+  if (const std::string reasons = differences(config); !reasons.empty()) {
+    log_warning("this config does not run the weights as torchvision does: {}", reasons);
+  }
+  if (weights.filename() == kPublishedCocoFile && config.model.norm == Norm::kFrozen) {
+    log_info("These are torchvision's COCO weights, so model.norm_epsilon is 0, as it is there");
+    config.model.norm_epsilon = 0;
+  }
+  warn_of_coco_epsilon(source, config.model.norm_epsilon);
+  return {.config = std::move(config),
+          .classes = name_classes(source.class_columns, classes_file),
+          .weights = std::move(source.tensors),
+          .batch_counters = std::move(source.batch_counters)};
+}
+
+std::string export_torchvision(Model model, const fs::path& path) {
+  if (const std::string reasons = differences(model.config); !reasons.empty()) {
+    throw InputError(
+        "torchvision would run this model differently: {}.\nExport it as onnx, or train from the "
+        "config torchvision_r50_fpn",
+        reasons);
+  }
+  for (const auto& [name, count] : model.batch_counters) {
+    HostTensor counter = zero_tensor(DType::kI64, {});
+    counter.values<int64_t>().front() = count;
+    model.weights.try_emplace(name, std::move(counter));
+  }
+  write_torch_file(path, model.weights);
+  return python_constructor(model.config, 1 + model.classes.size());
+}
+
+}  // namespace frcnn

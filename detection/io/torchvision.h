@@ -1,0 +1,15 @@
+#pragma once
+
+#include "detection/io/model_file.h"
+
+namespace frcnn {
+
+// A state dict of torchvision's FasterRCNN as a model of `config`, with every value unchanged.
+// `classes_file` is as `name_classes` takes it, and may be empty.
+Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file);
+
+// Writes a state dict that FasterRCNN loads strictly, and returns the Python that builds that `model`.
+// InputError with the reasons if torchvision would run it differently.
+std::string export_torchvision(Model model, const fs::path& path);
+
+}  // namespace frcnn

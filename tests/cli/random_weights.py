@@ -1,0 +1,81 @@
+"""Seeded weights for any config, with names and shapes taken from torchvision and not from the program."""
+
+import re
+
+import numpy as np
+import torch
+import torchvision
+from PIL import Image, ImageDraw
+
+
+def backbone_shapes(backbone, width, norm):
+    with torch.device("meta"):
+        state = torchvision.models.get_model(backbone).state_dict()
+    unwanted = ("fc.", "num_batches_tracked", *(["running_"] if norm == "group" else []))
+    return {
+        name: [side * width // 64 if side >= 64 else side for side in tensor.shape]
+        for name, tensor in state.items()
+        if not any(part in name for part in unwanted)
+    }
+
+
+def detector_shapes(frcnn, *config, classes=3):
+    table = frcnn("config", *config, "--reference").stdout
+    model = dict(re.findall(r"^\| `model\.(\S+)` \| `(.*?)`", table, re.MULTILINE))
+    body = backbone_shapes(model["backbone"], int(model["width"]), model["norm"])
+    last = "conv3" if "layer1.0.conv3.weight" in body else "conv2"
+    neck, head = int(model["fpn_channels"]), int(model["head_channels"])
+    anchors = len(model["anchors.ratios"].split(","))
+    layers = {
+        "rpn.head.conv.0.0": [neck, neck, 3, 3],
+        "rpn.head.cls_logits": [anchors, neck, 1, 1],
+        "rpn.head.bbox_pred": [4 * anchors, neck, 1, 1],
+        "roi_heads.box_head.fc6": [head, neck * int(model["pooling.size"]) ** 2],
+        "roi_heads.box_head.fc7": [head, head],
+        "roi_heads.box_predictor.cls_score": [1 + classes, head],
+        "roi_heads.box_predictor.bbox_pred": [4 + 4 * classes, head],
+    }
+    for level in range(4):
+        channels = body[f"layer{level + 1}.0.{last}.weight"][0]
+        layers[f"backbone.fpn.inner_blocks.{level}.0"] = [neck, channels, 1, 1]
+        layers[f"backbone.fpn.layer_blocks.{level}.0"] = [neck, neck, 3, 3]
+    shapes = {f"backbone.body.{name}": shape for name, shape in body.items()}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    return shapes
+
+
+def random_tensors(shapes):
+    """No tensor is at a neutral value, and activations stay near 1, so every layer shows in the result."""
+    generator = torch.Generator().manual_seed(0)
+    tensors = {}
+    for name, shape in shapes.items():
+        noise = 2 * torch.rand(shape, generator=generator) - 1
+        if len(shape) > 1:
+            gain = 0.5 if name == "rpn.head.bbox_pred.weight" else 2
+            tensors[name] = noise * gain / noise[0].numel() ** 0.5
+        elif name.endswith(("weight", "running_var")):
+            tensors[name] = (1 + 0.3 * noise) * (0.2 if name.endswith("bn3.weight") else 1)
+        else:
+            tensors[name] = 0.1 * noise
+    return tensors
+
+
+def import_random(frcnn, folder, config, *overrides):
+    """The path of a new model with three classes."""
+    tensors = random_tensors(detector_shapes(frcnn, config, *overrides))
+    source, model = folder / "random.pth", folder / "random.safetensors"
+    torch.save(tensors, source)
+    frcnn("import", source, *overrides, "--config", config, "--out", model)
+    source.unlink()
+    return model
+
+
+def random_image(height, width, seed=0):
+    """Rectangles under noise, so that no two places look alike. uint8 [height, width, 3]."""
+    generator = np.random.default_rng(seed)
+    image = Image.new("RGB", (width, height), "grey")
+    for _ in range(12):
+        corners = np.sort(generator.uniform(size=(2, 2)), axis=0) * (width, height)
+        ImageDraw.Draw(image).rectangle(corners.flatten().tolist(), tuple(generator.integers(216, size=3)))
+    return np.asarray(image) + generator.integers(40, size=(height, width, 3), dtype=np.uint8)

@@ -1,0 +1,211 @@
+"""`frcnn import` and `frcnn export --format torchvision`, against PyTorch and torchvision themselves."""
+
+import argparse
+import json
+import os
+
+import pytest
+import torch
+from detections import as_rows, assert_same, open_onnx, run_onnx, run_predict
+from random_weights import detector_shapes, import_random, random_image, random_tensors
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights, fasterrcnn_resnet50_fpn
+
+COCO_NAMES = FasterRCNN_ResNet50_FPN_Weights.COCO_V1.meta["categories"]
+
+
+def assert_identical(found, expected):
+    assert found.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert (found[name].dtype, found[name].shape) == (tensor.dtype, tensor.shape), name
+        assert found[name].numpy().tobytes() == tensor.numpy().tobytes(), name
+
+
+def run_torchvision(model, image):
+    with torch.no_grad():
+        (found,) = model.eval()([torch.from_numpy(image).permute(2, 0, 1) / 255])
+    return as_rows(found["boxes"].numpy(), found["scores"].numpy(), found["labels"].numpy() - 1)
+
+
+def metadata(path):
+    with safe_open(path, "pt") as file:
+        return file.metadata()
+
+
+@pytest.fixture(scope="module")
+def tiny_state(frcnn):
+    return random_tensors(detector_shapes(frcnn, "tiny"))
+
+
+@pytest.fixture
+def load(frcnn, tmp_path):
+    """Saves anything with torch.save, and returns the tensors that `frcnn import` finds there."""
+
+    def run(contents, **options):
+        torch.save(contents, tmp_path / "in.pth", **options)
+        frcnn("import", tmp_path / "in.pth", "--config", "tiny", "--out", tmp_path / "out.safetensors")
+        return load_file(tmp_path / "out.safetensors")
+
+    return run
+
+
+def test_round_trip_keeps_every_bit_and_the_detections(frcnn, tmp_path):
+    sizes = {"min_size": 200, "max_size": 300, "rpn_post_nms_top_n_test": 200}
+    original = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=4, **sizes)
+    state = original.state_dict()
+    state |= random_tensors({name: tensor.shape for name, tensor in state.items() if tensor.ndim})
+    state["backbone.body.bn1.num_batches_tracked"].fill_(2**40 + 1)
+    original.load_state_dict(state)
+    first, model, second = tmp_path / "first.pth", tmp_path / "model.safetensors", tmp_path / "second.pth"
+    torch.save(original.state_dict(), first)
+
+    keys = ["input.short_side=200", "input.max_side=300", "test.proposals.count=200"]
+    frcnn("import", first, *keys, "--config", "torchvision_r50_fpn", "--out", model)
+    frcnn("export", model, "--format", "torchvision", "--out", second)
+    frcnn("export", model, "--format", "onnx", "--out", tmp_path / "model.onnx")
+    returned = torch.load(second, weights_only=True)
+    assert_identical(returned, state)
+    original.load_state_dict(returned, strict=True)
+
+    images = [random_image(171, 233), random_image(420, 150)]
+    session = open_onnx(tmp_path / "model.onnx")
+    expected = [run_torchvision(original, image) for image in images]
+    for image, rows in zip(images, expected, strict=True):
+        assert len(rows) == 100
+        assert_same(run_onnx(session, image), rows)
+    for found, rows in zip(run_predict(frcnn, model, images, tmp_path), expected, strict=True):
+        assert_same(found, rows)
+
+
+def test_the_printed_python_builds_the_same_detector(frcnn, tmp_path):
+    keys = ["model.backbone=resnet18", "model.norm_epsilon=0", "model.anchors.ratios=[1, 3]"]
+    keys += ["input.short_side=96", "input.mean=[0.5, 0.4, 0.3]", "test.nms_iou=0.3", "test.min_score=0.2"]
+    model = import_random(frcnn, tmp_path, "torchvision_r50_fpn", *keys)
+    done = frcnn("export", model, "--format", "torchvision", "--out", tmp_path / "out.pth")
+    names = {}
+    exec(done.stderr.split("\n\n")[1], names)
+    names["model"].load_state_dict(torch.load(tmp_path / "out.pth"), strict=True)
+    image = random_image(100, 130)
+    expected = run_torchvision(names["model"], image)
+    assert len(expected) > 5
+    assert_same(run_predict(frcnn, model, [image], tmp_path)[0], expected)
+
+
+def test_a_model_that_torchvision_would_run_differently_is_refused(frcnn, tmp_path):
+    model = import_random(frcnn, tmp_path, "tiny", "model.norm=group")
+    out = tmp_path / "out.pth"
+    reasons = ["model.pooling.aligned", "model.anchors.rounded", "input.rounding", "model.norm"]
+    frcnn.refuses("export", model, "--format", "torchvision", "--out", out, naming=reasons)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_a_training_checkpoint_gives_its_model_entry(load, tiny_state, zipped, protocol):
+    checkpoint = {
+        "optimizer": {"state": {0: {"momentum_buffer": torch.ones(3, dtype=torch.float64)}}, "lr": 0.1},
+        "model": {f"module.{name}": torch.nn.Parameter(tensor) for name, tensor in tiny_state.items()},
+        "args": argparse.Namespace(steps=[16, 22], seed=-(2**70), tags={"a"}, blob=b"\xff"),
+    }
+    found = load(checkpoint, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert_identical(found, tiny_state)
+
+
+def test_old_key_names_are_understood(load, tiny_state):
+    def old(name):
+        if name.startswith("backbone.fpn."):
+            return name.replace(".0.weight", ".weight").replace(".0.bias", ".bias")
+        return name.replace("rpn.head.conv.0.0", "rpn.head.conv")
+
+    renamed = {old(name): tensor for name, tensor in tiny_state.items()}
+    assert {"backbone.fpn.inner_blocks.0.weight", "rpn.head.conv.bias"} <= renamed.keys()
+    assert_identical(load(renamed), tiny_state)
+
+
+def test_views_of_storages_are_gathered(load, tiny_state):
+    flat = torch.cat([tensor.flatten() for tensor in tiny_state.values()])
+    pieces = flat.split([tensor.numel() for tensor in tiny_state.values()])
+    views = {name: piece.view(tiny_state[name].shape) for name, piece in zip(tiny_state, pieces, strict=True)}
+    for name, change in {
+        "rpn.head.conv.0.0.weight": lambda tensor: tensor.contiguous(memory_format=torch.channels_last),
+        "roi_heads.box_head.fc7.weight": lambda tensor: tensor.t(),
+        "roi_heads.box_head.fc7.bias": lambda tensor: tensor[5].expand(len(tensor)),
+        "roi_heads.box_head.fc6.bias": lambda tensor: flat[7::3][: len(tensor)],
+    }.items():
+        views[name] = change(views[name])
+    assert_identical(load(views), views)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_other_precisions_become_float32(load, tiny_state, dtype):
+    state = {name: tensor.to(dtype) for name, tensor in tiny_state.items()}
+    assert_identical(load(state), {name: tensor.float() for name, tensor in state.items()})
+
+
+def test_a_state_dict_may_be_safetensors(frcnn, tiny_state, tmp_path):
+    save_file(tiny_state, tmp_path / "in.safetensors")
+    frcnn("import", tmp_path / "in.safetensors", "--config", "tiny", "--out", tmp_path / "out.safetensors")
+    assert_identical(load_file(tmp_path / "out.safetensors"), tiny_state)
+
+
+def test_reading_runs_no_code(load, tiny_state, tmp_path):
+    marker = tmp_path / "marker"
+
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(marker),)
+
+    assert_identical(load({"model": tiny_state, "extra": MakesFolder()}), tiny_state)
+    assert not marker.exists()
+    torch.load(tmp_path / "in.pth", weights_only=False)
+    assert marker.exists()
+
+
+def test_a_coco_head_keeps_its_columns_and_gets_its_names(frcnn, tmp_path):
+    weights, out = tmp_path / "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth", tmp_path / "out.safetensors"
+    torch.save(random_tensors(detector_shapes(frcnn, "tiny", classes=90)), weights)
+    expected = [f"unused_{id}" if name == "N/A" else name for id, name in enumerate(COCO_NAMES)][1:]
+    options = [[]]
+    for names in (COCO_NAMES, COCO_NAMES[1:], [name for name in COCO_NAMES[1:] if name != "N/A"]):
+        path = tmp_path / f"{len(names)}.txt"
+        path.write_text("\ufeff" + "\r\n".join(names) + "\r\n\r\n")
+        options.append(["--classes", path])
+    for option in options:
+        frcnn("import", weights, "model.norm=frozen", "--config", "tiny", *option, "--out", out)
+        assert json.loads(metadata(out)["classes"]) == expected
+        assert json.loads(metadata(out)["class_ids"]) == [str(id) for id in range(1, 91)]
+        assert "norm_epsilon: 0\n" in metadata(out)["config"]
+    renamed = weights.rename(tmp_path / "renamed.pth")
+    assert "model.norm_epsilon=0" in frcnn("import", renamed, "--config", "tiny", "--out", out).stderr
+
+
+def test_wrong_imports_are_refused(frcnn, tiny_state, tmp_path):
+    source, out = tmp_path / "in.pth", tmp_path / "out.safetensors"
+
+    def refuses(*words, options=()):
+        frcnn.refuses("import", source, "--config", "tiny", "--out", out, *options, naming=words)
+        assert not out.exists()
+
+    refuses(source, "no such file")
+    for contents, words in [
+        (torch.nn.Linear(2, 2), ["state_dict()"]),
+        (torch.nn.Linear(2, 2).state_dict(), ["neither"]),
+        (tiny_state | {"rpn.head.bbox_pred.bias": torch.ones(5)}, ["rpn.head.bbox_pred.bias", "[5]", "[12]"]),
+        (tiny_state | {"rpn.head.bbox_pred.bias": torch.full([12], torch.nan)}, ["NaN"]),
+        (tiny_state | {"roi_heads.mask_head.weight": torch.ones(1)}, ["mask_head", "no place"]),
+        (tiny_state | {"huge": torch.ones(1).expand(10**6, 10**6)}, ["many times"]),
+    ]:
+        torch.save(contents, source)
+        refuses(source, *words)
+    for zipped in (False, True):
+        torch.save(tiny_state, source, _use_new_zipfile_serialization=zipped)
+        whole = source.read_bytes()
+        source.write_bytes(whole[:-100])
+        refuses(source, "truncated")
+    source.write_bytes(whole[:1_000_000] + b"flipped!" + whole[1_000_008:])
+    refuses(source, "damaged")
+    source.write_bytes(whole)
+    for names, word in [("a\nb\n", "2 names"), ("a\nb\na\n", "'a' twice")]:
+        (tmp_path / "names.txt").write_text(names)
+        refuses("names.txt", word, options=["--classes", tmp_path / "names.txt"])
