@@ -20,7 +20,7 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
 endif()
 include(OpenCVParts)
 
-foreach(folder common ops data detection/config detection/io detection/eval detection/report detection/model
+foreach(folder common ops data data/loader detection/config detection/io detection/eval detection/report detection/model
                detection/train detection/deploy apps)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})

@@ -4,6 +4,8 @@
 
 namespace frcnn {
 
+constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
+
 // Each declares its arguments, parses them, does its work and returns the exit status.
 [[gnu::weak]] int train_command(Arguments& arguments);
 [[gnu::weak]] int eval_command(Arguments& arguments);

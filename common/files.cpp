@@ -88,6 +88,13 @@ void write_file(const fs::path& path, std::string_view bytes) {
   file.commit();
 }
 
+void check_output_file(const fs::path& output, const fs::path& input) {
+  if (std::error_code ignored; fs::equivalent(output, input, ignored)) {
+    throw InputError("{}: is the input too; name another file to write", output.string());
+  }
+  const AtomicFile trial(output);
+}
+
 bool is_partial_file(const fs::path& path) {
   return path.filename().string().starts_with(".frcnn-") && path.extension() == kPartialExtension;
 }

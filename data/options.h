@@ -23,6 +23,7 @@ struct DataOptions {
   bool voc_one_based = false;        // Reads VOC corners as the devkit's 1-based inclusive pixels.
   double holdout_share = 0.1;        // Of the training images, where there is no `val` split.
   int holdout_seed = 0;
+  std::string holdout_of;  // The fingerprint of the split that training divided, if it did.
   double max_unreadable_share = 0.01;
   int workers = 0;  // 0 chooses by the number of cores.
   int prefetch = 4;

@@ -72,6 +72,8 @@ void data_keys(const Section& key, DataOptions& data) {
   key("holdout_share", value(data.holdout_share),
       "Share of the images held out where there is no `val` split.");
   key("holdout_seed", value(data.holdout_seed), "Chooses the held-out images.");
+  key("holdout_of", value(data.holdout_of),
+      "Set by training: a digest of the images that it divided, by which `eval` knows them again.");
   key("max_unreadable_share", value(data.max_unreadable_share),
       "Share of the training images that may be unreadable and skipped before training stops.");
   key("workers", or_auto(value(data.workers)), "Loader threads. The result does not depend on their number.");

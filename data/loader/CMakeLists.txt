@@ -1,0 +1,1 @@
+frcnn_library(frcnn_loader SOURCES *.cpp PUBLIC frcnn_data)

@@ -1,0 +1,24 @@
+#include "data/loader/batch.h"
+
+namespace frcnn {
+
+BatchLayout::BatchLayout(const BatchShape& batch_shape) : shape(batch_shape) {
+  const auto place = [this]<typename T>(BatchField<T>& field, size_t row_size) {
+    constexpr size_t kAlignment = 256;
+    field = {bytes, row_size};
+    bytes += (shape.images * row_size * sizeof(T) + kAlignment - 1) / kAlignment * kAlignment;
+  };
+  place(image_sizes, 1);
+  place(keys, 1);
+  place(truth_counts, 1);
+  place(truth_boxes, shape.max_boxes);
+  place(truth_labels, shape.max_boxes);
+  place(truth_weights, shape.max_boxes);
+  place(anchor_places, shape.anchor_samples);
+  place(anchor_labels, shape.anchor_samples);
+  place(anchor_targets, shape.anchor_samples);
+  place(anchor_weights, shape.anchor_samples);
+  place(pixels, size_t{3} * shape.canvas.height * shape.canvas.width);
+}
+
+}  // namespace frcnn

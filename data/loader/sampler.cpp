@@ -1,0 +1,97 @@
+#include "data/loader/sampler.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/error.h"
+#include "data/geometry.h"
+#include "ops/random.h"
+
+namespace frcnn {
+namespace {
+
+enum Stream : uint64_t { kOrder, kScale, kImage };
+
+// Width over height. These part the common 4:3 from 3:2 and wider, upright and lying.
+constexpr std::array kAspectEdges = {1 / 1.4, 1.0, 1.4};
+
+// A group too small to fill a batch joins a neighbour.
+std::vector<std::vector<int>> group_by_aspect(const Split& split, size_t batch_size) {
+  std::array<std::vector<int>, kAspectEdges.size() + 1> ranges;
+  for (int index = 0; index < std::ssize(split.images); ++index) {
+    const ImageSize size = split.images[index].size;
+    const double aspect = static_cast<double>(size.width) / size.height;
+    ranges.at(std::ranges::upper_bound(kAspectEdges, aspect) - kAspectEdges.begin()).push_back(index);
+  }
+  std::vector<std::vector<int>> groups;
+  for (const std::vector<int>& range : ranges) {
+    if (range.empty()) continue;
+    if (groups.empty() || std::min(groups.back().size(), range.size()) >= batch_size) groups.emplace_back();
+    groups.back().insert(groups.back().end(), range.begin(), range.end());
+  }
+  return groups;
+}
+
+ImageSize common_canvas(const Split& split, const std::vector<int>& images, const InputOptions& input,
+                        double scale) {
+  ImageSize largest;
+  for (const int index : images) {
+    const ImageSize size = resized_size(split.images[index].size, input, scale);
+    largest = {std::max(largest.height, size.height), std::max(largest.width, size.width)};
+  }
+  return canvas_size(largest);
+}
+
+}  // namespace
+
+Sampler::Sampler(const Split& split, const InputOptions& input, const AugmentOptions& augment, int batch_size,
+                 uint64_t seed)
+    : scales_(augment.scales), batch_size_(batch_size), seed_(seed) {
+  if (split.images.empty()) throw InputError("the split '{}' has no images to train on", split.name);
+  for (std::vector<int>& images : group_by_aspect(split, batch_size)) {
+    Group& group = groups_.emplace_back(Group{std::move(images), {}});
+    for (const double scale : scales_)
+      group.canvases.push_back(common_canvas(split, group.images, input, scale));
+    steps_per_epoch_ += static_cast<int>((group.images.size() + batch_size - 1) / batch_size);
+  }
+}
+
+std::vector<ImageSize> Sampler::canvases() const {
+  std::vector<ImageSize> distinct;
+  for (const Group& group : groups_) {
+    for (const ImageSize canvas : group.canvases) {
+      if (std::ranges::find(distinct, canvas) == distinct.end()) distinct.push_back(canvas);
+    }
+  }
+  return distinct;
+}
+
+void Sampler::shuffle(int epoch) {
+  epoch_ = epoch;
+  order_.clear();
+  RandomStream random(random_bits(random_bits(seed_, kOrder), epoch));
+  for (int index = 0; index < std::ssize(groups_); ++index) {
+    std::vector<int>& images = groups_[index].images;
+    std::ranges::sort(images);  // so that the order owes nothing to earlier epochs
+    random.choose(images.data(), images.size(), images.size());
+    for (int first = 0; first < std::ssize(images); first += batch_size_) order_.push_back({index, first});
+  }
+  random.choose(order_.data(), order_.size(), order_.size());
+}
+
+StepPlan Sampler::plan(int step) {
+  if (step / steps_per_epoch_ != epoch_) shuffle(step / steps_per_epoch_);
+  const BatchPlace place = order_[step % steps_per_epoch_];
+  const Group& group = groups_[place.group];
+  const size_t scale = random_bits(random_bits(seed_, kScale), step) % scales_.size();
+  const uint64_t step_key = random_bits(random_bits(seed_, kImage), step);
+
+  StepPlan plan{.canvas = group.canvases[scale], .scale = scales_[scale]};
+  for (int position = 0; position < batch_size_; ++position) {
+    plan.images.push_back(group.images[(place.first + position) % group.images.size()]);
+    plan.keys.push_back(random_bits(step_key, position));
+  }
+  return plan;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,30 @@
+#include "detection/model/device_batch.h"
+
+namespace frcnn {
+
+DeviceBatch::DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, int first_image, int images)
+    : canvas(layout.shape.canvas) {
+  const auto view = [&]<typename T>(const BatchField<T>& field, at::ScalarType type,
+                                    std::vector<int64_t> shape) {
+    const auto row_bytes = static_cast<int64_t>(field.row_size * sizeof(T));
+    shape.insert(shape.begin(), images);
+    return buffer.narrow(0, static_cast<int64_t>(field.offset) + first_image * row_bytes, images * row_bytes)
+        .view(type)
+        .view(shape);
+  };
+  const int64_t boxes = layout.shape.max_boxes;
+  const int64_t samples = layout.shape.anchor_samples;
+  pixels = view(layout.pixels, at::kByte, {canvas.height, canvas.width, 3});
+  image_sizes = view(layout.image_sizes, at::kInt, {2});
+  keys = view(layout.keys, at::kLong, {});
+  truth = {.boxes = view(layout.truth_boxes, at::kFloat, {boxes, 4}),
+           .labels = view(layout.truth_labels, at::kInt, {boxes}),
+           .weights = view(layout.truth_weights, at::kFloat, {boxes}),
+           .counts = view(layout.truth_counts, at::kInt, {})};
+  anchors = {.places = view(layout.anchor_places, at::kInt, {samples, 4}),
+             .labels = view(layout.anchor_labels, at::kFloat, {samples}),
+             .deltas = view(layout.anchor_targets, at::kFloat, {samples, 4}),
+             .weights = view(layout.anchor_weights, at::kFloat, {samples})};
+}
+
+}  // namespace frcnn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "data/loader/batch.h"
+#include "ops/types.h"
+
+namespace frcnn {
+
+struct AnchorTargets {
+  at::Tensor places;   // [N, S, 4] int32, rows of AnchorPlace
+  at::Tensor labels;   // [N, S] float32
+  at::Tensor deltas;   // [N, S, 4] float32
+  at::Tensor weights;  // [N, S] float32
+};
+
+// Some images of a batch, as views of its buffer. BatchLayout describes the fields.
+struct DeviceBatch {
+  // `buffer` is uint8, on any device.
+  DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, int first_image, int images);
+
+  ImageSize canvas;
+  at::Tensor pixels;       // [N, H, W, 3] uint8
+  at::Tensor image_sizes;  // [N, 2] int32
+  at::Tensor keys;         // [N] int64
+  GroundTruth truth;
+  AnchorTargets anchors;
+};
+
+}  // namespace frcnn

@@ -1,0 +1,29 @@
+#include "detection/model/runtime.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "common/parallel.h"
+
+namespace frcnn {
+
+void tune_process() {
+  // LibTorch counts the machine's cores, not those of a container or an affinity mask.
+  if (std::getenv("OMP_NUM_THREADS") == nullptr)
+    at::set_num_threads(std::min(at::get_num_threads(), usable_cores()));
+#ifdef __GLIBC__
+  // By default each large tensor is mapped afresh, and every step pays again for the page faults.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+#endif
+}
+
+void configure_cudnn(bool autotune, bool deterministic) {
+  at::globalContext().setBenchmarkCuDNN(autotune && !deterministic);
+  at::globalContext().setDeterministicCuDNN(deterministic);
+}
+
+}  // namespace frcnn

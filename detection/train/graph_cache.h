@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ops/box.h"
+
+namespace frcnn {
+
+// Runs a step's work as one CUDA graph for each canvas shape, all in one memory pool. The first step of a
+// shape runs eagerly and is the warm-up, so no step is done twice; the second is captured. Shapes past a
+// fixed number, and all shapes after a failed capture, run eagerly.
+class GraphCache {
+ public:
+  // Without `enabled` everything runs eagerly. With it, the current stream must not be the default one.
+  explicit GraphCache(bool enabled);
+  ~GraphCache();
+
+  // For one canvas, `work` must always queue the same operations on the same memory.
+  void run(ImageSize canvas, const std::function<void()>& work);
+
+  int graph_count() const;
+
+ private:
+  struct Graphs;
+  std::unique_ptr<Graphs> graphs_;
+};
+
+}  // namespace frcnn

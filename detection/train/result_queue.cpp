@@ -1,0 +1,40 @@
+#include "detection/train/result_queue.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+#include "detection/model/device.h"
+#include "ops/update_rule.h"
+
+namespace frcnn {
+
+std::vector<StepResult> ResultQueue::push(int done, const at::Tensor& result) {
+  const bool is_remote = !device_.is_cpu();
+  const at::Tensor values =
+      at::empty(result.sizes(), at::TensorOptions(at::kDouble).pinned_memory(is_remote));
+  values.copy_(result, /*non_blocking=*/true);
+  pending_.push_back({done, values, c10::Event(device_.type())});
+  if (is_remote) pending_.back().arrived.record(current_stream(device_));
+  return pop_until(is_remote ? 2 : 0);
+}
+
+std::vector<StepResult> ResultQueue::pop_until(size_t remaining) {
+  std::vector<StepResult> results;
+  for (; pending_.size() > remaining; pending_.pop_front()) {
+    const Pending& oldest = pending_.front();
+    if (oldest.arrived.was_marked_for_recording()) oldest.arrived.synchronize();
+    const double* losses = oldest.values.const_data_ptr<double>();
+    const double* scalars = losses + kLossTermCount;
+    StepResult result{.done = oldest.done,
+                      .learning_rate = scalars[kLearningRate],
+                      .gradient_norm = scalars[kGradientNorm],
+                      .skipped_steps = static_cast<int>(scalars[kSkippedSteps]),
+                      .skipped_in_a_row = static_cast<int>(scalars[kSkippedInARow])};
+    std::copy_n(losses, kLossTermCount, result.losses.begin());
+    results.push_back(result);
+  }
+  return results;
+}
+
+}  // namespace frcnn

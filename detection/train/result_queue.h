@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/Event.h>
+
+#include <array>
+#include <deque>
+#include <vector>
+
+#include "detection/model/losses.h"
+
+namespace frcnn {
+
+struct StepResult {
+  int done = 0;  // steps finished, with this one
+  std::array<double, kLossTermCount> losses{};
+  double learning_rate = 0;
+  double gradient_norm = 0;
+  int skipped_steps = 0;
+  int skipped_in_a_row = 0;
+};
+
+// Brings TrainStep's results to the host. From a GPU they come two steps late, through pinned memory, so that
+// reading them never leaves the GPU without work.
+class ResultQueue {
+ public:
+  explicit ResultQueue(c10::Device device) : device_(device) {}
+
+  // Each returns the results that are now due, oldest first.
+  std::vector<StepResult> push(int done, const at::Tensor& result);
+  std::vector<StepResult> drain() { return pop_until(0); }
+
+ private:
+  struct Pending {
+    int done;
+    at::Tensor values;
+    c10::Event arrived;
+  };
+
+  std::vector<StepResult> pop_until(size_t remaining);
+
+  c10::Device device_;
+  std::deque<Pending> pending_;
+};
+
+}  // namespace frcnn

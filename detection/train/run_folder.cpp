@@ -1,0 +1,62 @@
+#include "detection/train/run_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/error.h"
+
+namespace frcnn {
+
+fs::path RunFolder::claim_numbered(const std::string& name) {
+  fs::create_directories("runs");
+  for (int number = 1;; ++number) {
+    fs::path path = fs::path("runs") / (number == 1 ? name : fmt::format("{}-{}", name, number));
+    if (!fs::exists(path) && fs::create_directory(path)) return path;
+  }
+}
+
+void RunFolder::check_usable(const fs::path& path, bool resume) {
+  if (fs::exists(path) && !fs::is_directory(path))
+    throw InputError("{}: is a file; --out needs a folder", path.string());
+  const auto has = [&](const char* name) { return fs::exists(path / name); };
+  // A run writes metrics.jsonl first, and last.safetensors before best.safetensors.
+  const bool can_continue =
+      fs::exists(last_checkpoint(path)) || (has("metrics.jsonl") && !has("best.safetensors"));
+  if (can_continue && !resume) {
+    throw InputError("{}: already holds a run; add --resume to continue it, or choose another --out",
+                     path.string());
+  }
+  for (const char* name : {"best.safetensors", "config.yaml", "report.html"}) {
+    if (!can_continue && has(name)) {
+      throw InputError(
+          "{}: holds {}, which would be overwritten, and no last.safetensors to resume; choose another --out",
+          path.string(), name);
+    }
+  }
+}
+
+RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
+  fs::create_directories(path_);
+  // The lock ends with the process, however that dies. A file system without locks does not stop a run.
+  lock_ = ::open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (lock_ < 0)
+    throw InputError("{}: cannot be written: {}", path_.string(), std::generic_category().message(errno));
+  try {
+    if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      throw InputError("{}: another process is training there; wait for it, or choose another --out",
+                       path_.string());
+    }
+    check_usable(path_, resume);
+    for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+      if (is_partial_file(entry.path())) fs::remove(entry.path());
+    }
+  } catch (...) {
+    ::close(lock_);
+    throw;
+  }
+}
+
+RunFolder::~RunFolder() { ::close(lock_); }
+
+}  // namespace frcnn

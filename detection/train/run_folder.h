@@ -1,0 +1,34 @@
+#pragma once
+
+#include "common/files.h"
+
+namespace frcnn {
+
+// The folder of one run, locked against other processes for the life of the object.
+class RunFolder {
+ public:
+  // Makes the first of runs/NAME, runs/NAME-2, ... that does not exist.
+  static fs::path claim_numbered(const std::string& name);
+
+  // InputError if starting at `path`, or with `resume` continuing there, would destroy another run's files.
+  static void check_usable(const fs::path& path, bool resume);
+
+  static fs::path last_checkpoint(const fs::path& path) { return path / "last.safetensors"; }
+
+  RunFolder(fs::path path, bool resume);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder();
+
+  const fs::path& path() const { return path_; }
+  fs::path last() const { return last_checkpoint(path_); }
+  fs::path best() const { return path_ / "best.safetensors"; }
+  fs::path config() const { return path_ / "config.yaml"; }
+  fs::path report() const { return path_ / "report.html"; }
+
+ private:
+  fs::path path_;
+  int lock_ = -1;
+};
+
+}  // namespace frcnn

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "detection/io/model_file.h"
+#include "detection/train/training_job.h"
+
+namespace frcnn {
+
+// Where a run stands. The place in the data and in the schedule both follow from `done`.
+struct RunState {
+  int done = 0;
+  int validated_at = 0;
+  int best_at = 0;  // 0 before the first validation
+  double best_ap = 0;
+  double best_ap50 = 0;
+  std::string data_fingerprint;
+
+  void save(TensorFile& state) const;
+  static RunState load(const TensorFile& state);
+};
+
+// InputError naming the change, if `job` is not a continuation of the run that wrote `checkpoint`.
+void check_resumable(const Checkpoint& checkpoint, const TrainingJob& job);
+
+}  // namespace frcnn

@@ -1,0 +1,60 @@
+#include "detection/train/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "common/error.h"
+
+namespace frcnn {
+namespace {
+
+int count_steps(const TrainOptions& options, int steps_per_epoch) {
+  if (options.steps > 0) return options.steps;
+  const int64_t steps = int64_t{options.epochs} * steps_per_epoch;
+  if (steps > std::numeric_limits<int>::max() / 2) {
+    throw InputError("train.epochs is {}, which makes {} steps; lower it", options.epochs, steps);
+  }
+  return static_cast<int>(steps);
+}
+
+}  // namespace
+
+void resolve_optimizer(TrainOptions& options) {
+  const bool is_sgd = options.optimizer == OptimizerKind::kSgd;
+  if (options.lr == kAuto)
+    options.lr = is_sgd ? 0.02 * options.batch_size / 16 : 2e-4 * std::sqrt(options.batch_size / 8.0);
+  if (options.weight_decay == kAuto) options.weight_decay = is_sgd ? 1e-4 : 0.05;
+}
+
+Schedule::Schedule(TrainOptions options, int steps_per_epoch)
+    : options_(std::move(options)),
+      steps_per_epoch_(steps_per_epoch),
+      total_steps_(count_steps(options_, steps_per_epoch)) {}
+
+double Schedule::decay_factor(int step) const {
+  const double progress = static_cast<double>(step) / total_steps_;
+  if (options_.decay == Decay::kCosine) return 0.5 * (1 + std::cos(std::numbers::pi * progress));
+  if (options_.decay == Decay::kConstant) return 1;
+  return std::pow(0.1,
+                  std::ranges::count_if(options_.decay_at, [&](double share) { return progress >= share; }));
+}
+
+StepRates Schedule::rates(int step) const {
+  const int warmup_steps = std::min(options_.warmup_steps, total_steps_ / 5);
+  const double warmup = step < warmup_steps ? (step + 1.0) / warmup_steps : 1;
+  return {.learning_rate = options_.lr * warmup * decay_factor(step),
+          .average_decay = std::min(options_.ema, step / (step + 9.0))};
+}
+
+bool Schedule::logs_after(int done) const { return done % options_.log_every == 0 || done == total_steps_; }
+
+bool Schedule::validates_after(int done) const {
+  constexpr int kValidations = 10;
+  const int epochs_between = std::max(1, static_cast<int>(std::lround(epochs(total_steps_) / kValidations)));
+  const int every = options_.validate_every > 0 ? options_.validate_every : epochs_between * steps_per_epoch_;
+  return done > 0 && (done % every == 0 || done == total_steps_);
+}
+
+}  // namespace frcnn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "common/files.h"
+#include "detection/train/run_state.h"
+
+namespace frcnn {
+
+struct TrainRequest {
+  Config config;
+  std::string device = "auto";
+  fs::path folder;   // Empty makes a numbered one,
+  std::string name;  // with this name.
+  bool resume = false;
+};
+
+struct TrainSummary {
+  fs::path folder;
+  RunState state;
+  int total_steps = 0;
+  int signal = 0;  // that stopped the run before its end
+};
+
+// Starts or resumes a run. A wrong config, dataset or checkpoint is refused before any file is written.
+TrainSummary train(const TrainRequest& request);
+
+}  // namespace frcnn

@@ -1,0 +1,82 @@
+#include "detection/train/training_job.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/log.h"
+#include "common/parallel.h"
+#include "data/images.h"
+#include "data/load_dataset.h"
+#include "data/loader/class_weights.h"
+
+namespace frcnn {
+namespace {
+
+// Returns the fingerprint of the split that `val` was held out of, or nothing if the data had a `val`.
+std::string divide_splits(Dataset& dataset, const DataOptions& options) {
+  const auto named = [&](const char* name) { return std::ranges::find(dataset.splits, name, &Split::name); };
+  std::string divided;
+  if (!dataset.splits.empty() && (named("val") == dataset.splits.end() || dataset.splits.size() == 1)) {
+    divided = fingerprint(named("train") == dataset.splits.end() ? dataset.splits.front() : *named("train"));
+  }
+  ensure_train_and_val(dataset, options);
+  return divided;
+}
+
+void check_training_images(const Split& train, const DataOptions& options) {
+  std::vector<std::string> missing;
+  for (const ImageRecord& image : train.images) {
+    if (std::error_code ignored; !fs::is_regular_file(image.path, ignored)) missing.push_back(image.path);
+  }
+  if (static_cast<double>(missing.size()) >
+      options.max_unreadable_share * static_cast<double>(train.images.size())) {
+    throw InputError(
+        "{} of {} training images are missing, such as {}\nRestore them, or raise data.max_unreadable_share.",
+        missing.size(), train.images.size(), missing.front());
+  }
+}
+
+void check_validation_images(const Split& val, int bit_depth) {
+  try {
+    parallel_for_each(val.images.size(), [&](size_t index) { read_image(val.images[index], bit_depth); });
+  } catch (const InputError& error) {
+    throw InputError("{}\nValidation needs every one of its images; `frcnn check` lists all that are bad.",
+                     error.what());
+  }
+}
+
+}  // namespace
+
+const Split& TrainingJob::train() const { return select_split(dataset, "train"); }
+
+const Split& TrainingJob::val() const { return select_split(dataset, "val"); }
+
+Sampler TrainingJob::sampler() const {
+  return {train(), config.input, config.augment, config.train.batch_size,
+          static_cast<uint64_t>(config.train.seed)};
+}
+
+std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) + "-" + fingerprint(val()); }
+
+TrainingJob prepare_job(Config config) {
+  if (config.data.path.empty())
+    throw InputError("there is no dataset to train on; give --data PATH or set data.path");
+  TrainingJob job{.dataset = load_dataset(config.data, Images::kNeeded)};
+  announce(job.dataset);
+  config.data.path = fs::weakly_canonical(fs::absolute(config.data.path));
+  config.data.holdout_of = divide_splits(job.dataset, config.data);
+  if (config.input.bit_depth == 0) config.input.bit_depth = measure_bit_depth(job.train());
+  resolve_optimizer(config.train);
+  job.config = std::move(config);
+
+  class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
+  check_training_images(job.train(), job.config.data);
+  check_validation_images(job.val(), job.config.input.bit_depth);
+  if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
+    log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
+  }
+  return job;
+}
+
+}  // namespace frcnn
