@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Sets up, builds and runs every test. Tests that need a GPU, or the real datasets in FRCNN_TEST_DATA, skip
+# visibly without them.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tools/build.sh
+status=0
+ctest --test-dir build --verbose --no-tests=error || status=1
+.venv/bin/pytest --quiet --durations=10 || status=1
+exit "$status"
