@@ -210,7 +210,9 @@ ImageHeader pnm_header(Bytes& bytes) {
   };
   const uint64_t width = next_number();
   const ImageSize size = checked_size(bytes, width, next_number());
-  return {.format = ImageFormat::kPnm, .stored = size, .bits = next_number() > 255 ? 16 : 8};
+  const int bits = next_number() > 255 ? 16 : 8;
+  bytes.require(at + 1, width * size.height * (bytes.holds(0, "P6") ? 3 : 1) * bits / 8);
+  return {.format = ImageFormat::kPnm, .stored = size, .bits = bits};
 }
 
 ImageHeader any_header(Bytes& bytes) {

@@ -61,7 +61,7 @@ cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
 cv::Mat decode(ImageFile& file, const std::string& path) {
   // Callers bring their own threads, which OpenCV's pool would only compete with.
   static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(0); });
+  std::call_once(once, [] { cv::setNumThreads(1); });
   if (file.header.format == ImageFormat::kJpeg) return decode_jpeg(file.bytes, file.header.stored, path);
   return decode_with_opencv(file, path);
 }

@@ -11,7 +11,7 @@ constexpr uint64_t kMebibyte = uint64_t{1} << 20;
 
 constexpr uint64_t kMaxCocoBytes = 32768 * kMebibyte;  // It is read piece by piece.
 constexpr uint64_t kMaxCocoEntryBytes = 64 * kMebibyte;
-constexpr uint64_t kMaxWholeTextBytes = 512 * kMebibyte;  // CVAT XML, image lists, COCO in UTF-16
+constexpr uint64_t kMaxWholeTextBytes = 256 * kMebibyte;  // CVAT XML, image lists, COCO in UTF-16
 constexpr uint64_t kMaxLabelFileBytes = 32 * kMebibyte;   // one image's VOC or YOLO file
 constexpr uint64_t kMaxDescriptionBytes = kMebibyte;      // data.yaml, obj.data, class names
 constexpr int kMaxNesting = 64;                           // in JSON, XML and YAML

@@ -20,7 +20,11 @@ Dataset inspect_dataset(const DataOptions& options, Images images) {
   Dataset dataset = finish(draft, layout.format);
   if (dataset.splits.empty()) {
     refuse_invalid_annotations(dataset);
-    throw InputError("{}: its {} annotations list no images", options.path, dataset.format);
+    const std::string first = dataset.problems.empty()
+                                  ? ""
+                                  : fmt::format("\n{}: {}", dataset.problems.front().file,
+                                                printable(dataset.problems.front().message));
+    throw InputError("{}: its {} annotations list no images{}", options.path, dataset.format, first);
   }
   return dataset;
 }

@@ -34,10 +34,9 @@ uint64_t holdout_rank(const ImageRecord& image, int seed) {
 
 Split take_holdout(Split& train, const DataOptions& options) {
   const size_t total = train.images.size();
-  if (total < 2) {
-    throw InputError(
-        "{}: has one image and no 'val' split, so none can be held out; add more, or set data.val",
-        options.path);
+  if (total == 1) {
+    log_warning("there is no 'val' split, and the only training image serves as one: its scores say little");
+    return {"val", train.images, train.class_ids};
   }
   std::vector<std::pair<uint64_t, size_t>> ranks(total);
   for (size_t index = 0; index < total; ++index)
@@ -99,7 +98,12 @@ void ensure_train_and_val(Dataset& dataset, const DataOptions& options) {
     leave_out_other_splits(dataset, *train);
   }
   if (std::ranges::none_of(train->images, has_usable_box)) {
-    throw InputError("{}: the training images have no boxes to learn from", options.path);
+    const auto dropped = std::ranges::find_if(
+        dataset.problems, [](const Problem& problem) { return problem.message.ends_with("dropped"); });
+    throw InputError("{}: the training images have no boxes to learn from{}", options.path,
+                     dropped == dataset.problems.end()
+                         ? ""
+                         : fmt::format(" ({}: {})", name_of(dropped->file), printable(dropped->message)));
   }
   if (find_split(dataset, "val") != nullptr) return;
   Split val = take_holdout(*train, options);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -13,6 +14,33 @@
 
 namespace frcnn {
 namespace {
+
+// Numbers ids from 0, in the order in which they are first seen.
+class Slots {
+ public:
+  uint32_t slot_of(const std::string& id) {
+    uint32_t& entry = entry_of(id);
+    if (entry == 0) entry = ++count_;
+    return entry - 1;
+  }
+
+ private:
+  // Most ids are small numbers, for which a table stays in the cache where a hash map would not.
+  uint32_t& entry_of(const std::string& id) {
+    constexpr size_t kMostDigits = 7;
+    const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+    if (id.size() > kMostDigits || id.starts_with('0') || !std::ranges::all_of(id, is_digit))
+      return others_[id];
+    size_t number = 0;
+    for (const char digit : id) number = 10 * number + (digit - '0');
+    if (number >= small_.size()) small_.resize(number + 1);
+    return small_[number];
+  }
+
+  std::vector<uint32_t> small_;  // Both hold the slot plus 1.
+  std::unordered_map<std::string, uint32_t> others_;
+  uint32_t count_ = 0;
+};
 
 struct Category {
   CocoCategory entry;
@@ -34,20 +62,15 @@ class CocoFile {
   DraftSplit take_split() {
     DraftSplit split;
     assign_labels(split);
-    split.images.reserve(listed_.size());
-    for (const size_t slot : listed_) {
-      std::vector<Object>& objects = images_[slot].record.objects;
-      for (Object& object : objects) object.label = categories_[object.label].label;
-      std::erase_if(objects, [](const Object& object) { return object.label < 0; });
-      objects.shrink_to_fit();
-      split.images.push_back(std::exchange(images_[slot], {}));
-    }
-    for (const DraftImage& image : images_) {
-      if (image.record.id.text.empty()) continue;
+    hand_boxes_to_images();
+    for (size_t slot = 0; slot < images_.size(); ++slot) {
+      if (!images_[slot].written.empty()) continue;
       draft_.note(path_, "unlisted_image",
-                  "{} annotations name image {}, which the file does not list; dropped",
-                  image.record.objects.size(), excerpt(image.record.id.text));
+                  "{} annotations name image {}, which the file does not list; dropped", box_counts_[slot],
+                  excerpt(images_[slot].record.id.text));
     }
+    split.images.reserve(listed_.size());
+    for (const size_t slot : listed_) split.images.push_back(std::move(images_[slot]));
     if (from_polygons_ > 0) {
       draft_.note(path_, "shape_as_box", "{} annotations have no 'bbox'; their polygons' bounds are used",
                   from_polygons_);
@@ -56,18 +79,19 @@ class CocoFile {
   }
 
  private:
-  size_t image_slot(const Id& id) {
-    const auto [found, is_new] = image_slots_.try_emplace(id.text, images_.size());
-    if (is_new) images_.push_back({.record = {.id = id}, .source = path_});
-    return found->second;
+  uint32_t image_slot(const Id& id) {
+    const uint32_t slot = image_slots_.slot_of(id.text);
+    if (slot < box_counts_.size()) return slot;
+    images_.push_back({.record = {.id = id}, .source = path_});
+    box_counts_.push_back(0);
+    return slot;
   }
 
   int category_slot(const Id& id) {
-    const auto [found, is_new] = category_slots_.try_emplace(id.text, static_cast<int>(categories_.size()));
-    if (is_new) categories_.push_back({.entry = {id, id.text}});
-    if (categories_.size() > kMaxClasses)
-      throw InputError("{}: is past the limit of {} classes", path_, kMaxClasses);
-    return found->second;
+    const uint32_t slot = category_slots_.slot_of(id.text);
+    if (slot == kMaxClasses) throw InputError("{}: is past the limit of {} classes", path_, kMaxClasses);
+    if (slot == categories_.size()) categories_.push_back({.entry = {id, id.text}});
+    return static_cast<int>(slot);
   }
 
   void add_image(CocoImage entry) {
@@ -89,6 +113,10 @@ class CocoFile {
   }
 
   void add_category(CocoCategory entry) {
+    if (entry.name.empty()) {
+      entry.name = entry.id.text;
+      draft_.note(path_, "unnamed_classes", "category {} has no name; its id is used", excerpt(entry.name));
+    }
     const int slot = category_slot(entry.id);
     Category& category = categories_[slot];
     if (category.listed && category.entry.name != entry.name) {
@@ -105,13 +133,27 @@ class CocoFile {
     object.label = category_slot(annotation.category_id);
     ++categories_[object.label].boxes;
     if (annotation.from_polygon && std::isfinite(object.x)) ++from_polygons_;
-    const size_t slot = image_slot(annotation.image_id);
-    draft_.add_object(images_[slot], object, [&] {
-      return fmt::format(
-          "annotation {} of image {}",
-          annotation.id.text.empty() ? fmt::format("number {}", annotations_) : annotation.id.text,
-          excerpt(annotation.image_id.text));
-    });
+    const uint32_t slot = image_slot(annotation.image_id);
+    const auto where = [&] {
+      const std::string& id = annotation.id.text;
+      return fmt::format("annotation {} of image {}",
+                         id.empty() ? fmt::format("number {}", annotations_) : excerpt(id),
+                         excerpt(annotation.image_id.text));
+    };
+    if (draft_.admits(object, ++box_counts_[slot], path_, where)) boxes_.emplace_back(object, slot);
+  }
+
+  // An image's annotations are scattered over the file. Sorting them in while parsing would wait for the
+  // memory at each one; in this short loop the waits overlap.
+  void hand_boxes_to_images() {
+    std::vector<std::vector<Object>> objects(images_.size());
+    for (size_t slot = 0; slot < objects.size(); ++slot) objects[slot].reserve(box_counts_[slot]);
+    for (auto& [object, slot] : std::exchange(boxes_, {})) {
+      object.label = categories_[object.label].label;
+      if (object.label >= 0) objects[slot].push_back(object);
+    }
+    for (size_t slot = 0; slot < objects.size(); ++slot)
+      images_[slot].record.objects = std::move(objects[slot]);
   }
 
   // By id, numbers by value, so that the order of the file's lists changes nothing.
@@ -121,7 +163,8 @@ class CocoFile {
     for (Category& category : categories_) order.push_back(&category);
     std::ranges::sort(order, {}, [](const Category* category) {
       const std::string_view id = category->entry.id.text;
-      return std::pair(parse_integer(id).value_or(INT64_MAX), id);
+      const bool is_long_number = id.find_first_not_of("0123456789") == std::string_view::npos;
+      return std::tuple(parse_integer(id).value_or(INT64_MAX), is_long_number ? id.size() : SIZE_MAX, id);
     });
     return order;
   }
@@ -156,10 +199,12 @@ class CocoFile {
   Draft& draft_;
   const std::string& path_;
   std::vector<DraftImage> images_;
-  std::unordered_map<std::string, size_t> image_slots_;
+  Slots image_slots_;
+  std::vector<uint32_t> box_counts_;
+  std::deque<std::pair<Object, uint32_t>> boxes_;  // with their images' slots; labels are categories' slots
   std::vector<size_t> listed_;
   std::vector<Category> categories_;
-  std::unordered_map<std::string, int> category_slots_;
+  Slots category_slots_;
   size_t annotations_ = 0;
   size_t from_polygons_ = 0;
 };

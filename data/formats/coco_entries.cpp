@@ -97,7 +97,7 @@ CocoCategory parse_category(json::object entry) {
     }
   }
   if (category.id.text.empty()) throw InputError("it has no 'id'");
-  if (category.name.empty()) category.name = category.id.text;
+
   return category;
 }
 

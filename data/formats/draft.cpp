@@ -37,19 +37,23 @@ int Draft::label_of(std::string_view name, const std::string& file) {
   return labels_[std::move(key)] = static_cast<int>(classes.size()) - 1;
 }
 
-void Draft::add_object(DraftImage& image, Object object, const std::function<std::string()>& where) {
+bool Draft::admits(const Object& object, size_t count, const std::string& file, const Where& where) {
+  if (count > kMaxBoxesPerImage) {
+    throw InputError("{}: {}: is past the limit of {} boxes an image", file, where(), kMaxBoxesPerImage);
+  }
   const Box box = object.box();
   if (!std::isfinite(box.area())) {
-    note(image.source, "invalid_box", "{}: the box is missing or not finite; dropped", where());
-  } else if (box.width() <= 0 || box.height() <= 0) {
-    note(image.source, "invalid_box", "{}: the box is flat or inverted ({:g} wide, {:g} high); dropped",
-         where(), object.width, object.height);
-  } else if (image.record.objects.size() == kMaxBoxesPerImage) {
-    throw InputError("{}: {}: is past the limit of {} boxes an image", image.source, where(),
-                     kMaxBoxesPerImage);
-  } else {
-    image.record.objects.push_back(object);
+    note(file, "invalid_box", "{}: the box is missing or not finite; dropped", where());
+    return false;
   }
+  if (box.width() > 0 && box.height() > 0) return true;
+  note(file, "invalid_box", "{}: the box is flat or inverted ({:g} wide, {:g} high); dropped", where(),
+       object.width, object.height);
+  return false;
+}
+
+void Draft::add_object(DraftImage& image, const Object& object, const Where& where) {
+  if (admits(object, ++image.boxes_seen, image.source, where)) image.record.objects.push_back(object);
 }
 
 std::map<std::string, std::string> Draft::given_splits() const {

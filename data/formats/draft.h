@@ -25,7 +25,8 @@ struct DraftImage {
   std::string source;   // the file that annotates or lists it
   std::string written;  // its name there
   Location location = Location::kUnknown;
-  std::string rivals;  // the files that fit equally well, where that left it unknown
+  std::string rivals;     // the files that fit equally well, where that left it unknown
+  size_t boxes_seen = 0;  // dropped ones too
 };
 
 struct DraftSplit {
@@ -58,8 +59,10 @@ class Draft {
   // The label of the class called `name`, which is added if it is new.
   int label_of(std::string_view name, const std::string& file);
 
-  // Adds `object` to `image`, or notes why not; `where` is its place in the image's source.
-  void add_object(DraftImage& image, Object object, const std::function<std::string()>& where);
+  // Whether the `count`th box of an image can be used. If not it notes why, and `where` in `file` it stands.
+  using Where = std::function<std::string()>;
+  bool admits(const Object& object, size_t count, const std::string& file, const Where& where);
+  void add_object(DraftImage& image, const Object& object, const Where& where);  // if it is admitted
 
   // The paths that data.train, data.val and data.test give, by split. InputError if one does not exist.
   std::map<std::string, std::string> given_splits() const;

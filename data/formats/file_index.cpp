@@ -1,6 +1,8 @@
 #include "data/formats/file_index.h"
 
 #include <algorithm>
+#include <climits>
+#include <utility>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -54,10 +56,16 @@ bool is_folder(const std::string& path) {
 }
 
 void FileIndex::add(const std::string& folder, int depth) {
+  std::string_view parent;
+  std::string place;
   for (std::string& file : list_files(folder, depth)) {
     const size_t before = files_.size();
     const std::string& kept = *files_.insert(files_.end(), std::move(file));
-    if (files_.size() > before) by_stem_[fold(stem_of(kept))].push_back(&kept);
+    if (files_.size() == before) continue;
+    if (std::exchange(parent, parent_of(kept)) != parent_of(kept)) place = place_of(kept);
+    const std::string stem = fold(stem_of(kept));
+    by_stem_[stem].push_back(&kept);
+    by_place_and_stem_[place + stem].push_back(&kept);
   }
 }
 
@@ -93,12 +101,20 @@ bool FileIndex::has_images_under(const std::string& folder) const {
   return std::any_of(files_.lower_bound(folder + '/'), files_.lower_bound(folder + '0'), is_image_name);
 }
 
-std::vector<std::string> FileIndex::with_stem(std::string_view stem) const {
+std::vector<std::string> FileIndex::look_up(const Table& table, const std::string& key) {
   std::vector<std::string> files;
-  if (const auto found = by_stem_.find(fold(stem)); found != by_stem_.end()) {
+  if (const auto found = table.find(key); found != table.end()) {
     for (const std::string* file : found->second) files.push_back(*file);
   }
   return files;
+}
+
+std::vector<std::string> FileIndex::with_stem(std::string_view stem) const {
+  return look_up(by_stem_, fold(stem));
+}
+
+std::vector<std::string> FileIndex::companions_of(std::string_view file) const {
+  return look_up(by_place_and_stem_, place_of(file) + fold(stem_of(file)));
 }
 
 std::vector<std::string> FileIndex::files_like(std::string_view written) const {
@@ -128,9 +144,13 @@ std::vector<std::string> FileIndex::folders_like(std::string_view written) const
 
 void keep_best(std::vector<std::string>& paths, const std::function<int(const std::string&)>& score) {
   if (paths.size() < 2) return;
-  int best = score(paths.front());
-  for (const std::string& path : paths) best = std::max(best, score(path));
-  std::erase_if(paths, [&](const std::string& path) { return score(path) < best; });
+  int best = INT_MIN;
+  for (std::string& path : std::exchange(paths, {})) {
+    const int points = score(path);
+    if (points > best) paths.clear();
+    best = std::max(best, points);
+    if (points == best) paths.push_back(std::move(path));
+  }
 }
 
 std::string name_some(const std::vector<std::string>& paths, std::string_view folder) {

@@ -31,17 +31,24 @@ class FileIndex {
   // The files whose stem is `stem` once folded.
   std::vector<std::string> with_stem(std::string_view stem) const;
 
+  // The files that share both stem and place (see `place_of`) with `file`, which need not exist.
+  std::vector<std::string> companions_of(std::string_view file) const;
+
   // The files, or the folders, that have the last name of `written` and the most of the names before it.
   std::vector<std::string> files_like(std::string_view written) const;
   std::vector<std::string> folders_like(std::string_view written) const;
 
  private:
+  using Table = std::unordered_map<std::string, std::vector<const std::string*>>;
+
+  static std::vector<std::string> look_up(const Table& table, const std::string& key);
   void add(const std::string& folder, int depth);
 
   std::set<std::string> trees_;
   std::set<std::string> folders_;
   std::set<std::string> files_;
-  std::unordered_map<std::string, std::vector<const std::string*>> by_stem_;
+  Table by_stem_;
+  Table by_place_and_stem_;
 };
 
 // Leaves the paths with the highest score.

@@ -42,7 +42,20 @@ std::optional<Problem> measure(DraftImage& image, const std::string& folder) {
                              upright.width, upright.height, record.size.width, record.size.height)};
 }
 
+// A missing image is best named as lying among the others.
+void place_missing_images(std::vector<DraftImage>& images) {
+  const auto is_found = [](const DraftImage& image) { return image.location != Location::kUnknown; };
+  const auto found = std::ranges::find_if(images, is_found);
+  if (found == images.end()) return;
+  for (DraftImage& image : images) {
+    if (is_found(image) || name_of(image.written) != image.written) continue;
+    std::string path = resolve_path(parent_of(found->record.path), image.written);
+    if (!is_file(path)) image.record.path = std::move(path);
+  }
+}
+
 void measure_all(Draft& draft, std::vector<DraftImage>& images) {
+  place_missing_images(images);
   std::vector<std::optional<Problem>> found(images.size());
   parallel_for_each(images.size(),
                     [&](size_t index) { found[index] = measure(images[index], draft.folder); });
@@ -78,6 +91,19 @@ void hold_boxes_to_image(Draft& draft, DraftImage& image) {
   });
 }
 
+// As a converter leaves them that took YOLO's values for pixels.
+bool boxes_look_relative(const Split& split) {
+  constexpr double kLargest = 1.5;
+  bool has_boxes = false;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& box : image.objects) {
+      if (box.x + box.width > kLargest || box.y + box.height > kLargest) return false;
+      has_boxes = true;
+    }
+  }
+  return has_boxes;
+}
+
 // Formats without ids get them by name, so that neither the folder's place nor a list's order changes them.
 void number_images(std::vector<DraftImage>& images, DataFormat format) {
   std::ranges::stable_sort(images, {}, [&](const DraftImage& image) {
@@ -102,6 +128,11 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
       image.record.size = draft.images == Images::kNeeded ? ImageSize{1, 1} : ImageSize{};
     }
     split.images.push_back(std::move(image.record));
+  }
+  if (format != DataFormat::kYolo && boxes_look_relative(split)) {
+    draft.note(draft.path, "relative_boxes",
+               "every box of '{}' lies at the first pixel; boxes are in pixels, not shares of the image",
+               name);
   }
   const auto agrees = [&](const auto& entry) { return draft.classes[entry.first].id == entry.second; };
   if (!std::ranges::all_of(from.class_ids, agrees)) {

@@ -49,8 +49,9 @@ std::vector<Layout> find_layouts(const Draft& draft) {
   return layouts;
 }
 
-// A description speaks for the label files that it lies among, wherever they are.
-void drop_described_labels(std::vector<Layout>& layouts) {
+// A description speaks for the label files below it, and for those around it if it lies in a folder of its
+// own.
+void drop_described_labels(const Draft& draft, std::vector<Layout>& layouts) {
   const std::vector<Layout> all = layouts;
   std::erase_if(layouts, [&](const Layout& labels) {
     return labels.format == DataFormat::kYolo && labels.sources.empty() &&
@@ -59,6 +60,10 @@ void drop_described_labels(std::vector<Layout>& layouts) {
                     is_under(labels.folder, other.folder);
            });
   });
+  if (layouts.size() < 2 || layouts[1].format != DataFormat::kYolo || !layouts[0].sources.empty()) return;
+  if (is_under(layouts[1].folder, layouts[0].folder) && !draft.files.has_images_under(layouts[1].folder)) {
+    layouts[0].sources = layouts[1].sources;
+  }
 }
 
 // The first format's datasets, and those of other formats that lie apart with images of their own.
@@ -113,8 +118,7 @@ std::string split_of_file(const std::string& file, const std::string& folder) {
 // COCO's own download has captions, keypoints and more beside the boxes.
 int fitness_for_detection(const std::string& file) {
   const std::string name = lower_case(name_of(file));
-  for (const char* task :
-       {"captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_"}) {
+  for (const char* task : {"captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_"}) {
     if (name.starts_with(task)) return 0;
   }
   return name.starts_with("instances") ? 2 : 1;
@@ -150,7 +154,7 @@ Layout detect_layout(Draft& draft) {
                      format == DataFormat::kAuto ? "COCO, Pascal VOC, YOLO or CVAT" : format_name(format),
                      unsupported_contents(draft.files.under(draft.folder)));
   }
-  drop_described_labels(layouts);
+  drop_described_labels(draft, layouts);
   const std::vector<Layout> datasets = separate_datasets(draft, layouts);
   const Layout& first = datasets.front();
   if (datasets.size() > 1 && !draft.options.train.empty()) return {first.format, draft.folder};
@@ -180,9 +184,10 @@ std::map<std::string, std::string> split_files(Draft& draft, const Layout& layou
       found[file == draft.path ? "all" : split_of_file(file, layout.folder)].push_back(file);
   }
   if (found.contains("train") || chosen.contains("train")) found.erase("all");
+  const bool has_detection_file = std::ranges::any_of(layout.sources, fitness_for_detection);
   for (auto& [name, files] : found) {
     keep_best(files, fitness_for_detection);
-    if (chosen.contains(name) || (found.size() > 1 && fitness_for_detection(files.front()) == 0)) continue;
+    if (chosen.contains(name) || (has_detection_file && fitness_for_detection(files.front()) == 0)) continue;
     if (files.size() > 1) {
       throw InputError("{}: several files could be the split '{}' ({}); give one of them, or set data.{}",
                        layout.folder, name, name_some(files, layout.folder), name == "all" ? "train" : name);

@@ -33,6 +33,10 @@ std::vector<std::string> usual_folders(const Draft& draft, const std::string& so
   return folders;
 }
 
+std::string split_of_path(const Draft& draft, const std::string& file) {
+  return split_of_folder(relative_to(parent_of(file), draft.folder));
+}
+
 void guess(Draft& draft, DraftImage& image, const std::string& split) {
   std::vector<std::string> fits = draft.files.files_like(image.written);
   if (fits.empty() && !is_image_name(image.written)) {
@@ -40,13 +44,39 @@ void guess(Draft& draft, DraftImage& image, const std::string& split) {
     std::erase_if(fits, std::not_fn(is_image_name));
   }
   keep_best(fits, [&](const std::string& file) { return place_of(file) == place_of(image.source); });
-  keep_best(fits, [&](const std::string& file) {
-    return split_of_folder(relative_to(parent_of(file), draft.folder)) == split;
-  });
+  keep_best(fits, [&](const std::string& file) { return split_of_path(draft, file) == split; });
   if (fits.size() > 1) image.rivals = name_some(fits, draft.folder);
   if (fits.size() != 1) return;
   image.record.path = fits.front();
   image.location = Location::kGuessed;
+}
+
+// The files of `kind` with this stem that have none of `other_kind` in their own place.
+std::vector<std::string> unpaired(const Draft& draft, std::string_view stem, const FileKind& kind,
+                                  const FileKind& other_kind) {
+  std::vector<std::string> files = draft.files.with_stem(stem);
+  std::erase_if(files, [&](const std::string& file) {
+    return !kind(file) || std::ranges::any_of(draft.files.companions_of(file), other_kind);
+  });
+  return files;
+}
+
+// In folders with unusual names, two namesakes go together if each is the other's closest.
+std::vector<std::string> partners_elsewhere(const Draft& draft, const std::string& file,
+                                            const FileKind& own_kind, const FileKind& partner_kind) {
+  std::vector<std::string> partners = unpaired(draft, stem_of(file), partner_kind, own_kind);
+  if (partners.empty()) return partners;
+  const auto closeness = [&](const std::string& a, const std::string& b) {
+    return 2 * shared_tail(parent_of(a), parent_of(b)) + (split_of_path(draft, a) == split_of_path(draft, b));
+  };
+  keep_best(partners, [&](const std::string& partner) { return closeness(file, partner); });
+  const std::vector<std::string> rivals = unpaired(draft, stem_of(file), own_kind, partner_kind);
+  std::erase_if(partners, [&](const std::string& partner) {
+    return std::ranges::any_of(rivals, [&](const std::string& rival) {
+      return parent_of(rival) != parent_of(file) && closeness(rival, partner) >= closeness(file, partner);
+    });
+  });
+  return partners;
 }
 
 }  // namespace
@@ -76,35 +106,18 @@ void locate_images(Draft& draft, std::vector<DraftImage>& images, const std::str
 
 std::vector<std::string> partners_of(const Draft& draft, const std::string& file, const FileKind& own_kind,
                                      const FileKind& partner_kind) {
-  const std::vector<std::string> namesakes = draft.files.with_stem(stem_of(file));
+  const std::vector<std::string> companions = draft.files.companions_of(file);
   std::vector<std::string> partners;
-  std::ranges::copy_if(namesakes, std::back_inserter(partners), partner_kind);
-  if (std::ranges::count_if(namesakes, own_kind) > 1) {
-    // A partner belongs to its namesake in the same place, or failing that to the one in the same split.
-    const auto closeness = [&](const std::string& a, const std::string& b) {
-      const auto split = [&](const std::string& path) {
-        return split_of_folder(relative_to(parent_of(path), draft.folder));
-      };
-      return 4 * (place_of(a) == place_of(b)) + 2 * (split(a) == split(b)) + (stem_of(a) == stem_of(b));
+  std::ranges::copy_if(companions, std::back_inserter(partners), partner_kind);
+  if (partners.empty()) return partners_elsewhere(draft, file, own_kind, partner_kind);
+  std::erase_if(partners, [&](const std::string& partner) {
+    const auto spells_it_so = [&](const std::string& own) {
+      return own_kind(own) && stem_of(own) == stem_of(partner);
     };
-    const std::string place = place_of(file);
-    const auto is_here = [&](const std::string& partner) {
-      return stem_of(partner) == stem_of(file) && place_of(partner) == place;
-    };
-    if (std::ranges::any_of(partners, is_here)) {
-      std::erase_if(partners, std::not_fn(is_here));
-    } else {
-      std::erase_if(partners, [&](const std::string& partner) {
-        const int own = closeness(file, partner);
-        return std::ranges::any_of(namesakes, [&](const std::string& rival) {
-          return own_kind(rival) && closeness(rival, partner) >= own + (place_of(rival) == place ? 1 : 0);
-        });
-      });
-    }
-  }
+    return stem_of(partner) != stem_of(file) && std::ranges::any_of(companions, spells_it_so);
+  });
   keep_best(partners, [&](const std::string& partner) {
-    return 4 * (place_of(partner) == place_of(file)) + 2 * (stem_of(partner) == stem_of(file)) +
-           (parent_of(partner) == parent_of(file));
+    return 2 * (stem_of(partner) == stem_of(file)) + (parent_of(partner) == parent_of(file));
   });
   return partners;
 }

@@ -112,6 +112,9 @@ std::string fold(std::string_view path) {
     const unsigned code = has_two_bytes ? (text[at] & 0x1f) << 6 | (text[at + 1] & 0x3f) : 0;
     if (code >= 0x300 && code < 0x370) {
       ++at;
+    } else if (code == 0xa0) {
+      folded += ' ';
+      ++at;
     } else if (code >= 0xc0 && code < 0x180 && kBaseLetters[code - 0xc0] != '-') {
       folded += kBaseLetters[code - 0xc0];
       ++at;

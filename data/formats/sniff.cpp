@@ -20,17 +20,21 @@ bool has_key(std::string_view text, std::string_view key, char separator) {
   return false;
 }
 
-// A file with the name of a COCO file counts even when it is broken, so that its split is not lost unseen.
+// A file with such a name counts even when it is broken, so that its split is not lost unseen.
+bool names_a_split(const std::string& file) {
+  const std::string stem = lower_case(stem_of(file));
+  return stem.starts_with("instances") || stem.ends_with(".coco") || stem == "annotations" ||
+         (!split_named(stem).empty() && words_of(stem).size() == 1);
+}
+
 bool is_coco(const std::string& file, std::string_view head) {
   if (head.starts_with('[')) return false;
-  const std::string stem = lower_case(stem_of(file));
   if (has(head, "\"annotations\"") || has(head, "\"file_name\"") || has(head, "\"images\": [") ||
       has(head, "\"images\":[") || has(head, "\"supercategory\"")) {
     return true;
   }
   if (has(head, "\"shapes\"")) return false;
-  return stem.starts_with("instances") || stem.ends_with(".coco") || stem == "annotations" ||
-         (!split_named(stem).empty() && words_of(stem).size() == 1) ||
+  return names_a_split(file) ||
          (has(head, "\"categories\"") && (has(head, "\"images\"") || head.size() > 32768));
 }
 
@@ -54,7 +58,9 @@ Sniffed sniff(const std::string& file) {
     return {};
   const std::string head = peek_text(file);
   if (extension == "json" && is_coco(file, head)) return {DataFormat::kCoco};
-  if (extension == "xml" && has(head, "<annotations")) return {DataFormat::kCvat};
+  if (extension == "xml" && (has(head, "<annotations") || (head.empty() && names_a_split(file)))) {
+    return {DataFormat::kCvat};
+  }
   if (extension == "xml" && has(head, "<annotation")) return {DataFormat::kVoc, true};
   if (extension == "txt" && starts_with_yolo_row(head)) return {DataFormat::kYolo, true};
   if (extension == "data" && has_key(head, "names", '=')) return {DataFormat::kYolo};
@@ -70,6 +76,8 @@ std::string unsupported_contents(const std::vector<std::string>& files) {
     const std::string extension = extension_of(file);
     const std::string name(name_of(file));
     if (extension == "zip" || extension == "tar" || extension == "gz") return "; unpack " + name + " first";
+    if (extension == "xml")
+      return "; " + name + (peek_text(file).empty() ? " is empty" : " is XML of another kind");
     if (extension == "csv" || extension == "tfrecord" || extension == "json") {
       const bool is_labelme = extension == "json" && has(peek_text(file), "\"shapes\"");
       return "; " + name + (is_labelme ? " is LabelMe's" : " has another format") +

@@ -78,7 +78,10 @@ std::string read_text(const std::string& path, uint64_t max_bytes, std::vector<P
   std::string text = to_utf8(read_file(path, max_bytes), path, problems);
   size_t kept = 0;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '\r') {
+    if (text[at] == '\xc2' && text[at + 1] == '\xa0') {
+      text[kept++] = ' ';
+      ++at;
+    } else if (text[at] != '\r') {
       text[kept++] = text[at];
     } else if (text[at + 1] != '\n') {
       text[kept++] = '\n';

@@ -16,7 +16,7 @@ bool is_utf8(std::string_view bytes);
 // that its XML declaration gives, or else Windows-1252, which is noted in `problems`.
 std::string to_utf8(std::string bytes, const std::string& path, std::vector<Problem>& problems);
 
-// The file through `to_utf8`, with "\n" for every kind of line end.
+// The file through `to_utf8`, with "\n" for every kind of line end, and plain spaces for no-break ones.
 std::string read_text(const std::string& path, uint64_t max_bytes, std::vector<Problem>& problems);
 
 // The start of a file, good enough to look for ASCII words in; empty if it cannot be read.

@@ -5,6 +5,7 @@
 #include "data/formats/locate.h"
 #include "data/formats/paths.h"
 #include "data/formats/readers.h"
+#include "data/formats/sniff.h"
 #include "data/formats/text_file.h"
 #include "data/formats/xml_file.h"
 #include "data/limits.h"
@@ -32,8 +33,8 @@ Object read_box(XmlFile& xml, pugi::xml_node node, bool one_based) {
 std::string read_annotation(Draft& draft, DraftImage& image) {
   XmlFile xml(image.source, kMaxLabelFileBytes, draft.problems);
   if (!is_named(xml.root(), "annotation")) {
-    throw InputError("{}: is not a Pascal VOC file: it starts with <{}>; move it out of the dataset",
-                     image.source, excerpt(xml.root().name()));
+    throw InputError("{}: is not a Pascal VOC file: it starts with <{}>", image.source,
+                     excerpt(xml.root().name()));
   }
   const pugi::xml_node size = child_named(xml.root(), "size");
   const auto side = [&](const char* name) {
@@ -96,10 +97,12 @@ std::vector<std::string> files_of_line(const Draft& draft, const std::string& li
   return {};
 }
 
-std::vector<std::string> files_of_list(Draft& draft, const std::string& list, const std::string& split) {
+std::vector<std::string> files_of_list(Draft& draft, const Layout& layout, const std::string& list,
+                                       const std::string& split) {
   std::set<std::string> files;
   for (const std::string& line : read_list(list, draft.problems)) {
-    std::vector<std::string> fits = files_of_line(draft, line, split);
+    const std::string usual = resolve_path(layout.folder, "Annotations/" + line + ".xml");
+    std::vector<std::string> fits = is_file(usual) ? std::vector{usual} : files_of_line(draft, line, split);
     // A second column holds a flag, or the annotation's path.
     if (fits.empty()) fits = files_of_line(draft, line.substr(0, line.find_first_of(" \t")), split);
     if (fits.empty()) {
@@ -116,7 +119,11 @@ std::vector<std::string> files_of_list(Draft& draft, const std::string& list, co
 
 std::vector<std::string> annotations_under(const Draft& draft, const std::string& folder) {
   std::vector<std::string> files = draft.files.under(folder);
-  std::erase_if(files, std::not_fn(is_xml));
+  std::erase_if(files, [&](const std::string& file) {
+    if (!is_xml(file)) return true;
+    // A broken file counts if it has an image, so that its boxes are not lost unseen.
+    return partners_of(draft, file, is_xml, is_image_name).empty() && sniff(file).format != DataFormat::kVoc;
+  });
   return files;
 }
 
@@ -166,7 +173,8 @@ void read_voc(Draft& draft, const Layout& layout) {
   }
   for (const auto& [name, place] : places) {
     if (is_folder(place)) draft.files.add_tree(place);
-    members[name] = is_folder(place) ? annotations_under(draft, place) : files_of_list(draft, place, name);
+    members[name] =
+        is_folder(place) ? annotations_under(draft, place) : files_of_list(draft, layout, place, name);
   }
   if (auto both = members.extract("trainval")) {
     const std::vector<std::string> val =

@@ -119,6 +119,21 @@ void add_images(Draft& draft, const Layout& layout, const YoloDescription& descr
   }
 }
 
+void require_an_image(const Draft& draft, const std::string& origin) {
+  std::string example;
+  for (const auto& [name, split] : draft.splits) {
+    for (const DraftImage& image : split.images) {
+      if (image.location != Location::kUnknown) return;
+      example = fmt::format(" ('{}' {}{})", excerpt(image.written),
+                            image.rivals.empty() ? "is missing" : "could be ", image.rivals);
+    }
+  }
+  throw InputError(
+      "{}: no images were found{}, and YOLO's boxes are shares of an image's size; add them, or set "
+      "data.images or data.train",
+      origin, example);
+}
+
 // Ultralytics' rule: the last "images" in the path becomes "labels".
 std::string usual_label_folder(const std::string& image) {
   constexpr std::string_view kImages = "/images/";
@@ -155,10 +170,17 @@ std::string read_labels_of(Draft& draft, DraftImage& image, const YoloRows& rows
 void note_unused_labels(Draft& draft, const std::set<std::string>& used) {
   std::set<std::string> folders;
   for (const std::string& file : used) folders.emplace(parent_of(file));
+  for (const auto& [name, split] : draft.splits) {
+    for (const DraftImage& image : split.images) folders.insert(usual_label_folder(image.record.path));
+  }
   for (const std::string& folder : folders) {
     for (const std::string& file : list_files(folder, 0)) {
       if (!is_label_file(file) || used.contains(file) || !sniff(file).of_one_image) continue;
-      draft.note(file, "unused_file", "no image of any split goes with these labels");
+      if (partners_of(draft, file, is_label_file, is_image_name).empty()) {
+        draft.note(file, "labels_without_image", "its image is missing; its boxes are dropped");
+      } else {
+        draft.note(file, "unused_file", "its image is in no split");
+      }
     }
   }
 }
@@ -187,21 +209,15 @@ void read_yolo(Draft& draft, const Layout& layout) {
     if (draft.classes.size() > known) continue;
     draft.note(description.names_file, "merged_classes", "two classes are called '{}'; read as one", name);
   }
+  if (!draft.options.images.empty()) index_images(draft, draft.folder);
   add_images(draft, layout, description);
+  require_an_image(draft, description.file.empty() ? layout.folder : description.file);
 
   std::set<std::string> used;
-  bool has_images = false;
   for (auto& [name, split] : draft.splits) {
     for (DraftImage& image : split.images) {
-      has_images = has_images || image.location != Location::kUnknown;
       if (std::string file = read_labels_of(draft, image, rows); !file.empty()) used.insert(std::move(file));
     }
-  }
-  if (!has_images) {
-    throw InputError(
-        "{}: no images were found, and YOLO's boxes are shares of an image's size; add them, or set "
-        "data.train",
-        description.file.empty() ? layout.folder : description.file);
   }
   note_unused_labels(draft, used);
   if (rows.labels.empty()) name_classes_by_index(draft, layout);

@@ -55,7 +55,13 @@ YAML::Node load_yaml(Draft& draft, const std::string& file) {
     YAML::Parser(stream).HandleNextDocument(checker);
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
-    throw InputError("{}: line {}: is not valid YAML: {}", file, error.mark.line + 1, printable(error.msg));
+    const char* hint = "";
+    if (text.find("\n\t") != std::string::npos) hint = "; indent with spaces, not tabs";
+    if (error.msg.find("escape") != std::string::npos || error.msg.find("hex") != std::string::npos) {
+      hint = "; put a path with backslashes in single quotes";
+    }
+    throw InputError("{}: line {}: is not valid YAML: {}{}", file, error.mark.line + 1, printable(error.msg),
+                     hint);
   }
 }
 
@@ -171,7 +177,7 @@ std::vector<std::string> find_names_files(const Draft& draft, const Layout& layo
     }
     return files;
   }
-  const std::string as_written = resolve_path(layout.folder, description.names_file);
+  const std::string as_written = resolve_path(parent_of(description.file), description.names_file);
   std::vector<std::string> files =
       is_file(as_written) ? std::vector{as_written} : draft.files.files_like(as_written);
   if (files.empty())

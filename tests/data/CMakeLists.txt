@@ -1,0 +1,1 @@
+frcnn_test(frcnn_data_tests frcnn_data)

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <string>
+#include <string_view>
+
+#include "common/files.h"
+#include "data/dataset.h"
+
+namespace frcnn {
+
+// A small valid annotation file of each kind, for a dataset whose one image is a.ppm.
+struct Sample {
+  std::string_view format;
+  std::string_view name;
+  std::string_view contents;
+};
+
+inline constexpr std::array kSamples{
+    Sample{
+        "coco", "train.json",
+        R"({"info": {"year": [1]}, "images": [{"id": "1", "file_name": "a.ppm", "width": 20, "height": 10}],
+"annotations": [{"id": 0, "image_id": 1, "category_id": 7, "bbox": [1, 2.5, 3, 4], "area": 9, "iscrowd": 0},
+{"image_id": 1, "category_id": 1, "segmentation": [[1, 1, 5, 1, 5, 6]]}],
+"categories": [{"id": 1, "name": "c\u00e4t", "supercategory": "pet"}, {"id": 7, "name": "dog"}]})"},
+    Sample{"voc", "a.xml", R"(<?xml version="1.0" encoding="UTF-8"?><annotation><filename>a.ppm</filename>
+<size><width>20</width><height>10</height></size><object><name>cat</name><difficult>0</difficult>
+<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>4</xmax><ymax>6</ymax></bndbox></object></annotation>)"},
+    Sample{"cvat", "annotations.xml",
+           R"(<annotations><meta><task><labels><label><name>cat</name></label></labels>
+</task></meta><image name="a.ppm" width="20" height="10"><polygon label="cat" points="1,1;5,1;5,6"/>
+<box label="cat" xtl="1" ytl="2" xbr="4" ybr="6" rotation="10"><attribute name="difficult">true</attribute></box>
+</image><track label="cat"><box frame="0" outside="0" xtl="1" ytl="2" xbr="4" ybr="6"/></track></annotations>)"},
+    Sample{"yolo", "a.txt", "0 0.5 0.5 0.2 0.4\n1 0.1 0.1 0.5 0.1 0.5 0.6\n"},
+    Sample{"yolo", "data.yaml",
+           "path: .\ntrain: &all [list.txt]\nval: *all\nnc: 2\nnames:\n  0: cat\n  1: dog\n"},
+    Sample{"yolo", "list.txt", "./a.ppm\n"},
+    Sample{"darknet", "obj.data", "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\n"},
+    Sample{"darknet", "obj.names", "cat\ndog\n"},
+    Sample{"darknet", "train.txt", "data/a.ppm\n"},
+    Sample{"darknet", "a.txt", "1 0.5 0.5 0.2 0.4 0.9\n"},
+};
+
+inline std::string sample_image() { return "P6 20 10 255\n" + std::string(600, 'x'); }
+
+inline void write_samples(const fs::path& folder, std::string_view format) {
+  write_file(folder / "a.ppm", sample_image());
+  for (const Sample& sample : kSamples) {
+    if (sample.format == format) write_file(folder / sample.name, sample.contents);
+  }
+}
+
+// What must hold of anything that loads.
+inline bool is_sound(const Dataset& dataset) {
+  for (const Split& split : dataset.splits) {
+    for (const ImageRecord& image : split.images) {
+      if ((image.size.width > 0) != (image.size.height > 0)) return false;
+      for (const Object& box : image.objects) {
+        if (box.label < 0 || box.label >= std::ssize(dataset.classes) || box.width <= 0 || box.height <= 0)
+          return false;
+        if (!std::isfinite(box.x + box.y + box.width + box.height + box.area)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace frcnn

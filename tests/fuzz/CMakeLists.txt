@@ -1,0 +1,11 @@
+option(FRCNN_FUZZ "Build the libFuzzer targets; needs clang and FRCNN_SANITIZE=fuzzer-no-link,address,undefined" OFF)
+if(NOT FRCNN_FUZZ)
+  return()
+endif()
+
+foreach(name annotations image_header)
+  add_executable(frcnn_fuzz_${name} ${name}.cpp)
+  frcnn_configure(frcnn_fuzz_${name})
+  target_link_libraries(frcnn_fuzz_${name} PRIVATE frcnn_data frcnn_test_support)
+  target_link_options(frcnn_fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
