@@ -6,5 +6,12 @@ set_property(SOURCE ${cpu_kernels} PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno 
 set_property(SOURCE cpu/pooling.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 if(FRCNN_WITH_CUDA)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS cuda/*.cu)
+  target_sources(frcnn_kernels PRIVATE ${cuda_kernels})
+  set_property(SOURCE ${cuda_kernels} PROPERTY COMPILE_OPTIONS --fmad=false)
   target_link_libraries(frcnn_kernels PUBLIC frcnn::torch_cuda)
 endif()
+
+add_library(frcnn_ops SHARED python/load.cpp python/operators.cpp)
+frcnn_configure(frcnn_ops)
+target_link_libraries(frcnn_ops PRIVATE frcnn_kernels ${CMAKE_DL_LIBS})

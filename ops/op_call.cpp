@@ -7,7 +7,7 @@
 
 #include "ops/cpu/kernels.h"
 
-#ifdef FRCNN_CUDA_KERNELS
+#ifdef FRCNN_WITH_CUDA
 #include <c10/cuda/CUDAStream.h>
 
 #include "ops/cuda/kernels.h"
@@ -19,8 +19,8 @@ namespace {
 const Kernels* cpu_kernels = &cpu::kKernels;
 
 const Kernels* kernels_of(const char* name, c10::Device device) {
-#ifdef FRCNN_CUDA_KERNELS
-  if (device.is_cuda()) return &gpu::kernels();
+#ifdef FRCNN_WITH_CUDA
+  if (device.is_cuda()) return &gpu::kKernels;
 #endif
   TORCH_CHECK(device.is_cpu(), name, ": this build has no kernels for the device ", device);
   return cpu_kernels;
@@ -74,7 +74,7 @@ at::Tensor OpCall::output(at::IntArrayRef shape, at::ScalarType type, at::Memory
 }
 
 void* OpCall::stream() const {
-#ifdef FRCNN_CUDA_KERNELS
+#ifdef FRCNN_WITH_CUDA
   if (device_.is_cuda()) return c10::cuda::getCurrentCUDAStream(device_.index()).stream();
 #endif
   return nullptr;

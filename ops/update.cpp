@@ -10,6 +10,8 @@ void* buffer(const OpCall& call, const char* what, const at::Tensor& tensor, at:
              int64_t size) {
   call.check(what, tensor, type, {size});
   TORCH_CHECK(tensor.is_contiguous(), "the flat buffer ", what, " is not contiguous");
+  TORCH_CHECK(tensor.storage_offset() % 4 == 0 || tensor.is_cpu(), "the flat buffer ", what,
+              " is not aligned");
   return tensor.data_ptr();
 }
 

@@ -60,6 +60,7 @@ struct IndexRange {
 template <typename Real>
 struct RoiAxis {
   static constexpr int kMaxSamples = 1 << 20;
+  static constexpr float kMaxSize = 1e30F;  // Keeps every position finite.
 
   Real start;
   Real bin_size;
@@ -71,7 +72,7 @@ struct RoiAxis {
     const Real start = from - offset;
     const Real size = to - offset - start;
     const Real bin_size = (job.aligned ? size : larger(size, Real{1})) / static_cast<Real>(bins);
-    if (!(size > Real(-1e30) && size < Real(1e30))) return {0, 0, 0, extent};
+    if (!(size > -kMaxSize && size < kMaxSize)) return {0, 0, 0, extent};
     const Real adaptive = std::ceil(smaller(larger(bin_size, Real{0}), static_cast<Real>(kMaxSamples)));
     return {start, bin_size, job.sampling_ratio > 0 ? job.sampling_ratio : static_cast<int>(adaptive),
             extent};
@@ -90,15 +91,41 @@ struct RoiAxis {
             static_cast<int>(smaller(larger(last, Real{0}), count))};
   }
 
+  FRCNN_HOST_DEVICE Real position(int bin, int sample) const {
+    return bin_start(bin) + (static_cast<Real>(sample) + Real{0.5}) * bin_size / static_cast<Real>(samples);
+  }
+
+  FRCNN_HOST_DEVICE Real inside(Real place) const {
+    return smaller(larger(place, Real{0}), static_cast<Real>(extent - 1));
+  }
+
   // The weights include the bin's averaging, and are both zero for a sample outside the map.
   FRCNN_HOST_DEVICE Interpolation<Real> at(int bin, int sample) const {
-    const auto count = static_cast<Real>(samples);
-    const Real position = bin_start(bin) + (static_cast<Real>(sample) + Real{0.5}) * bin_size / count;
-    if (!(position >= -1 && position <= static_cast<Real>(extent))) return {0, 0, 0, 0};
-    const Real inside = smaller(larger(position, Real{0}), static_cast<Real>(extent - 1));
-    const int low = static_cast<int>(inside);
-    const Real fraction = inside - static_cast<Real>(low);
-    return {low, smaller(low + 1, extent - 1), (1 - fraction) / count, fraction / count};
+    const Real place = position(bin, sample);
+    if (!(place >= -1 && place <= static_cast<Real>(extent))) return {0, 0, 0, 0};
+    const int low = static_cast<int>(inside(place));
+    const Real fraction = inside(place) - static_cast<Real>(low);
+    const Real share = 1 / static_cast<Real>(samples);
+    return {low, smaller(low + 1, extent - 1), (1 - fraction) * share, fraction * share};
+  }
+
+  // Holds every pixel that the bins from `first_bin` to `last_bin` read.
+  FRCNN_HOST_DEVICE IndexRange pixels(int first_bin, int last_bin) const {
+    if (samples == 0) return {0, 0};
+    const auto first = static_cast<int>(inside(position(first_bin, 0)));
+    const auto last = static_cast<int>(inside(position(last_bin, samples - 1)));
+    return {smaller(first, last), smaller(larger(first, last) + 2, extent)};
+  }
+
+  // The share of `pixel` in `bin`, over all samples.
+  FRCNN_HOST_DEVICE Real weight(int bin, int pixel) const {
+    Real sum = 0;
+    const IndexRange near = samples_between(bin, pixel - 1, pixel + 1);
+    for (int sample = near.begin; sample < near.end; ++sample) {
+      const Interpolation<Real> tap = at(bin, sample);
+      sum += (tap.low == pixel ? tap.low_weight : 0) + (tap.high == pixel ? tap.high_weight : 0);
+    }
+    return sum;
   }
 };
 

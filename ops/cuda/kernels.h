@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/kernels.h"
+
+namespace frcnn::gpu {
+
+// Each of these only queues work on the queue's stream.
+void pool_forward(const PoolJob& job, Queue& queue);
+void pool_backward(const PoolJob& job, Queue& queue);
+void suppress(const NmsJob& job, Queue& queue);
+void propose(const ProposalJob& job, Queue& queue);
+void detect(const DetectionJob& job, Queue& queue);
+void sample(const SamplingJob& job, Queue& queue);
+void normalize(const NormalizeJob& job, Queue& queue);
+void resize(const ResizeJob& job, Queue& queue);
+void fold(const UpdateJob& job, Queue& queue);
+void update(const UpdateJob& job, Queue& queue);
+
+constexpr Kernels kKernels{pool_forward, pool_backward, suppress, propose, detect,
+                           sample,       normalize,     resize,   fold,    update};
+
+}  // namespace frcnn::gpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "ops/cuda/launch.cuh"
+
+// Runs of elements that a thread moves with the widest loads and stores, and holds as floats.
+
+namespace frcnn::gpu {
+
+template <int kSize>
+struct Floats {
+  float at[kSize];
+
+  __device__ __forceinline__ void add(const Floats& other, float weight) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) at[i] = ::fmaf(weight, other.at[i], at[i]);
+  }
+};
+
+template <typename T, int kSize>
+struct Pack {
+  static constexpr int kBytes = sizeof(T) * kSize;
+  using Word = std::conditional_t<kBytes % 16 == 0, uint4, std::conditional_t<kBytes == 8, uint2, T>>;
+  static constexpr int kWords = kBytes / sizeof(Word);
+
+  struct Words {
+    Word at[kWords];
+  };
+  struct Elements {
+    T at[kSize];
+  };
+};
+
+template <int kSize, typename T>
+__device__ __forceinline__ Floats<kSize> load(const T* from) {
+  using Form = Pack<T, kSize>;
+  typename Form::Words words;
+#pragma unroll
+  for (int i = 0; i < Form::kWords; ++i) words.at[i] = reinterpret_cast<const typename Form::Word*>(from)[i];
+  const auto elements = same_bits<typename Form::Elements>(words);
+  Floats<kSize> values;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) values.at[i] = widen(elements.at[i]);
+  return values;
+}
+
+template <int kSize, typename T>
+__device__ __forceinline__ void store(T* to, const Floats<kSize>& values) {
+  using Form = Pack<T, kSize>;
+  typename Form::Elements elements;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) elements.at[i] = narrow<T>(values.at[i]);
+  const auto words = same_bits<typename Form::Words>(elements);
+#pragma unroll
+  for (int i = 0; i < Form::kWords; ++i) reinterpret_cast<typename Form::Word*>(to)[i] = words.at[i];
+}
+
+// Calls `body(element, size)` with the job's type and the number of channels that a thread takes at once.
+template <typename Body>
+void with_channel_packs(const PoolJob& job, const Body& body) {
+  auto addresses = reinterpret_cast<uintptr_t>(job.pooled) | reinterpret_cast<uintptr_t>(job.patches);
+  for (int i = 0; i < job.map_count; ++i) addresses |= reinterpret_cast<uintptr_t>(job.maps[i].data);
+  with_gpu_type(job.type, [&](auto element) {
+    if (job.channels % 8 == 0 && addresses % sizeof(uint4) == 0) {
+      body(element, std::integral_constant<int, 8>{});
+    } else {
+      body(element, std::integral_constant<int, 1>{});
+    }
+  });
+}
+
+}  // namespace frcnn::gpu

@@ -1,0 +1,133 @@
+// Three launches: the gradient's squares in a fixed number of parts, the step's scalars, and one pass over
+// all buffers. A thread takes a run of four elements.
+
+#include "ops/cuda/block.cuh"
+#include "ops/cuda/packs.cuh"
+
+namespace frcnn::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kRun = 4;
+constexpr int kMaxParts = 2048;
+
+FRCNN_HOST_DEVICE int64_t run_count(const UpdateJob& job) { return job.blocks * (kParameterBlock / kRun); }
+
+__device__ __forceinline__ int64_t own_run() { return int64_t{blockIdx.x} * kThreads + thread_index(); }
+
+struct Run {
+  int64_t begin;
+  int size;  // The elements from here on lie in the gap behind their parameter.
+  bool decays;
+  Floats<kRun> scales;
+
+  __device__ Run(const UpdateJob& job, int64_t index) : begin(index * kRun) {
+    const ParameterSegment segment = job.segments[job.segment_of_block[begin / kParameterBlock]];
+    const int64_t offset = begin - segment.begin;
+    size = static_cast<int>(smaller<int64_t>(segment.size - offset, kRun));
+    decays = segment.decays != 0;
+    // A 64-bit division costs several times as much, and no parameter has 2^32 elements.
+    const auto row_size = static_cast<uint32_t>(segment.row_size);
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      scales.at[i] = 1;
+      if (segment.first_scale < 0 || i >= size) continue;
+      const uint32_t row = static_cast<uint32_t>(offset + i) / row_size;
+      scales.at[i] = static_cast<const float*>(job.scales)[segment.first_scale + row];
+    }
+  }
+
+  __device__ Floats<kRun> read(const void* buffer) const {
+    return load<kRun>(static_cast<const float*>(buffer) + begin);
+  }
+
+  template <typename T = float>
+  __device__ void write(void* buffer, const Floats<kRun>& values) const {
+    store(static_cast<T*>(buffer) + begin, values);
+  }
+
+  __device__ Floats<kRun> scaled(Floats<kRun> values) const {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) values.at[i] = i < size ? values.at[i] * scales.at[i] : 0.0F;
+    return values;
+  }
+};
+
+__device__ __forceinline__ double block_sum(double value) {
+  return block_reduce(value, [](double a, double b) { return a + b; });
+}
+
+__global__ void squares_kernel(const UpdateJob job, double* parts) {
+  double sum = 0;
+  for (int64_t index = own_run(); index < run_count(job); index += int64_t{gridDim.x} * kThreads) {
+    const Run run(job, index);
+    const Floats<kRun> gradients = run.scaled(run.read(job.gradients));
+#pragma unroll
+    for (const double gradient : gradients.at) sum = ::fma(gradient, gradient, sum);
+  }
+  sum = block_sum(sum);
+  if (thread_index() == 0) parts[blockIdx.x] = sum;
+}
+
+__global__ void begin_kernel(const UpdateJob job, const double* parts, int part_count,
+                             StepFactors<float>* step) {
+  double sum = 0;
+  for (int i = thread_index(); i < part_count; i += kThreads) sum += parts[i];
+  sum = block_sum(sum);
+  if (thread_index() == 0) *step = begin_step<float>(sum, job.rule, job.scalars);
+}
+
+template <typename T>
+__global__ void step_kernel(const UpdateJob job, const StepFactors<float>* factors) {
+  const StepFactors<float> step = *factors;
+  if (!step.applies || own_run() >= run_count(job)) return;
+  const Run run(job, own_run());
+  const bool adam = job.rule.kind == OptimizerKind::kAdamW;
+  const Floats<kRun> gradients = run.scaled(run.read(job.gradients));
+  Floats<kRun> weights = run.read(job.weights);
+  Floats<kRun> first = run.read(job.first_moment);
+  Floats<kRun> second = adam ? run.read(job.second_moment) : Floats<kRun>{};
+  Floats<kRun> average = job.average != nullptr ? run.read(job.average) : Floats<kRun>{};
+  const float decay = run.decays ? step.decay : 0.0F;
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) {
+    if (i >= run.size) continue;
+    weights.at[i] = adam ? step.adamw(weights.at[i], gradients.at[i], decay, first.at[i], second.at[i])
+                         : step.sgd(weights.at[i], gradients.at[i], decay, first.at[i]);
+    average.at[i] = step.averaged(average.at[i], weights.at[i]);
+  }
+  run.write(job.weights, weights);
+  run.write(job.first_moment, first);
+  if (adam) run.write(job.second_moment, second);
+  if (job.average != nullptr) run.write(job.average, average);
+  run.write<T>(job.compute, run.scaled(weights));
+}
+
+template <typename T>
+__global__ void fold_kernel(const UpdateJob job) {
+  if (own_run() >= run_count(job)) return;
+  const Run run(job, own_run());
+  run.write<T>(job.compute, run.scaled(run.read(job.weights)));
+}
+
+}  // namespace
+
+void fold(const UpdateJob& job, Queue& queue) {
+  with_gpu_type(job.compute_type, [&](auto element) {
+    launch(fold_kernel<decltype(element)>, {divide_up(run_count(job), kThreads)}, kThreads, queue, job);
+  });
+}
+
+void update(const UpdateJob& job, Queue& queue) {
+  const int blocks = divide_up(run_count(job), kThreads);
+  const int part_count = smaller(blocks, kMaxParts);
+  auto* parts = queue.scratch<double>(part_count);
+  auto* step = queue.scratch<StepFactors<float>>(1);
+  launch(squares_kernel, {part_count}, kThreads, queue, job, parts);
+  launch(begin_kernel, {1}, kThreads, queue, job, parts, part_count, step);
+  with_gpu_type(job.compute_type, [&](auto element) {
+    launch(step_kernel<decltype(element)>, {blocks}, kThreads, queue, job, step);
+  });
+}
+
+}  // namespace frcnn::gpu
