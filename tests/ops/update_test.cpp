@@ -1,0 +1,170 @@
+#include "ops/update.h"
+
+#include <cmath>
+
+#include "tests/ops/op_test.h"
+
+namespace frcnn {
+namespace {
+
+enum Buffer {
+  kWeights,
+  kCompute,
+  kGradients,
+  kFirst,
+  kSecond,
+  kAverage,
+  kScales,
+  kSegments,
+  kBlocks,
+  kScalars
+};
+
+// The buffers of FlatParameters, and for the reference each element's scale and whether it decays.
+struct Model {
+  Tensors buffers;
+  at::Tensor scale;
+  at::Tensor decays;
+};
+
+Model make_model(at::ScalarType compute_type, double loss_scale) {
+  const at::ScalarType master = compute_type == at::kDouble ? at::kDouble : at::kFloat;
+  const at::Tensor scales = uniform({400}, 0.5, 2).to(master);
+  const Values factors = values_of(scales);
+  Values segments, blocks, scale, decays;
+  for (const auto& [size, row_size, first_scale, decay] :
+       {std::array{35, 7, 0, 1}, {3, 3, -1, 0}, {17010, 567, 5, 1}, {512, 128, -1, 1}, {301, 1, 35, 0}}) {
+    const double index = static_cast<double>(segments.size()) / 5;
+    segments.insert(segments.end(), {static_cast<double>(scale.size()), 1.0 * size, 1.0 * row_size,
+                                     1.0 * first_scale, 1.0 * decay});
+    for (int i = 0; i < size; ++i) scale.push_back(first_scale < 0 ? 1 : factors[first_scale + i / row_size]);
+    blocks.resize((scale.size() + kParameterBlock - 1) / kParameterBlock, index);
+    scale.resize(blocks.size() * kParameterBlock);
+    decays.resize(scale.size(), decay);
+  }
+  Model model{{}, tensor_of(scale, {-1}, at::kDouble), tensor_of(decays, {-1}, at::kDouble)};
+  const auto filled = [&](double spread) {
+    return noise(model.scale.sizes(), master).mul(model.scale.ne(0)).mul(spread);
+  };
+  model.buffers = {filled(1),
+                   filled(0).to(compute_type),
+                   filled(loss_scale),
+                   filled(0),
+                   filled(0).abs(),
+                   filled(1),
+                   scales,
+                   tensor_of(segments, {-1, 5}, at::kLong),
+                   ints(blocks),
+                   tensor_of({0.1, 0.9, loss_scale, 0, 0, 0, 0, 0}, {-1}, at::kDouble)};
+  return model;
+}
+
+FlatParameters flat(const Tensors& in) {
+  return {in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7], in[8], in[9]};
+}
+
+Op step_by(const UpdateRule& rule) {
+  return [=](const Tensors& in) {
+    update_parameters(flat(in), rule);
+    return in;
+  };
+}
+
+// Step number `step` as torch.optim's documentation gives it, on buffers in double.
+void slow_step(const Model& model, const UpdateRule& rule, int step, Tensors& state) {
+  const Values scalars = values_of(state[kScalars]);
+  const double rate = scalars[kLearningRate];
+  at::Tensor gradient = state[kGradients].mul(model.scale).div(scalars[kLossScale]);
+  const auto norm = gradient.norm().item<double>();
+  if (rule.clip_norm > 0 && norm > rule.clip_norm) gradient = gradient.mul(rule.clip_norm / (norm + 1e-6));
+  const at::Tensor decay = state[kWeights].mul(model.decays).mul(rule.weight_decay);
+  if (rule.kind == OptimizerKind::kSgd) {
+    state[kFirst].mul_(rule.momentum).add_(gradient).add_(decay);
+    state[kWeights].sub_(state[kFirst], rate);
+  } else {
+    state[kFirst].lerp_(gradient, 1 - rule.momentum);
+    state[kSecond].lerp_(gradient.square(), 1 - rule.beta2);
+    const at::Tensor mean = state[kFirst].div(1 - std::pow(rule.momentum, step));
+    const at::Tensor root = state[kSecond].div(1 - std::pow(rule.beta2, step)).sqrt();
+    state[kWeights].sub_(decay.add(mean.div(root.add(rule.epsilon))), rate);
+  }
+  state[kAverage].lerp_(state[kWeights], 1 - scalars[kAverageDecay]);
+  state[kCompute] = state[kWeights].mul(model.scale);
+  state[kScalars][kGradientNorm].fill_(norm);
+  for (const int counter : {kAppliedSteps, kAppliedInARow}) state[kScalars][counter].fill_(step);
+}
+
+using Update = OpTest;
+FRCNN_ON_EVERY_BACKEND(Update);
+
+TEST_P(Update, FoldingScalesEachChannel) {
+  for (const at::ScalarType type : floating_types()) {
+    const Model model = make_model(type, 1);
+    const Tensors got = run(model.buffers, [](const Tensors& in) {
+      fold_parameters(flat(in));
+      return Tensors{in[kCompute]};
+    });
+    const at::Tensor& weights = model.buffers[kWeights];
+    EXPECT_TRUE(near(got[0], values_of(weights.mul(model.scale.to(weights.dtype())).to(type)), 0));
+  }
+}
+
+TEST_P(Update, StepsMatchTheReference) {
+  for (const at::ScalarType type : floating_types()) {
+    for (const UpdateRule& rule : {UpdateRule{.weight_decay = 0.05},
+                                   {.momentum = 0, .clip_norm = 1e6},
+                                   {.kind = OptimizerKind::kAdamW, .weight_decay = 0.05, .clip_norm = 30}}) {
+      const Model model = make_model(type, 128);
+      Tensors got = model.buffers;
+      Tensors wanted;
+      for (const at::Tensor& buffer : got) wanted.push_back(buffer.to(at::kDouble, false, true));
+      for (int step = 1; step <= 3; ++step) {
+        got = run(got, step_by(rule));
+        slow_step(model, rule, step, wanted);
+      }
+      for (size_t i = 0; i < got.size(); ++i) {
+        const double tolerance =
+            tolerance_of(i == kScalars ? got[kWeights].scalar_type() : got[i].scalar_type());
+        EXPECT_TRUE(near(got[i], values_of(wanted[i]), tolerance)) << "buffer " << i;
+      }
+    }
+  }
+}
+
+TEST_P(Update, SgdNeedsNoSecondMomentOrAverage) {
+  const Model model = make_model(at::kFloat, 1);
+  const Tensors got = run(model.buffers, [](const Tensors& in) {
+    FlatParameters parameters = flat(in);
+    parameters.second_moment = parameters.average = at::Tensor();
+    update_parameters(parameters, {});
+    return in;
+  });
+  const at::Tensor wanted = model.buffers[kWeights].sub(model.buffers[kGradients].mul(model.scale), 0.1);
+  EXPECT_TRUE(near(got[kWeights], values_of(wanted), 1e-6));
+}
+
+TEST_P(Update, ANonFiniteStepChangesOnlyTheScalars) {
+  for (const float poison : {NAN, HUGE_VALF}) {
+    const Model model = make_model(at::kHalf, 1024);
+    model.buffers[kGradients][9000].fill_(poison);
+    model.buffers[kScalars].narrow(0, kAppliedSteps, 4).copy_(ints({9, 2, 0, 5}));
+    const Tensors got = run(model.buffers, step_by({.kind = OptimizerKind::kAdamW, .scale_loss = true}));
+    for (const Buffer i : {kWeights, kCompute, kFirst, kSecond, kAverage})
+      EXPECT_TRUE(got[i].equal(model.buffers[i]));
+    EXPECT_EQ(got[kScalars][kLossScale].item<double>(), 512);
+    EXPECT_FALSE(std::isfinite(got[kScalars][kGradientNorm].item<double>()));
+    EXPECT_TRUE(near(got[kScalars].narrow(0, kAppliedSteps, 4), {9, 3, 1, 0}, 0));
+  }
+}
+
+TEST_P(Update, TheLossScaleDoublesAfterAStreak) {
+  Tensors state = make_model(at::kHalf, 8).buffers;
+  state[kScalars][kAppliedInARow].fill_(kLossScaleGrowthSteps - 2);
+  for (const double wanted : {8, 16, 16}) {
+    state = run(state, step_by({.scale_loss = true}));
+    EXPECT_EQ(state[kScalars][kLossScale].item<double>(), wanted);
+  }
+}
+
+}  // namespace
+}  // namespace frcnn
