@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "apps/bench_model.h"
+#include "apps/commands.h"
+#include "apps/print_json.h"
+#include "common/require.h"
+#include "detection/model/runtime.h"
+
+namespace frcnn {
+namespace {
+
+using Row = nlohmann::ordered_json;
+
+Row run_job(const std::string& job, BenchSetup setup, const std::vector<int>& batches) {
+  if (job == "infer") {
+    if (batches != std::vector{1}) throw InputError("inference takes one image at a time; leave out --batch");
+    return Row::array({bench_infer(setup)});
+  }
+  Row rows = Row::array();
+  for (const int batch : batches) {
+    setup.config.train.batch_size = batch;
+    setup.config.validate();
+    if (job == "loader") {
+      rows.push_back(bench_loader(setup));
+    } else {
+      rows.push_back(setup.config.data.path.empty() ? bench_train(setup) : bench_train_from_files(setup));
+    }
+  }
+  return rows;
+}
+
+void print_rows(const Row& rows) {
+  for (const Row& row : rows) {
+    std::string line = row["job"];
+    for (const auto& [name, value] : row.items()) {
+      if (name != "job")
+        line += fmt::format("  {} {}", name, value.is_string() ? value.get<std::string>() : value.dump());
+    }
+    fmt::print("{}\n", line);
+  }
+}
+
+}  // namespace
+
+int bench_command(Arguments& arguments) {
+  std::string job;
+  std::vector<std::string> words;
+  std::vector<int> batches;
+  std::string data;
+  BenchSetup setup{.device = "auto"};
+  bool json = false;
+  arguments.required("JOB", job, "train, infer, ops or loader");
+  arguments.optional("CONFIG", words, "A config, by default torchvision_r50_fpn, and KEY=VALUE overrides");
+  arguments.optional("--batch", batches, "Batch sizes; by default 2 and 8");
+  arguments.optional("--data", data,
+                     "The dataset for loader; given to train, it feeds the step through the loader");
+  arguments.optional("--device", setup.device, kDeviceHelp);
+  arguments.flag("--json", json, "Print the rows as JSON");
+  arguments.parse();
+  if (job != "train" && job != "infer" && job != "ops" && job != "loader") {
+    throw InputError("the job is '{}', but must be train, infer, ops or loader", job);
+  }
+  if (batches.empty()) batches = job == "infer" ? std::vector{1} : std::vector{2, 8};
+  for (const int batch : batches) require_between("--batch", batch, 1, 4096);
+
+  const bool names_config = !words.empty() && words.front().find('=') == std::string::npos;
+  const std::vector<std::string> overrides(words.begin() + (names_config ? 1 : 0), words.end());
+  setup.config = load_config(names_config ? words.front() : "torchvision_r50_fpn", overrides);
+  setup.loads_weights =
+      setup.config.model.weights != "none" && std::ranges::any_of(overrides, [](const std::string& word) {
+        return word.starts_with("model.weights=");
+      });
+  if (arguments.given("--data")) setup.config.data.path = data;
+  tune_process();
+  const Row rows = run_job(job, setup, batches);
+  json ? print_json(rows) : print_rows(rows);
+  return 0;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,205 @@
+#include "apps/bench_model.h"
+
+#include <c10/core/StreamGuard.h>
+#include <nlohmann/json.hpp>
+#include <opencv2/core.hpp>
+
+#include <chrono>
+#include <numeric>
+
+#include "common/error.h"
+#include "detection/io/pretrained.h"
+#include "detection/model/detector.h"
+#include "detection/model/device.h"
+#include "detection/model/initial_weights.h"
+#include "detection/model/random_input.h"
+#include "detection/model/runtime.h"
+#include "detection/train/train_step.h"
+#include "detection/train/training_job.h"
+
+namespace frcnn {
+namespace {
+
+using Row = nlohmann::ordered_json;
+
+constexpr int kClasses = 80;
+constexpr int kBoxes = 7;
+constexpr StepRates kRates{.learning_rate = 1e-4, .average_decay = 0.999};
+
+double milliseconds(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+struct Repeats {
+  int warmup;
+  int samples;
+  int calls = 1;  // in each sample, after which the device is drained
+};
+
+std::vector<double> sorted_ms(const std::function<void()>& call, c10::Device device, Repeats repeats) {
+  const auto run = [&](int calls) {
+    for (int i = 0; i < calls; ++i) call();
+    synchronize(device);
+  };
+  run(repeats.warmup);
+  std::vector<double> samples(repeats.samples);
+  for (double& sample : samples) sample = milliseconds([&] { run(repeats.calls); }) / repeats.calls;
+  std::ranges::sort(samples);
+  return samples;
+}
+
+double rounded(double value) { return std::round(value * 1000) / 1000; }
+
+std::vector<ClassInfo> numbered_classes() {
+  std::vector<ClassInfo> classes;
+  for (int id = 1; id <= kClasses; ++id) classes.push_back({std::to_string(id), {std::to_string(id)}});
+  return classes;
+}
+
+TensorMap bench_weights(const BenchSetup& setup, const std::vector<ClassInfo>& classes) {
+  const ModelOptions& options = setup.config.model;
+  const Network network = describe_network(options, static_cast<int>(classes.size()));
+  if (setup.loads_weights) return initial_weights(network, load_pretrained(options, classes), 0);
+  TensorMap weights = initial_weights(network, {}, 0);
+  // Two classes pass the score threshold, so that inference has its full share of NMS to do.
+  const std::span biases = weights.at("roi_heads.box_predictor.cls_score.bias").values<float>().subspan(1);
+  std::fill_n(biases.begin(), std::min<size_t>(2, biases.size()), 2.5F);
+  return weights;
+}
+
+Placement prepare_device(const BenchSetup& setup) {
+  const c10::Device device = parse_device(setup.device);
+  configure_cudnn(/*autotune=*/true, setup.config.train.deterministic);
+  return {device, compute_type(setup.config.train.precision, device)};
+}
+
+// A skipped step does less work than a real one.
+void require_applied(const at::Tensor& result) {
+  if (result[int{kLossTermCount} + kSkippedInARow].item<double>() > 0)
+    throw RunError("the benchmark's step is not finite");
+}
+
+Row train_row(const char* job, TrainStep& step, const Config& config, const Placement& placement,
+              double step_ms) {
+  return {
+      {"job", job},
+      {"mode", step.graph_count() > 0 ? "graph" : "eager"},
+      {"device", placement.device.str()},
+      {"dtype", c10::getDtypeNames(placement.compute_type).first},
+      {"batch", config.train.batch_size},
+      {"step_ms", rounded(step_ms)},
+      {"images_per_s", rounded(config.train.batch_size * 1e3 / step_ms)},
+      {"reserved_gib", rounded(static_cast<double>(take_peak_reserved_bytes(placement.device)) / (1 << 30))}};
+}
+
+}  // namespace
+
+Row bench_train(const BenchSetup& setup) {
+  Config config = setup.config;
+  resolve_optimizer(config.train);
+  const Placement placement = prepare_device(setup);
+  const c10::StreamGuard stream(side_stream(placement.device));
+  TrainStep step(config, kClasses, bench_weights(setup, numbered_classes()), placement);
+  take_peak_reserved_bytes(placement.device);
+
+  const std::vector<ImageSize> images(config.train.batch_size,
+                                      {config.input.short_side, config.input.max_side});
+  const RandomInput host = random_input(config, kClasses, images, kBoxes);
+  const StepInput input{host.layout, host.buffer.to(placement.device)};
+  at::Tensor result;
+  const std::vector<double> samples =
+      sorted_ms([&] { result = step(input, kRates); }, placement.device,
+                placement.device.is_cpu() ? Repeats{1, 3} : Repeats{20, 5, 10});
+  require_applied(result);
+  Row row = train_row("train", step, config, placement, samples[samples.size() / 2]);
+  row["data_wait_share"] = 0;
+  return row;
+}
+
+Row bench_train_from_files(const BenchSetup& setup) {
+  const TrainingJob job = prepare_job(setup.config);
+  const Placement placement = prepare_device(setup);
+  const c10::StreamGuard stream(side_stream(placement.device));
+  TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()),
+                 bench_weights(setup, job.dataset.classes), placement);
+  take_peak_reserved_bytes(placement.device);
+  BatchFeeder feeder(job.train(), loader_options(job.config, job.dataset, placement.device), 0,
+                     placement.device);
+
+  at::Tensor result;
+  const auto run = [&](int steps) {
+    for (int i = 0; i < steps; ++i) result = step(feeder.next(), kRates);
+    synchronize(placement.device);
+  };
+  // On a GPU, enough for nearly every shape to have been tuned and captured.
+  const int shapes = static_cast<int>(job.sampler().canvases().size());
+  run(placement.device.is_cpu() ? 2 : 20 * shapes);
+  const int steps = placement.device.is_cpu() ? 10 : 300;
+  const double waited_before = feeder.waited_seconds();
+  const double total_ms = milliseconds([&] { run(steps); });
+  require_applied(result);
+  Row row = train_row("train_from_files", step, job.config, placement, total_ms / steps);
+  row["data_wait_share"] = rounded((feeder.waited_seconds() - waited_before) * 1e3 / total_ms);
+  return row;
+}
+
+Row bench_infer(const BenchSetup& setup) {
+  const c10::Device device = prepare_device(setup).device;
+  const Model model{.config = setup.config,
+                    .classes = numbered_classes(),
+                    .weights = bench_weights(setup, numbered_classes())};
+  cv::Mat rgb(setup.config.input.short_side, setup.config.input.max_side, CV_8UC3);
+  cv::RNG(1).fill(rgb, cv::RNG::UNIFORM, 0, 256);
+
+  std::optional<Detector> detector;
+  const double load_ms = milliseconds([&] { detector.emplace(model, setup.device); });
+  size_t detections = 0;
+  const auto detect = [&] { detections = detector->detect(rgb.data, {rgb.rows, rgb.cols}).size(); };
+  const double first_ms = milliseconds(detect);
+  if (detections == 0)
+    throw RunError("the benchmark's model detects nothing, so it would be timed on too little work");
+  const std::vector<double> samples =
+      sorted_ms(detect, device, device.is_cpu() ? Repeats{1, 5} : Repeats{10, 100});
+  const auto percentile = [&](size_t percent) { return rounded(samples[samples.size() * percent / 100]); };
+  return {{"job", "infer"},
+          {"mode", "eager"},
+          {"device", device.str()},
+          {"detections", detections},
+          {"load_ms", rounded(load_ms)},
+          {"first_ms", rounded(first_ms)},
+          {"mean_ms", rounded(std::accumulate(samples.begin(), samples.end(), 0.0) /
+                              static_cast<double>(samples.size()))},
+          {"p50_ms", percentile(50)},
+          {"p90_ms", percentile(90)},
+          {"p99_ms", percentile(99)}};
+}
+
+Row bench_loader(const BenchSetup& setup) {
+  constexpr int kImages = 1000;
+  const TrainingJob job = prepare_job(setup.config);
+  const LoaderOptions options = loader_options(job.config, job.dataset, parse_device(setup.device));
+  const int steps = kImages / options.batch_size + 1;
+  double image_pixels = 0;
+  double canvas_pixels = 0;
+  // From the loader's start, so that no batch is ready before the clock runs.
+  const double total_ms = milliseconds([&] {
+    Loader loader(job.train(), options, 0);
+    for (int step = 0; step < steps; ++step) {
+      const auto [layout, buffer] = loader.next();
+      for (int image = 0; image < layout.shape.images; ++image) {
+        const ImageSize size = layout.image_sizes.row(buffer, image)[0];
+        image_pixels += size.height * size.width;
+        canvas_pixels += layout.shape.canvas.height * layout.shape.canvas.width;
+      }
+    }
+  });
+  return {{"job", "loader"},
+          {"batch", options.batch_size},
+          {"workers", options.workers},
+          {"images_per_s", rounded(steps * options.batch_size * 1e3 / total_ms)},
+          {"padding_share", rounded(1 - image_pixels / canvas_pixels)}};
+}
+
+}  // namespace frcnn

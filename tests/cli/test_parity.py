@@ -1,0 +1,151 @@
+"""The torchvision_r50_fpn config against torchvision's own Faster R-CNN.
+
+FRCNN_PARITY_SIZE=800x1333 repeats the comparison at the full input size, which takes minutes in float64.
+"""
+
+import copy
+import os
+import subprocess
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from torchvision.models.detection import FasterRCNN
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.image_list import ImageList
+
+# Large enough for ROIs on all four levels, with an odd P5 so that P6's stride is not 64.
+SHORT_SIDE, MAX_SIDE = map(int, os.environ.get("FRCNN_PARITY_SIZE", "480x540").split("x"))
+LOSSES = ["loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg"]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    """Random weights in which every norm and bias matters, and whose heads spread their outputs."""
+    torch.manual_seed(0)
+    backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=3)
+    model = FasterRCNN(backbone, num_classes=6, min_size=SHORT_SIDE, max_size=MAX_SIDE)
+    for name, tensor in model.state_dict().items():
+        if name.endswith((".bias", ".running_mean")):
+            tensor.normal_(0, 0.05)
+        elif tensor.dim() == 1:
+            tensor.uniform_(0.6, 1.4).mul_(0.2 if name.endswith("bn3.weight") else 1)
+        elif name.endswith(("cls_score.weight", "cls_logits.weight", "bbox_pred.weight")):
+            tensor.normal_(0, 0.05)
+    return model
+
+
+@pytest.fixture(scope="module")
+def model_file(frcnn, reference, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parity")
+    torch.save(reference.state_dict(), folder / "weights.pth")
+    config = folder / "config.yaml"
+    config.write_text(
+        f"base: torchvision_r50_fpn\ninput: {{short_side: {SHORT_SIDE}, max_side: {MAX_SIDE}}}\n"
+    )
+    frcnn("import", folder / "weights.pth", "--config", config, "--out", folder / "model.safetensors")
+    return folder / "model.safetensors"
+
+
+def use_our_anchors(model, ours, maps):
+    """Has the RPN sample our anchors, and checks that torchvision labels them as we did."""
+    sizes = torch.tensor([m.shape[-2] * m.shape[-1] * 3 for m in maps])
+    first_of_level = sizes.cumsum(0) - sizes
+    widths = torch.tensor([m.shape[-1] for m in maps])
+
+    def sample(all_labels):
+        masks = ([], [])
+        for labels, places, positive in zip(
+            all_labels, ours["anchor_places"], ours["anchor_labels"], strict=True
+        ):
+            level, y, x, shape = places.long().unbind(1)
+            index = first_of_level[level] + (y * widths[level] + x) * 3 + shape
+            assert len(index.unique()) == 256
+            assert torch.equal(labels[index].double(), positive)
+            assert positive.sum() == min(128, (labels == 1).sum())
+            for chosen, wanted in zip(masks, (1, 0), strict=True):
+                chosen.append(torch.zeros_like(labels).index_fill_(0, index[positive == wanted], 1))
+        return masks
+
+    model.rpn.fg_bg_sampler = sample
+
+
+def torchvision_step(model, ours, dtype):
+    images = ImageList(ours["input"].to(dtype), [tuple(size) for size in ours["image_sizes"].int().tolist()])
+    targets = [
+        {"boxes": boxes.to(dtype), "labels": labels.long()}
+        for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
+    ]
+    features = model.backbone(images.tensors)
+    use_our_anchors(model, ours, list(features.values()))
+    proposals, losses = model.rpn(images, features, targets)
+
+    rois = [
+        boxes[: int(count)].to(dtype) for boxes, count in zip(ours["rois"], ours["roi_counts"], strict=True)
+    ]
+    for sampled, proposed, target in zip(rois, proposals, targets, strict=True):
+        distance = torch.cdist(sampled, torch.cat([proposed, target["boxes"]]), p=torch.inf).min(1).values
+        assert (distance < 0.05).float().mean() > 0.99, (
+            "our ROIs are torchvision's proposals, but for near-ties"
+        )
+    model.roi_heads.subsample = lambda _: [torch.arange(len(boxes)) for boxes in rois]
+    losses |= model.roi_heads(features, list(rois), images.image_sizes, targets)[1]
+    sum(losses.values()).backward()
+    return torch.stack([losses[name].detach().double() for name in LOSSES])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "loss_tolerance", "gradient_tolerance"), [("float64", 1e-6, 1e-6), ("float32", 1e-4, 2e-2)]
+)
+def test_losses_and_gradients(
+    build, reference, model_file, tmp_path, dtype, loss_tolerance, gradient_tolerance
+):
+    subprocess.run([build / "bin/frcnn_parity_probe", model_file, dtype, tmp_path / "ours"], check=True)
+    ours = load_file(tmp_path / "ours")
+    (tmp_path / "ours").unlink()
+    model = copy.deepcopy(reference).to(getattr(torch, dtype)).train()
+
+    for pixels, (height, width), given in zip(
+        ours["pixels"], ours["image_sizes"].int(), ours["input"], strict=True
+    ):
+        expected = torch.zeros_like(given)
+        expected[:, :height, :width] = model.transform.normalize(
+            pixels[:height, :width].permute(2, 0, 1) / 255
+        )
+        torch.testing.assert_close(given, expected, rtol=0, atol=1e-6)
+
+    losses = torchvision_step(model, ours, getattr(torch, dtype))
+    loss_error = ((ours["losses"] - losses).abs() / losses).max().item()
+    gradients = {name: p.grad.double() for name, p in model.named_parameters() if p.requires_grad}
+    assert {name.removeprefix("gradient/") for name in ours if name.startswith("gradient/")} == set(gradients)
+    errors = {
+        name: ((ours[f"gradient/{name}"] - want).norm() / want.norm()).item()
+        for name, want in gradients.items()
+    }
+    print(
+        f"{dtype}: losses within {loss_error:.1e}, {len(errors)} gradients within {max(errors.values()):.1e}"
+    )
+    assert loss_error <= loss_tolerance
+    assert {name: error for name, error in errors.items() if not error <= gradient_tolerance} == {}
+
+
+@pytest.mark.parametrize("size", [(375, 500), (613, 401)])
+def test_detections(frcnn, reference, model_file, tmp_path, size):
+    torch.manual_seed(1)
+    patches = torch.nn.functional.interpolate(torch.rand(1, 3, 12, 12), size)[0]
+    pixels = (200 * patches + 55 * torch.rand(3, *size)).byte()
+    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(tmp_path / "image.png")
+    with torch.no_grad():
+        want = reference.eval()([pixels / 255])[0]
+    got = frcnn.json("predict", model_file, tmp_path / "image.png", "--min-score", 0, "--device", "cpu")[0][
+        "detections"
+    ]
+
+    assert len(got) == len(want["boxes"]) == 100
+    distance, match = torch.cdist(want["boxes"], torch.tensor([d["box"] for d in got]), p=torch.inf).min(1)
+    print(f"boxes within {distance.max():.1e} px")
+    assert distance.max() <= 0.05
+    assert [got[index]["score"] for index in match] == pytest.approx(want["scores"].tolist(), abs=1e-4)
+    names = {(got[index]["label"], int(label)) for index, label in zip(match, want["labels"], strict=True)}
+    assert all(name.endswith(str(label)) for name, label in names)

@@ -1,0 +1,3 @@
+add_executable(frcnn_parity_probe probe.cpp)
+frcnn_configure(frcnn_parity_probe)
+target_link_libraries(frcnn_parity_probe PRIVATE frcnn_train)
