@@ -4,6 +4,10 @@ frcnn_library(frcnn_kernels SOURCES *.cpp cpu/*.cpp PUBLIC frcnn::torch)
 file(GLOB cpu_kernels cpu/*.cpp)
 set_property(SOURCE ${cpu_kernels} PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math -ffp-contract=off)
 set_property(SOURCE cpu/pooling.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Unroll-and-jam turns ROIAlign's vector loop into a scalar one. clang-tidy rejects the -fno- form of this.
+  set_property(SOURCE cpu/pooling.cpp APPEND PROPERTY COMPILE_OPTIONS --param=unroll-jam-max-unroll=1)
+endif()
 
 if(FRCNN_WITH_CUDA)
   file(GLOB cuda_kernels CONFIGURE_DEPENDS cuda/*.cu)
