@@ -1,0 +1,1 @@
+frcnn_test(frcnn_loader_tests frcnn_loader)

@@ -1,0 +1,1 @@
+frcnn_test(frcnn_model_tests frcnn_train)

@@ -1,0 +1,106 @@
+#include <ATen/Context.h>
+#include <c10/core/StreamGuard.h>
+
+#ifdef FRCNN_WITH_CUDA
+#include <c10/cuda/CUDAFunctions.h>
+#endif
+
+#include "detection/model/detector.h"
+#include "detection/model/runtime.h"
+#include "detection/train/result_queue.h"
+#include "tests/model/fixtures.h"
+
+namespace frcnn {
+namespace {
+
+class CudaStep : public testing::Test {
+ protected:
+  void SetUp() override {
+    device = parse_device("auto");
+    const char* required = std::getenv("FRCNN_REQUIRE_CUDA");
+    if (device.is_cpu() && required != nullptr && std::string_view(required) == "1")
+      FAIL() << "there is no GPU";
+    if (device.is_cpu()) GTEST_SKIP() << "there is no GPU";
+    stream.reset_stream(side_stream(device));
+    at::globalContext().setAllowTF32CuDNN(false);
+    configure_cudnn(/*autotune=*/false, /*deterministic=*/true);
+  }
+
+  // The weights after steps on two canvases by turns, from one device buffer as the feeder would give them.
+  static TensorMap train(const Config& config, const Placement& placement, int steps, int expected_graphs) {
+    TrainStep step(config, kTestClasses, test_weights(config), placement);
+    const at::Tensor buffer = test_input(config, {128, 192}).buffer.to(placement.device);
+    for (int seed = 0; seed < steps; ++seed) {
+      const StepInput host = test_input(config, {128, seed % 2 == 0 ? 128 : 192}, 3, seed);
+      step({host.layout, buffer.narrow(0, 0, host.buffer.numel()).copy_(host.buffer)},
+           {.learning_rate = 0.001 * (seed + 1), .average_decay = 0.5});
+    }
+    EXPECT_EQ(step.graph_count(), expected_graphs);
+    return step.parameters().inference_weights();
+  }
+
+  c10::Device device = c10::kCPU;
+  c10::OptionalStreamGuard stream;
+};
+
+TEST_F(CudaStep, HasTheLossesAndGradientsOfTheCpu) {
+  for (const std::string norm : {"frozen", "batch", "group"}) {
+    const Config config = test_config({"model.norm=" + norm});
+    const StepInput input = test_input(config);
+    TrainStep on_cpu(config, kTestClasses, test_weights(config), {at::kCPU, at::kFloat});
+    TrainStep on_gpu(config, kTestClasses, test_weights(config), {device, at::kFloat});
+    const at::Tensor want = on_cpu(input, kTestRates).narrow(0, 0, kLossTermCount);
+    const at::Tensor got =
+        on_gpu({input.layout, input.buffer.to(device)}, kTestRates).narrow(0, 0, kLossTermCount).cpu();
+    EXPECT_TRUE(got.allclose(want, 1e-3, 0)) << norm;
+    const at::Tensor& gradients = on_cpu.parameters().flat().gradients;
+    const at::Tensor error = on_gpu.parameters().flat().gradients.cpu().sub(gradients);
+    EXPECT_LE(error.norm().div(gradients.norm()).item<double>(), 2e-2) << norm;
+  }
+}
+
+TEST_F(CudaStep, GraphsGiveTheWeightsOfEagerSteps) {
+  for (const std::string norm : {"frozen", "batch"}) {
+    const Placement placement{device, compute_type(Precision::kAuto, device)};
+    const TensorMap eager =
+        train(test_config({"model.norm=" + norm, "train.cuda_graphs=false"}), placement, 10, 0);
+    EXPECT_EQ(distance(train(test_config({"model.norm=" + norm}), placement, 10, 2), eager), 0) << norm;
+  }
+}
+
+#ifdef FRCNN_WITH_CUDA
+TEST_F(CudaStep, NeverMakesTheHostWait) {
+  const Config config = test_config({"model.norm=frozen", "train.cuda_graphs=false", "loss.divisor=sampled"});
+  TrainStep step(config, kTestClasses, test_weights(config),
+                 {device, compute_type(Precision::kAuto, device)});
+  const StepInput host = test_input(config);
+  const StepInput input{host.layout, host.buffer.to(device)};
+  ResultQueue results(device);
+  step(input, kTestRates);
+
+  c10::cuda::warning_state().set_sync_debug_mode(c10::cuda::SyncDebugMode::L_ERROR);
+  EXPECT_NO_THROW(EXPECT_TRUE(results.push(2, step(input, kTestRates)).empty()));
+  EXPECT_THROW(input.buffer[0].item<int>(), c10::Error) << "the check itself must notice a wait";
+  c10::cuda::warning_state().set_sync_debug_mode(c10::cuda::SyncDebugMode::L_DISABLED);
+  EXPECT_GT(results.drain().at(0).gradient_norm, 0);
+}
+#endif
+
+TEST_F(CudaStep, DetectionsAreThoseOfTheCpu) {
+  const Config config = test_config({"test.precision=fp32", "test.max_detections=5"});
+  const Model model{
+      .config = config, .classes = std::vector<ClassInfo>(kTestClasses), .weights = test_weights(config)};
+  const StepInput input = test_input(config);
+  const at::Tensor pixels = DeviceBatch(input.buffer, input.layout, 0, 1).pixels;
+  const auto want = Detector(model, "cpu").detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
+  const auto got = Detector(model, "cuda").detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
+  ASSERT_EQ(want.size(), 5U);
+  ASSERT_EQ(got.size(), 5U);
+  for (size_t index = 0; index < want.size(); ++index) {
+    EXPECT_NEAR(got[index].score, want[index].score, 1e-4);
+    EXPECT_GT(iou(got[index].box, want[index].box), 0.99);
+  }
+}
+
+}  // namespace
+}  // namespace frcnn

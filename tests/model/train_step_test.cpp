@@ -1,0 +1,134 @@
+#include <ATen/ops/randn.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "detection/model/fused_convolution.h"
+#include "tests/model/fixtures.h"
+
+namespace frcnn {
+namespace {
+
+const Placement kOnCpu{at::kCPU, at::kFloat};
+
+TensorMap weights_after(const Config& config, int steps) {
+  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+  for (int seed = 0; seed < steps; ++seed) step(test_input(config, {128, 160}, 3, seed), kTestRates);
+  return step.parameters().inference_weights();
+}
+
+// The ROIs change as the proposals improve, so only the RPN's losses are on the same samples in each step.
+TEST(TrainStep, EveryNormLearnsOneBatch) {
+  for (const std::string norm : {"frozen", "batch", "group"}) {
+    const Config config = test_config({"model.norm=" + norm, "train.batch_size=2", "train.optimizer=adamw"});
+    TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+    const StepInput input = test_input(config, {96, 128});
+    const auto rpn_loss = [&] { return step(input, {.learning_rate = 0.002})[kRpnClassLoss].item<double>(); };
+    const double first = rpn_loss();
+    for (int i = 0; i < 15; ++i) rpn_loss();
+    EXPECT_LT(rpn_loss(), 0.5 * first) << norm;
+  }
+}
+
+TEST(TrainStep, HalfPrecisionFollowsFloat) {
+  const Config config = test_config({"train.batch_size=2"});
+  const auto rpn_gradient = [&](at::ScalarType type) {
+    TrainStep step(config, kTestClasses, test_weights(config), {at::kCPU, type});
+    const StepInput input = test_input(config);
+    step.differentiate(DeviceBatch(input.buffer, input.layout, 0, 2), false);
+    const at::Tensor loss_scale = step.parameters().flat().scalars[kLossScale];
+    EXPECT_EQ(loss_scale.item<double>() > 1, type == at::kHalf);
+    return step.parameters().named_gradients().at("rpn.head.cls_logits.weight").div(loss_scale);
+  };
+  const at::Tensor want = rpn_gradient(at::kFloat);
+  for (const at::ScalarType type : {at::kBFloat16, at::kHalf}) {
+    EXPECT_LE(rpn_gradient(type).sub(want).norm().div(want.norm()).item<double>(), 0.05) << type;
+  }
+}
+
+TEST(TrainStep, AccumulationChangesNothing) {
+  const TensorMap whole = weights_after(test_config({"model.norm=frozen"}), 2);
+  EXPECT_LE(distance(weights_after(test_config({"model.norm=frozen", "train.accumulate=2"}), 2), whole),
+            1e-4);
+}
+
+TEST(TrainStep, OnlyTrainableTensorsMove) {
+  const Config config = test_config({"model.norm=frozen"});
+  const TensorMap before = test_weights(config);
+  for (const auto& [name, tensor] : weights_after(config, 1)) {
+    const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+    const bool is_frozen = has("body.conv1") || has("layer1.") || has(".bn") || has("downsample.1");
+    if (is_frozen || name.ends_with(".weight")) {
+      EXPECT_EQ(tensor.bytes == before.at(name).bytes, is_frozen) << name;
+    }
+  }
+}
+
+TEST(TrainStep, ABatchWithoutBoxesHasNoBoxLoss) {
+  const Config config = test_config();
+  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+  const at::Tensor result = step(test_input(config, {128, 160}, 0), kTestRates);
+  EXPECT_EQ(result[kRpnBoxLoss].item<double>(), 0);
+  EXPECT_EQ(result[kRoiBoxLoss].item<double>(), 0);
+  EXPECT_GT(result[kRoiClassLoss].item<double>(), 0);
+  EXPECT_EQ(result[int{kLossTermCount} + kAppliedSteps].item<double>(), 1);
+}
+
+TEST(TrainStep, ClassWeightsScaleTheBoxHeadsPositives) {
+  const Config config = test_config();
+  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+  const StepInput input = test_input(config);
+  const DeviceBatch batch(input.buffer, input.layout, 0, config.train.batch_size);
+  const at::Tensor plain = step.differentiate(batch, false).terms;
+  batch.truth.weights.mul_(3);
+  const at::Tensor ratios = step.differentiate(batch, false).terms.div(plain);
+  EXPECT_NEAR(ratios[kRoiBoxLoss].item<double>(), 3, 1e-5);
+  EXPECT_GT(ratios[kRoiClassLoss].item<double>(), 1.01);
+  EXPECT_LT(ratios[kRoiClassLoss].item<double>(), 2);
+  EXPECT_EQ(ratios[kRpnClassLoss].item<double>(), 1);
+}
+
+TEST(TrainStep, ANonFiniteStepLeavesWeightsAndStatisticsAlone) {
+  const Config config = test_config({"train.ema=0.9"});
+  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+  step(test_input(config), kTestRates);
+  const TensorMap before = step.parameters().inference_weights();
+  const StepInput input = test_input(config, {128, 160}, 3, 1);
+  DeviceBatch(input.buffer, input.layout, 0, 1).anchors.weights.fill_(std::nan(""));
+  EXPECT_EQ(step(input, kTestRates)[int{kLossTermCount} + kSkippedSteps].item<double>(), 1);
+  EXPECT_EQ(distance(step.parameters().inference_weights(), before), 0);
+}
+
+TEST(FusedConvolution, HasTheGradientsOfThePlainOps) {
+  const auto leaf = [](at::IntArrayRef shape) { return at::randn(shape, at::kDouble).requires_grad_(); };
+  const std::vector<at::Tensor> leaves = {leaf({2, 4, 8, 6}), leaf({6, 2, 3, 3}), leaf({6}),
+                                          leaf({2, 6, 4, 3})};
+  const ConvolutionShape shape{.stride = 2, .padding = 1, .groups = 2};
+  const at::Tensor fused = convolution_relu(leaves[0], leaves[1], leaves[2], leaves[3], shape);
+  const at::Tensor plain = convolve(leaves[0], leaves[1], leaves[2], shape).add(leaves[3]).relu();
+  const at::Tensor upstream = at::randn(plain.sizes(), at::kDouble);
+  EXPECT_TRUE(fused.allclose(plain, 1e-12, 1e-12));
+  const auto got = torch::autograd::grad({fused}, leaves, {upstream});
+  const auto want = torch::autograd::grad({plain}, leaves, {upstream});
+  for (size_t index = 0; index < leaves.size(); ++index)
+    EXPECT_TRUE(got[index].allclose(want[index], 1e-12, 1e-12));
+}
+
+TEST(Schedule, WarmsUpAndThenDecays) {
+  TrainOptions options{
+      .epochs = 20, .lr = 1, .warmup_steps = 4, .decay = Decay::kStep, .decay_at = {0.5, 0.75}};
+  const Schedule steps(options, 5);
+  EXPECT_EQ(steps.total_steps(), 100);
+  for (const auto& [step, rate] : std::map<int, double>{{0, 0.25}, {3, 1}, {49, 1}, {50, 0.1}, {99, 0.01}}) {
+    EXPECT_DOUBLE_EQ(steps.rates(step).learning_rate, rate) << step;
+  }
+  EXPECT_TRUE(steps.validates_after(10));
+  EXPECT_FALSE(steps.validates_after(15));
+
+  options.decay = Decay::kCosine;
+  options.steps = 13;
+  EXPECT_TRUE(Schedule(options, 5).validates_after(13));
+  options.steps = 30;
+  EXPECT_DOUBLE_EQ(Schedule(options, 5).rates(20).learning_rate, 0.25);
+}
+
+}  // namespace
+}  // namespace frcnn
