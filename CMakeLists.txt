@@ -21,7 +21,7 @@ endif()
 include(OpenCVParts)
 
 foreach(folder common ops data data/loader detection/config detection/io detection/eval detection/report detection/model
-               detection/train detection/deploy apps)
+               detection/dist detection/train detection/deploy apps)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "detection/dist/communicator.h"
+#include "detection/dist/place.h"
+
+namespace frcnn {
+
+// Whether mpirun started this rank, and the build has MPI. The other functions are for that case alone, and
+// for the main thread.
+bool uses_mpi(const Place& place);
+
+void start_mpi(const Place& place);
+void finish_mpi();
+
+Address broadcast_with_mpi(const Address& address);  // rank 0's
+
+std::unique_ptr<Communicator> make_mpi_communicator();  // for float32 and float64 on the CPU
+
+}  // namespace frcnn

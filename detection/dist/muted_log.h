@@ -1,0 +1,16 @@
+#pragma once
+
+namespace frcnn {
+
+// Discards standard error for as long as it lives, around work in which every rank would say the same.
+class MutedLog {
+ public:
+  explicit MutedLog(bool mute);
+  MutedLog(const MutedLog&) = delete;
+  MutedLog& operator=(const MutedLog&) = delete;
+  ~MutedLog() { lift(); }
+
+  static void lift();  // from any thread
+};
+
+}  // namespace frcnn

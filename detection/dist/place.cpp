@@ -1,0 +1,146 @@
+#include "detection/dist/place.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "common/error.h"
+#include "common/parallel.h"
+#include "common/text.h"
+
+namespace frcnn {
+namespace {
+
+constexpr int kMostRanks = 1 << 16;
+constexpr int kLargest = std::numeric_limits<int>::max();
+constexpr int kTorchrunPort = 29500;
+
+class Variables {
+ public:
+  explicit Variables(const Environment& environment) : environment_(environment) {}
+
+  bool has(const std::string& name) const { return environment_(name).has_value(); }
+  std::string text(const std::string& name) const { return environment_(name).value_or(""); }
+
+  int number(const std::string& name, int lowest, int highest, std::optional<int> if_unset = {}) const {
+    if (!has(name) && if_unset) return *if_unset;
+    const std::optional<int64_t> value = parse_integer(text(name));
+    if (value && *value >= lowest && *value <= highest) return static_cast<int>(*value);
+    throw InputError("the environment variable {} is '{}', but must be a number from {} to {}", name,
+                     text(name), lowest, highest);
+  }
+
+ private:
+  const Environment& environment_;
+};
+
+struct RankNames {
+  std::string rank;
+  std::string size;
+  std::string local_rank;
+  std::string local_size;
+};
+
+Place read_ranks(const Variables& variables, Launcher launcher, const RankNames& names) {
+  Place place{.launcher = launcher, .size = variables.number(names.size, 1, kMostRanks)};
+  place.rank = variables.number(names.rank, 0, place.size - 1);
+  place.local_rank = variables.number(names.local_rank, 0, place.size - 1, 0);
+  place.local_size = variables.number(names.local_size, place.local_rank + 1, place.size, 1);
+  place.store = {variables.text("MASTER_ADDR"), variables.number("MASTER_PORT", 1, 65535, kTorchrunPort)};
+  return place;
+}
+
+// "gpu[07-09,12],login" gives "gpu07".
+std::string first_slurm_host(const std::string& list) {
+  std::string host;
+  for (size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] != '[') {
+      host += list[at];
+      continue;
+    }
+    const size_t end = list.find(']', at);
+    if (end == std::string::npos) throw InputError("SLURM_STEP_NODELIST is '{}', which lacks a ']'", list);
+    host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+    at = end;
+  }
+  return host;
+}
+
+// "8(x2),4" gives nodes 0 and 1 eight tasks each, and node 2 four.
+int slurm_tasks_on_node(const std::string& list, int64_t node) {
+  for (const std::string& part : split(list, ',')) {
+    const size_t repeat = part.find("(x");
+    const std::optional<int64_t> tasks = parse_integer(part.substr(0, repeat));
+    const std::optional<int64_t> nodes =
+        repeat == std::string::npos ? 1 : parse_integer(part.substr(repeat + 2, part.size() - repeat - 3));
+    if (!tasks || !nodes || *tasks < 1 || *tasks > kMostRanks || *nodes < 1) break;
+    if (node < *nodes) return static_cast<int>(*tasks);
+    node -= *nodes;
+  }
+  throw InputError("SLURM_STEP_TASKS_PER_NODE is '{}', which gives no count for this node", list);
+}
+
+Place slurm_place(const Variables& variables) {
+  Place place =
+      read_ranks(variables, Launcher::kSlurm, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""});
+  if (place.size == 1) return place;
+  place.local_size = slurm_tasks_on_node(variables.text("SLURM_STEP_TASKS_PER_NODE"),
+                                         variables.number("SLURM_NODEID", 0, kMostRanks));
+  const int64_t job = variables.number("SLURM_JOB_ID", 0, kLargest);
+  const int64_t step = variables.number("SLURM_STEP_ID", 0, kLargest, 0);
+  place.job = fmt::format("{}.{}", job, step);
+  if (place.store.host.empty()) place.store.host = first_slurm_host(variables.text("SLURM_STEP_NODELIST"));
+  // Jobs that share a node get different ports, below those that the kernel hands out.
+  if (!variables.has("MASTER_PORT")) place.store.port = static_cast<int>(20000 + (job * 7 + step) % 9000);
+  return place;
+}
+
+Place torchrun_place(const Variables& variables) {
+  const bool supervised = variables.has(kSupervisedVariable);
+  Place place = read_ranks(variables, supervised ? Launcher::kFrcnn : Launcher::kTorchrun,
+                           {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"});
+  place.launcher_hosts_store = supervised || variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True";
+  place.job = variables.text("TORCHELASTIC_RUN_ID");
+  return place;
+}
+
+Place launcher_place(const Variables& variables) {
+  if (variables.has("RANK") && variables.has("WORLD_SIZE")) return torchrun_place(variables);
+  if (variables.has("OMPI_COMM_WORLD_SIZE")) {
+    Place place = read_ranks(variables, Launcher::kMpirun,
+                             {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                              "OMPI_COMM_WORLD_LOCAL_SIZE"});
+    place.job = variables.text("PMIX_NAMESPACE");
+    return place;
+  }
+  if (variables.has("MPI_LOCALNRANKS")) {
+    return read_ranks(variables, Launcher::kMpirun,
+                      {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"});
+  }
+  // A batch script has SLURM_PROCID and SLURM_NTASKS too, but is a single process.
+  return variables.has("SLURM_STEP_NUM_TASKS") ? slurm_place(variables) : Place{};
+}
+
+}  // namespace
+
+int Place::cores() const {
+  // Slurm has already confined each task to its own.
+  return std::max(1, usable_cores() / (launcher == Launcher::kSlurm ? 1 : local_size));
+}
+
+std::optional<std::string> process_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Place find_place(const Environment& environment) {
+  Place place = launcher_place(Variables(environment));
+  if (place.size == 1) return {};
+  if (!place.launcher_hosts_store && (place.on_one_machine() || place.store.host == "localhost")) {
+    place.store.host = kLoopback;
+  }
+  return place;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,1 @@
+frcnn_test(frcnn_dist_tests frcnn_dist)
