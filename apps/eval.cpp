@@ -1,61 +1,90 @@
 #include "apps/commands.h"
 #include "common/log.h"
 #include "data/load_dataset.h"
+#include "detection/dist/muted_log.h"
 #include "detection/eval/evaluation.h"
-#include "detection/model/detect_split.h"
 #include "detection/model/evaluation_data.h"
-#include "detection/model/runtime.h"
 #include "detection/report/html_report.h"
+#include "detection/train/ranks.h"
 
 namespace frcnn {
+namespace {
 
-int eval_command(Arguments& arguments) {
+struct EvalRequest {
   std::string model_file;
-  std::vector<std::string> overrides;
-  std::string data;
   std::string split_name;
   std::string results_file;
   std::string report_file;
-  std::string device = "auto";
   bool json = false;
-  arguments.required("MODEL", model_file, "A checkpoint or a safetensors export");
+};
+
+void report(const EvalRequest& request, const Model& model, const Dataset& dataset,
+            const SplitDetections& detections) {
+  const Split& split = dataset.splits.front();
+  const Evaluation evaluation =
+      evaluate(split, dataset.classes, detections, model.config.test.detections.max_detections);
+  if (!request.results_file.empty()) {
+    write_results(request.results_file, split, classes_of(dataset, split), detections);
+  }
+  if (!request.report_file.empty()) {
+    write_report(request.report_file, {.title = fmt::format("{} on {}", request.model_file, split.name),
+                                       .split = split,
+                                       .classes = dataset.classes,
+                                       .detections = detections,
+                                       .evaluation = evaluation,
+                                       .bit_depth = model.config.input.bit_depth});
+  }
+  fmt::print("{}\n", request.json ? to_json(evaluation) : to_table(evaluation));
+}
+
+void evaluate_on_rank(const EvalRequest& request, const Model& model, World& world,
+                      const std::string& device) {
+  const MutedLog muted(!world.leads());
+  for (const std::string& output : {request.results_file, request.report_file}) {
+    if (world.leads() && !output.empty()) check_output_file(output, request.model_file);
+  }
+  const Detector detector(model, device);
+  const Dataset dataset = load_evaluation_data(model, request.split_name);
+  const Split& split = dataset.splits.front();
+  if (world.size() > 1) {
+    require_agreement(world,
+                      {{"the dataset's fingerprint", fingerprint(split)}, weights_fact(model.weights)});
+    require_agreement(world, config_facts(model.config));
+  }
+
+  log_info("evaluating on the {} images of {}", split.images.size(), split.name);
+  const std::optional<SplitDetections> detections =
+      detect_on_ranks(world, detector, split, model.config.input.bit_depth, [] { return true; });
+  if (world.leads()) report(request, model, dataset, detections.value());
+}
+
+}  // namespace
+
+int eval_command(Arguments& arguments) {
+  EvalRequest request;
+  RankRequest ranks;
+  std::vector<std::string> overrides;
+  std::string data;
+  arguments.required("MODEL", request.model_file, "A checkpoint or a safetensors export");
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides of the model's config, such as test.max_detections=300");
   arguments.optional("--data", data, "The dataset; by default the one that the model was trained on");
-  arguments.optional("--split", split_name, "By default val, or the only split");
-  arguments.optional("--save-results", results_file, "Write the detections to this file as COCO results");
-  arguments.optional("--report", report_file, "Write an HTML report to this file");
-  arguments.optional("--device", device, kDeviceHelp);
-  arguments.flag("--json", json, "Print the metrics as JSON");
+  arguments.optional("--split", request.split_name, "By default val, or the only split");
+  arguments.optional("--save-results", request.results_file,
+                     "Write the detections to this file as COCO results");
+  arguments.optional("--report", request.report_file, "Write an HTML report to this file");
+  arguments.optional("--device", ranks.device, kDeviceHelp);
+  arguments.optional("--gpus", ranks.gpus, kGpusHelp);
+  arguments.flag("--json", request.json, "Print the metrics as JSON");
   arguments.parse();
 
-  Model model = read_model(model_file);
-  for (const std::string& output : {results_file, report_file}) {
-    if (!output.empty()) check_output_file(output, model_file);
-  }
+  Model model = read_model(request.model_file);
   if (arguments.given("--data")) model.config.data = data_options_at(model.config.data, data);
   apply_overrides(model.config, overrides);
-  tune_process();
-  const Detector detector(model, device);
-  const Dataset dataset = load_evaluation_data(model, split_name);
-  const Split& split = dataset.splits.front();
-
-  log_info("evaluating on the {} images of {}", split.images.size(), split.name);
-  const int bit_depth = model.config.input.bit_depth;
-  const SplitDetections detections = detect_split(detector, split, bit_depth);
-  const Evaluation evaluation =
-      evaluate(split, dataset.classes, detections, model.config.test.detections.max_detections);
-  if (!results_file.empty()) write_results(results_file, split, classes_of(dataset, split), detections);
-  if (!report_file.empty()) {
-    write_report(report_file, {.title = fmt::format("{} on {}", model_file, split.name),
-                               .split = split,
-                               .classes = dataset.classes,
-                               .detections = detections,
-                               .evaluation = evaluation,
-                               .bit_depth = bit_depth});
-  }
-  fmt::print("{}\n", json ? to_json(evaluation) : to_table(evaluation));
-  return 0;
+  return run_on_ranks(ranks, model.config.dist, [&](World& world, const std::string& device) {
+    evaluate_on_rank(request, model, world, device);
+    return 0;
+  });
 }
 
 }  // namespace frcnn

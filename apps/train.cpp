@@ -6,7 +6,7 @@
 #include "apps/print_json.h"
 #include "common/error.h"
 #include "common/log.h"
-#include "detection/model/runtime.h"
+#include "detection/train/ranks.h"
 
 namespace frcnn {
 namespace {
@@ -39,6 +39,7 @@ int train_command(Arguments& arguments) {
   std::string data;
   std::string out;
   TrainRequest request;
+  RankRequest ranks;
   bool json = false;
   arguments.required("CONFIG", config, "A YAML file, or a shipped config such as tiny, small or r50_fpn");
   arguments.optional("KEY=VALUE", overrides,
@@ -46,7 +47,8 @@ int train_command(Arguments& arguments) {
   arguments.optional("--data", data, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
   arguments.optional("--out", out, "The run's folder; by default a new one under runs/");
   arguments.flag("--resume", request.resume, "Continue the run in --out, or start it if there is none");
-  arguments.optional("--device", request.device, kDeviceHelp);
+  arguments.optional("--device", ranks.device, kDeviceHelp);
+  arguments.optional("--gpus", ranks.gpus, kGpusHelp);
   arguments.flag("--json", json, "Print the result as JSON");
   arguments.parse();
   if (request.resume && out.empty())
@@ -56,10 +58,12 @@ int train_command(Arguments& arguments) {
   if (arguments.given("--data")) request.config.data.path = data;
   request.folder = out;
   request.name = fs::path(config).stem();
-  tune_process();
-  const TrainSummary summary = train(request);
-  print_summary(summary, json);
-  return summary.signal == 0 ? 0 : 128 + summary.signal;
+  return run_on_ranks(ranks, request.config.dist, [&](World& world, const std::string& device) {
+    request.device = device;
+    const TrainSummary summary = train(request, world);
+    if (world.leads()) print_summary(summary, json);
+    return summary.signal == 0 ? 0 : 128 + summary.signal;
+  });
 }
 
 }  // namespace frcnn

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "data/options.h"
+#include "detection/dist/options.h"
 #include "ops/options.h"
 #include "ops/update_rule.h"
 
@@ -85,6 +86,7 @@ struct Config {
   LossOptions loss;
   TrainOptions train;
   TestOptions test;
+  DistOptions dist;
 
   void validate() const;
 };

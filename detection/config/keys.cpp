@@ -164,6 +164,17 @@ void test_keys(const Section& key, TestOptions& test) {
   proposal_keys(key, test.proposals);
 }
 
+void dist_keys(const Section& key, DistOptions& dist) {
+  key("timeout", value(dist.timeout),
+      "Seconds after which a rank that has not joined, or has fallen silent, ends the job.");
+  key("stall_timeout", value(dist.stall_timeout),
+      "Seconds after which a job ends whose ranks all live but get nowhere.");
+  key("bucket_megabytes", value(dist.bucket_megabytes),
+      "Gradients are summed over the ranks in buckets of at least this size.");
+  key("compression", choice(dist.compression, {"none", "bf16"}),
+      "`bf16` halves the bytes that the gradients take between ranks, and rounds them.");
+}
+
 }  // namespace
 
 std::vector<Key> bind_keys(Config& config) {
@@ -175,6 +186,7 @@ std::vector<Key> bind_keys(Config& config) {
   loss_keys({keys, "loss"}, config.loss);
   train_keys({keys, "train"}, config.train);
   test_keys({keys, "test"}, config.test);
+  dist_keys({keys, "dist"}, config.dist);
   return keys;
 }
 

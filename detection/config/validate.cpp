@@ -68,6 +68,9 @@ void Config::validate() const {
   require_between("test.min_score", test.detections.min_score, 0, 1);
   require_between("test.nms_iou", test.detections.nms_iou, 0, 1);
   require_between("test.max_detections", test.detections.max_detections, 1, kMaxCandidates);
+  require_between("dist.timeout", dist.timeout, 1, 86400);
+  require_between("dist.stall_timeout", dist.stall_timeout, 1, 7 * 86400);
+  require_between("dist.bucket_megabytes", dist.bucket_megabytes, 0, 1e5);
 }
 
 }  // namespace frcnn

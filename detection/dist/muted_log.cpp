@@ -12,8 +12,8 @@ std::atomic<int> real_log = -1;
 
 }  // namespace
 
-MutedLog::MutedLog(bool mute) {
-  if (!mute || real_log >= 0) return;
+MutedLog::MutedLog(bool mute) : mutes_(mute && real_log < 0) {
+  if (!mutes_) return;
   const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
   if (sink < 0) return;
   real_log = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);

@@ -8,9 +8,14 @@ class MutedLog {
   explicit MutedLog(bool mute);
   MutedLog(const MutedLog&) = delete;
   MutedLog& operator=(const MutedLog&) = delete;
-  ~MutedLog() { lift(); }
+  ~MutedLog() {
+    if (mutes_) lift();
+  }
 
   static void lift();  // from any thread
+
+ private:
+  bool mutes_;  // false within another that does
 };
 
 }  // namespace frcnn

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "common/parallel.h"
 #include "data/load_dataset.h"
 #include "data/loader/class_weights.h"
 #include "detection/model/device.h"
@@ -21,13 +20,14 @@ std::shared_ptr<std::byte> allocate_pinned(size_t bytes) {
 }
 
 // On the CPU the model needs the cores far more than the loader does.
-int default_workers(c10::Device device) {
-  return std::clamp(device.is_cpu() ? usable_cores() / 4 : usable_cores() - 1, 1, 12);
+int default_workers(c10::Device device, int cores) {
+  return std::clamp(device.is_cpu() ? cores / 4 : cores - 1, 1, 12);
 }
 
 }  // namespace
 
-LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device) {
+LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device,
+                             const Place& place) {
   return {.example = {.input = config.input,
                       .augment = config.augment,
                       .anchors = config.model.anchors,
@@ -35,9 +35,11 @@ LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::
                       .class_weights = class_weights(select_split(dataset, "train"), dataset.classes,
                                                      config.loss.class_weights)},
           .batch_size = config.train.batch_size,
+          .rank = place.rank,
+          .ranks = place.size,
           .seed = static_cast<uint64_t>(config.train.seed),
           .divide_by_sampled = config.loss.divisor == LossDivisor::kSampled,
-          .workers = config.data.workers > 0 ? config.data.workers : default_workers(device),
+          .workers = config.data.workers > 0 ? config.data.workers : default_workers(device, place.cores()),
           .prefetch = config.data.prefetch,
           .max_unreadable_share = config.data.max_unreadable_share};
 }

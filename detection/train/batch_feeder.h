@@ -5,6 +5,7 @@
 
 #include "data/loader/loader.h"
 #include "detection/config/config.h"
+#include "detection/dist/place.h"
 
 namespace frcnn {
 
@@ -14,7 +15,8 @@ struct StepInput {
   at::Tensor buffer;  // uint8; on a GPU, at the same address in every step
 };
 
-LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device);
+LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device,
+                             const Place& place = {});
 
 // Runs a loader and takes its batches to the device. For a GPU they lie in pinned memory, and travel on a
 // stream of their own while the step before is still computing.

@@ -2,13 +2,13 @@
 
 namespace frcnn {
 
-void CheckpointWriter::save(Checkpoint checkpoint, bool is_best) {
+void CheckpointWriter::save(const RunFolder& folder, Checkpoint checkpoint, bool is_best) {
   finish();
-  writing_ = std::async(std::launch::async, [this, is_best, pending = std::move(checkpoint)]() mutable {
+  writing_ = std::async(std::launch::async, [&folder, is_best, pending = std::move(checkpoint)]() mutable {
     const Checkpoint owned = std::move(pending);  // so that its memory is freed as soon as it is written
     // If the process dies between the two, resuming writes the best file from the last.
-    write_checkpoint(last_, owned);
-    if (is_best) write_model(best_, owned.model);
+    write_checkpoint(folder.last(), owned);
+    if (is_best) write_model(folder.best(), owned.model);
   });
 }
 

@@ -10,16 +10,12 @@ namespace frcnn {
 // Writes checkpoints off the training thread, one at a time. A failure is thrown by a later call.
 class CheckpointWriter {
  public:
-  explicit CheckpointWriter(const RunFolder& folder) : last_(folder.last()), best_(folder.best()) {}
-
   // The best file holds the model without the training state.
-  void save(Checkpoint checkpoint, bool is_best);
+  void save(const RunFolder& folder, Checkpoint checkpoint, bool is_best);
   void poll();
   void finish();
 
  private:
-  fs::path last_;
-  fs::path best_;
   std::future<void> writing_;
 };
 

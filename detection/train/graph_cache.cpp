@@ -19,6 +19,8 @@ struct GraphCache::Graphs {
   using Graph = std::unique_ptr<at::cuda::CUDAGraph>;
   static constexpr size_t kMostShapes = 32;
 
+  explicit Graphs(World* ranks) : world(ranks) {}
+
   // Null if the capture failed. Nothing has run in either case.
   Graph capture(const std::function<void()>& work) {
     // What the eager steps have left in the cache is of no use to the graphs' own pool.
@@ -37,10 +39,13 @@ struct GraphCache::Graphs {
     };
     attempt(work);
     attempt([&] { graph->capture_end(); });
-    if (failure.empty()) return graph;
-    static_cast<void>(cudaGetLastError());
-    log_warning("going on without new CUDA graphs, since a capture failed: {}",
-                failure.substr(0, failure.find('\n')));
+    if (!failure.empty()) {
+      static_cast<void>(cudaGetLastError());
+      log_warning("going on without new CUDA graphs, since a capture failed: {}",
+                  failure.substr(0, failure.find('\n')));
+    }
+    // NCCL demands that a collective be captured on all ranks or on none.
+    if (!(world != nullptr ? world->any(!failure.empty()) : !failure.empty())) return graph;
     has_failed = true;
     return nullptr;
   }
@@ -62,6 +67,7 @@ struct GraphCache::Graphs {
         std::ranges::count_if(by_shape, [](const auto& item) { return item.second != nullptr; }));
   }
 
+  World* world;
   at::cuda::MempoolId_t pool = at::cuda::graph_pool_handle();
   std::map<std::pair<int, int>, Graph> by_shape;
   bool has_failed = false;
@@ -70,13 +76,15 @@ struct GraphCache::Graphs {
 #else
 
 struct GraphCache::Graphs {
+  explicit Graphs(World* /*world*/) {}
   static void run(ImageSize /*canvas*/, const std::function<void()>& work) { work(); }
   static int count() { return 0; }
 };
 
 #endif
 
-GraphCache::GraphCache(bool enabled) : graphs_(enabled ? std::make_unique<Graphs>() : nullptr) {}
+GraphCache::GraphCache(bool enabled, World* world)
+    : graphs_(enabled ? std::make_unique<Graphs>(world) : nullptr) {}
 
 GraphCache::~GraphCache() = default;
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "detection/dist/world.h"
 #include "ops/box.h"
 
 namespace frcnn {
@@ -13,7 +14,9 @@ namespace frcnn {
 class GraphCache {
  public:
   // Without `enabled` everything runs eagerly. With it, the current stream must not be the default one.
-  explicit GraphCache(bool enabled);
+  // All ranks of `world` must run the same shapes in the same order; a capture that fails on one is dropped
+  // on all.
+  explicit GraphCache(bool enabled, World* world = nullptr);
   ~GraphCache();
 
   // For one canvas, `work` must always queue the same operations on the same memory.

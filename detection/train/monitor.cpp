@@ -35,10 +35,11 @@ void Monitor::observe(const std::vector<StepResult>& results, double waited_seco
       for (size_t term = 0; term < result.losses.size(); ++term)
         window_.losses.at(term) += result.losses.at(term);
     }
+    if (log_ == nullptr) continue;
     const StepRecord record = average(result);
-    log_.progress(record);
+    log_->progress(record);
     if (!schedule_.logs_after(result.done)) continue;
-    log_.record(record);
+    log_->record(record);
     window_ = {};
   }
   warn_if_starved();

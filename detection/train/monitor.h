@@ -11,7 +11,8 @@ namespace frcnn {
 // Watches the steps' results: averages them for the log, and notices a run that starves or diverges.
 class Monitor {
  public:
-  Monitor(const TrainingJob& job, const Schedule& schedule, RunLog& log)
+  // `log` is null on the ranks that keep none.
+  Monitor(const TrainingJob& job, const Schedule& schedule, RunLog* log)
       : job_(job), schedule_(schedule), log_(log) {}
 
   // `waited_seconds` is the loader's total so far. RunError after a long row of skipped steps.
@@ -45,7 +46,7 @@ class Monitor {
 
   const TrainingJob& job_;
   const Schedule& schedule_;
-  RunLog& log_;
+  RunLog* log_;
   Totals window_;  // since the last row of the log
   Totals run_;
   Clock::time_point last_time_ = Clock::now();

@@ -16,7 +16,7 @@ std::vector<StepResult> ResultQueue::push(int done, const at::Tensor& result) {
   values.copy_(result, /*non_blocking=*/true);
   pending_.push_back({done, values, c10::Event(device_.type())});
   if (is_remote) pending_.back().arrived.record(current_stream(device_));
-  return pop_until(is_remote ? 2 : 0);
+  return pop_until(lag());
 }
 
 std::vector<StepResult> ResultQueue::pop_until(size_t remaining) {
@@ -30,7 +30,8 @@ std::vector<StepResult> ResultQueue::pop_until(size_t remaining) {
                       .learning_rate = scalars[kLearningRate],
                       .gradient_norm = scalars[kGradientNorm],
                       .skipped_steps = static_cast<int>(scalars[kSkippedSteps]),
-                      .skipped_in_a_row = static_cast<int>(scalars[kSkippedInARow])};
+                      .skipped_in_a_row = static_cast<int>(scalars[kSkippedInARow]),
+                      .asks_to_stop = scalars[kUpdateScalarCount] > 0};
     std::copy_n(losses, kLossTermCount, result.losses.begin());
     results.push_back(result);
   }

@@ -18,6 +18,7 @@ struct StepResult {
   double gradient_norm = 0;
   int skipped_steps = 0;
   int skipped_in_a_row = 0;
+  bool asks_to_stop = false;  // some rank did
 };
 
 // Brings TrainStep's results to the host. From a GPU they come two steps late, through pinned memory, so that
@@ -25,6 +26,8 @@ struct StepResult {
 class ResultQueue {
  public:
   explicit ResultQueue(c10::Device device) : device_(device) {}
+
+  int lag() const { return device_.is_cpu() ? 0 : 2; }  // in steps
 
   // Each returns the results that are now due, oldest first.
   std::vector<StepResult> push(int done, const at::Tensor& result);

@@ -3,7 +3,9 @@
 namespace frcnn {
 
 // From here on, the first SIGINT or SIGTERM only asks training to stop; a second ends the process at once.
-void catch_stop_signals();
+// With `among_ranks` a second does nothing, since a rank may get one signal both from the terminal and from
+// its launcher.
+void catch_stop_signals(bool among_ranks = false);
 
 // The signal that has arrived, or 0.
 int stop_signal();

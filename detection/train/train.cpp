@@ -4,10 +4,12 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "detection/dist/muted_log.h"
 #include "detection/io/pretrained.h"
 #include "detection/model/device.h"
 #include "detection/model/initial_weights.h"
 #include "detection/model/runtime.h"
+#include "detection/train/ranks.h"
 #include "detection/train/stop_signals.h"
 #include "detection/train/trainer.h"
 
@@ -34,43 +36,96 @@ void while_resuming(const fs::path& file, const Action& action) {
   }
 }
 
-TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const Placement& placement) {
+RunState resumed_state(const Checkpoint& checkpoint, const TrainingJob& job, int total_steps) {
+  check_resumable(checkpoint, job);
+  RunState state = RunState::load(checkpoint.state);
+  if (state.done > total_steps) {
+    throw InputError("it has done {} steps, more than the {} now asked for", state.done, total_steps);
+  }
+  return state;
+}
+
+int stop_signal_of_any_rank(World& world) {
+  int signal = 0;
+  for (const std::string& text : world.all_gather(std::to_string(stop_signal())))
+    signal = std::max(signal, std::stoi(text));
+  return signal;
+}
+
+// What a run begins from. Each rank reads it for itself.
+struct Start {
+  Start(const TrainRequest& request, const TrainingJob& job, int total_steps, World& world)
+      : last(RunFolder::last_checkpoint(request.folder)),
+        resumes(request.resume && fs::exists(last)),
+        state{.data_fingerprint = job.data_fingerprint()} {
+    std::vector<Fact> facts = config_facts(job.config);
+    facts.insert(facts.begin(), {"the dataset's fingerprint", state.data_fingerprint});
+    facts.push_back({"the checkpoint to resume", resumes ? "there" : "missing"});
+    require_agreement(world, facts);
+
+    const MutedLog muted(!world.leads());
+    if (!resumes) checkpoint = fresh_start(job);
+    if (world.leads()) {
+      folder.emplace(request.folder.empty() ? RunFolder::claim_numbered(request.name) : request.folder,
+                     request.resume);
+    }
+    if (resumes) {
+      checkpoint = read_checkpoint(last);
+      while_resuming(last, [&] { state = resumed_state(checkpoint, job, total_steps); });
+      if (folder && state.best_at == state.done && state.best_at > 0)
+        write_model(folder->best(), checkpoint.model);
+    }
+    if (world.size() > 1) {
+      require_agreement(
+          world, {{"the first step", std::to_string(state.done)}, weights_fact(checkpoint.model.weights)});
+    }
+  }
+
+  fs::path last;
+  bool resumes;
+  RunState state;
+  Checkpoint checkpoint;
+  std::optional<RunFolder> folder;  // on rank 0
+};
+
+TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const Placement& placement,
+                     World& world) {
   const Sampler sampler = job.sampler();
   const Schedule schedule(job.config.train, sampler.steps_per_epoch());
   configure_cudnn(schedule.total_steps() >= kStepsToAutotuneAShape * std::ssize(sampler.canvases()),
                   job.config.train.deterministic);
 
-  const bool resumes = request.resume && fs::exists(RunFolder::last_checkpoint(request.folder));
-  Checkpoint start = resumes ? Checkpoint() : fresh_start(job);
-  const RunFolder folder(request.folder.empty() ? RunFolder::claim_numbered(request.name) : request.folder,
-                         request.resume);
-  RunState state{.data_fingerprint = job.data_fingerprint()};
-  if (resumes) {
-    start = read_checkpoint(folder.last());
-    while_resuming(folder.last(), [&] {
-      check_resumable(start, job);
-      state = RunState::load(start.state);
-      if (state.done > schedule.total_steps()) {
-        throw InputError("it has done {} steps, more than the {} now asked for", state.done,
-                         schedule.total_steps());
-      }
-    });
-    if (state.best_at == state.done && state.best_at > 0) write_model(folder.best(), start.model);
+  Start start(request, job, schedule.total_steps(), world);
+  const std::string carrier = world.connect(placement.device);
+  TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()), start.checkpoint.model.weights,
+                 placement, &world);
+  if (start.resumes) while_resuming(start.last, [&] { step.parameters().restore(start.checkpoint.state); });
+  const double min_score = start.checkpoint.model.min_score;
+  start.checkpoint = {};
+
+  const RunFolder* folder = start.folder ? &*start.folder : nullptr;
+  if (folder != nullptr) {
+    log_info("{} {} on {} in {}: step {} of {}, {} images each, {} steps an epoch",
+             start.resumes ? "resuming" : "training", folder->path().string(), placement.device.str(),
+             c10::getDtypeNames(placement.compute_type).first, start.state.done, schedule.total_steps(),
+             job.config.train.batch_size, sampler.steps_per_epoch());
+    if (world.size() > 1)
+      log_info("{} ranks share each step, and sum their gradients through {}", world.size(), carrier);
   }
-
-  TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()), start.model.weights, placement);
-  if (resumes) while_resuming(folder.last(), [&] { step.parameters().restore(start.state); });
-  const double min_score = start.model.min_score;
-  start = {};
-
-  log_info("{} {} on {} in {}: step {} of {}, {} images each, {} steps an epoch",
-           resumes ? "resuming" : "training", folder.path().string(), placement.device.str(),
-           c10::getDtypeNames(placement.compute_type).first, state.done, schedule.total_steps(),
-           job.config.train.batch_size, sampler.steps_per_epoch());
-  catch_stop_signals();
-  state = Trainer({job, schedule, folder, step, placement.device}, state, min_score).run();
+  catch_stop_signals(world.size() > 1);
+  const RunState state =
+      Trainer({job, schedule, folder, step, placement.device, world}, start.state, min_score).run();
   const bool finished = state.validated_at == schedule.total_steps();
-  return {folder.path(), state, schedule.total_steps(), finished ? 0 : stop_signal()};
+  return {folder != nullptr ? folder->path() : fs::path(), state, schedule.total_steps(),
+          finished ? 0 : stop_signal_of_any_rank(world)};
+}
+
+void check_batch_divides(const TrainOptions& options, int ranks) {
+  if (options.batch_size % (ranks * options.accumulate) == 0) return;
+  throw InputError(
+      "train.batch_size is {}, the total over all ranks, but must be a multiple of {} ranks times "
+      "train.accumulate of {}",
+      options.batch_size, ranks, options.accumulate);
 }
 
 bool is_out_of_memory(const std::exception& error) {
@@ -81,22 +136,26 @@ bool is_out_of_memory(const std::exception& error) {
 
 }  // namespace
 
-TrainSummary train(const TrainRequest& request) {
+TrainSummary train(const TrainRequest& request, World& world) {
+  check_batch_divides(request.config.train, world.size());
   const c10::Device device = parse_device(request.device);
   const Placement placement{device, compute_type(request.config.train.precision, device)};
   compute_type(request.config.test.precision, device);  // refuses now what validation would
-  if (!request.folder.empty()) RunFolder::check_usable(request.folder, request.resume);
-  const TrainingJob job = prepare_job(request.config);
+  if (world.leads() && !request.folder.empty()) RunFolder::check_usable(request.folder, request.resume);
+  const TrainingJob job = [&] {
+    const MutedLog muted(!world.leads());
+    return prepare_job(request.config, world.place());
+  }();
 
   const c10::StreamGuard stream(side_stream(device));  // A graph cannot be captured on the default stream.
   try {
-    return run_job(request, job, placement);
+    return run_job(request, job, placement, world);
   } catch (const std::exception& error) {
     if (!is_out_of_memory(error)) throw;
     throw RunError(
         "out of memory on {} with {} images in a pass; raise train.accumulate, or lower train.batch_size or "
         "input.short_side",
-        device.str(), job.config.train.batch_size / job.config.train.accumulate);
+        device.str(), job.config.train.batch_size / job.config.train.accumulate / world.size());
   }
 }
 

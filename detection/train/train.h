@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/files.h"
+#include "detection/dist/world.h"
 #include "detection/train/run_state.h"
 
 namespace frcnn {
@@ -21,6 +22,7 @@ struct TrainSummary {
 };
 
 // Starts or resumes a run. A wrong config, dataset or checkpoint is refused before any file is written.
-TrainSummary train(const TrainRequest& request);
+// Only rank 0's summary has the folder and the best model.
+TrainSummary train(const TrainRequest& request, World& world);
 
 }  // namespace frcnn

@@ -1,8 +1,8 @@
 #include "detection/train/trainer.h"
 
 #include "common/error.h"
-#include "detection/model/detect_split.h"
 #include "detection/report/html_report.h"
+#include "detection/train/ranks.h"
 #include "detection/train/stop_signals.h"
 
 namespace frcnn {
@@ -11,23 +11,27 @@ Trainer::Trainer(const Parts& parts, RunState state, double min_score)
     : parts_(parts),
       state_(std::move(state)),
       min_score_(min_score),
-      log_(parts.folder.path(), state_.done, parts.schedule.total_steps()),
-      monitor_(parts.job, parts.schedule, log_),
-      feeder_(parts.job.train(), loader_options(parts.job.config, parts.job.dataset, parts.device),
+      last_step_(parts.schedule.total_steps()),
+      log_(parts.world.leads() ? std::make_unique<RunLog>(parts.folder->path(), state_.done, last_step_)
+                               : nullptr),
+      monitor_(parts.job, parts.schedule, log_.get()),
+      feeder_(parts.job.train(),
+              loader_options(parts.job.config, parts.job.dataset, parts.device, parts.world.place()),
               state_.done, parts.device),
       results_(parts.device),
-      checkpoints_(parts.folder),
       saved_at_(state_.done) {
-  write_file(parts.folder.config(), to_yaml(parts.job.config));
+  if (parts.world.leads()) write_file(parts.folder->config(), to_yaml(parts.job.config));
 }
 
 RunState Trainer::run() {
   if (validation_is_due()) validate();  // The run was stopped in the midst of it.
-  while (state_.done < parts_.schedule.total_steps() && stop_signal() == 0) {
+  while (goes_on()) {
+    // Nothing waits here.
     const at::Tensor& result =
-        parts_.step(next_batch(), parts_.schedule.rates(state_.done));  // Nothing waits here.
+        parts_.step(next_batch(), parts_.schedule.rates(state_.done), stop_signal() != 0);
     ++state_.done;
-    monitor_.observe(results_.push(state_.done, result), feeder_.waited_seconds());
+    parts_.world.note_milestone();
+    observe(results_.push(state_.done, result));
     if (validation_is_due()) validate();
     if (checkpoint_is_due()) save_progress();
     checkpoints_.poll();
@@ -35,6 +39,19 @@ RunState Trainer::run() {
   save_progress();
   checkpoints_.finish();
   return state_;
+}
+
+// A rank cannot stop by itself: the others would wait for it in the next step.
+bool Trainer::goes_on() const {
+  return state_.done < last_step_ && (parts_.world.size() > 1 || stop_signal() == 0);
+}
+
+void Trainer::observe(const std::vector<StepResult>& results) {
+  for (const StepResult& result : results) {
+    // By that step every rank has read this result, though rank 0 reads it sooner if it saves a checkpoint.
+    if (result.asks_to_stop) last_step_ = std::min(last_step_, result.done + results_.lag());
+  }
+  monitor_.observe(results, feeder_.waited_seconds());
 }
 
 StepInput Trainer::next_batch() {
@@ -59,7 +76,7 @@ bool Trainer::checkpoint_is_due() const {
 
 // Weights on which steps keep failing may be finite and still useless, so they replace no checkpoint.
 bool Trainer::weights_are_sound() {
-  monitor_.observe(results_.drain(), feeder_.waited_seconds());
+  observe(results_.drain());
   if (state_.done == parts_.schedule.total_steps()) monitor_.check_final_step();
   return !monitor_.is_diverging();
 }
@@ -73,17 +90,30 @@ Model Trainer::snapshot() const {
 
 void Trainer::validate() {
   if (!weights_are_sound()) return;
+  World& world = parts_.world;
+  Model model = snapshot();
+  if (world.size() > 1) {
+    const std::string drift = world.disagreement({weights_fact(model.weights)});
+    if (!drift.empty()) throw RunError("{}\nOne of them computes wrongly; resume on other hardware.", drift);
+  }
+  const std::optional<SplitDetections> detections =
+      detect_on_ranks(world, Detector(model, parts_.device.str()), parts_.job.val(),
+                      model.config.input.bit_depth, [] { return stop_signal() == 0; });
+  if (!detections) {
+    last_step_ = state_.done;
+    return;
+  }
+  state_.validated_at = state_.done;
+  if (world.leads()) record_validation(std::move(model), *detections);
+  monitor_.restart_clock();
+}
+
+void Trainer::record_validation(Model model, const SplitDetections& detections) {
   const Config& config = parts_.job.config;
   const Split& val = parts_.job.val();
-  Model model = snapshot();
-  const SplitDetections detections = detect_split(Detector(model, parts_.device.str()), val,
-                                                  config.input.bit_depth, [] { return stop_signal() == 0; });
-  if (detections.size() < val.images.size()) return;
-
   const Evaluation evaluation =
       evaluate(val, model.classes, detections, config.test.detections.max_detections);
-  log_.record_validation(state_.done, evaluation);
-  state_.validated_at = state_.done;
+  log_->record_validation(state_.done, evaluation);
   model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
   const bool is_best = evaluation.ap.value_or(0) >= state_.best_ap;
   if (is_best) {
@@ -92,25 +122,24 @@ void Trainer::validate() {
     state_.best_ap50 = evaluation.ap50.value_or(0);
   }
   save(std::move(model), is_best);
-  write_report(parts_.folder.report(),
-               {.title = fmt::format("{} at step {}", parts_.folder.path().string(), state_.done),
-                .metrics = log_.metrics_file(),
+  write_report(parts_.folder->report(),
+               {.title = fmt::format("{} at step {}", parts_.folder->path().string(), state_.done),
+                .metrics = log_->metrics_file(),
                 .split = val,
                 .classes = parts_.job.dataset.classes,
                 .detections = detections,
                 .evaluation = evaluation,
                 .bit_depth = config.input.bit_depth});
-  monitor_.restart_clock();
 }
 
 void Trainer::save_progress() {
-  if (saved_at_ < state_.done && weights_are_sound()) save(snapshot(), false);
+  if (parts_.world.leads() && saved_at_ < state_.done && weights_are_sound()) save(snapshot(), false);
 }
 
 void Trainer::save(Model model, bool is_best) {
   Checkpoint checkpoint{std::move(model), parts_.step.parameters().optimizer_state()};
   state_.save(checkpoint.state);
-  checkpoints_.save(std::move(checkpoint), is_best);
+  checkpoints_.save(*parts_.folder, std::move(checkpoint), is_best);
   saved_at_ = state_.done;
   saved_time_ = Clock::now();
 }

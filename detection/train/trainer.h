@@ -7,15 +7,16 @@
 
 namespace frcnn {
 
-// The training loop, with its validations and checkpoints.
+// The training loop, with its validations and checkpoints. Every rank runs it; rank 0 alone writes.
 class Trainer {
  public:
   struct Parts {
     const TrainingJob& job;
     const Schedule& schedule;
-    const RunFolder& folder;
+    const RunFolder* folder;  // null on the other ranks
     TrainStep& step;
     c10::Device device;
+    World& world;
   };
 
   // `min_score` is the model's threshold until the next validation measures one.
@@ -27,19 +28,23 @@ class Trainer {
  private:
   using Clock = std::chrono::steady_clock;
 
+  bool goes_on() const;
+  void observe(const std::vector<StepResult>& results);
   StepInput next_batch();
   bool validation_is_due() const;
   bool checkpoint_is_due() const;
   bool weights_are_sound();
   Model snapshot() const;
   void validate();
+  void record_validation(Model model, const SplitDetections& detections);
   void save_progress();
   void save(Model model, bool is_best);
 
   Parts parts_;
   RunState state_;
   double min_score_;
-  RunLog log_;
+  int last_step_;  // Brought forward once the ranks have agreed to stop.
+  std::unique_ptr<RunLog> log_;
   Monitor monitor_;
   BatchFeeder feeder_;
   ResultQueue results_;

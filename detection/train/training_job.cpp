@@ -37,9 +37,11 @@ void check_training_images(const Split& train, const DataOptions& options) {
   }
 }
 
-void check_validation_images(const Split& val, int bit_depth) {
+void check_validation_images(const Split& val, int bit_depth, const Place& place) {
   try {
-    parallel_for_each(val.images.size(), [&](size_t index) { read_image(val.images[index], bit_depth); });
+    parallel_for_each(val.images.size(), [&](size_t index) {
+      if (static_cast<int>(index % place.size) == place.rank) read_image(val.images[index], bit_depth);
+    });
   } catch (const InputError& error) {
     throw InputError("{}\nValidation needs every one of its images; `frcnn check` lists all that are bad.",
                      error.what());
@@ -59,7 +61,7 @@ Sampler TrainingJob::sampler() const {
 
 std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) + "-" + fingerprint(val()); }
 
-TrainingJob prepare_job(Config config) {
+TrainingJob prepare_job(Config config, const Place& place) {
   if (config.data.path.empty())
     throw InputError("there is no dataset to train on; give --data PATH or set data.path");
   TrainingJob job{.dataset = load_dataset(config.data, Images::kNeeded)};
@@ -72,7 +74,7 @@ TrainingJob prepare_job(Config config) {
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job.train(), job.config.data);
-  check_validation_images(job.val(), job.config.input.bit_depth);
+  check_validation_images(job.val(), job.config.input.bit_depth, place);
   if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
   }

@@ -2,6 +2,7 @@
 
 #include "data/dataset.h"
 #include "data/loader/sampler.h"
+#include "detection/dist/place.h"
 #include "detection/train/schedule.h"
 
 namespace frcnn {
@@ -20,6 +21,7 @@ struct TrainingJob {
 };
 
 // Reads and announces the dataset, and makes the checks that could otherwise end the run midway.
-TrainingJob prepare_job(Config config);
+// Each rank checks its own share of the validation images.
+TrainingJob prepare_job(Config config, const Place& place = {});
 
 }  // namespace frcnn

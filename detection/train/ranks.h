@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "detection/dist/world.h"
+#include "detection/eval/evaluation.h"
+#include "detection/model/detector.h"
+
+// What training and evaluation need in order to run on several ranks.
+
+namespace frcnn {
+
+struct RankRequest {
+  std::string device = "auto";
+  int gpus = 0;  // The ranks to start on this machine; 0 takes whatever a launcher has started.
+};
+
+constexpr const char* kGpusHelp = "Run as this many processes on this machine, one for each GPU";
+
+// Runs `body` on each rank of the job, with the name of that rank's device, and returns the exit status. A
+// process that starts ranks only supervises them.
+int run_on_ranks(const RankRequest& request, const DistOptions& options,
+                 const std::function<int(World&, const std::string& device)>& body);
+
+// InputError on every rank if one differs from rank 0. Paths and worker counts may differ.
+void require_agreement(World& world, const std::vector<Fact>& facts);
+std::vector<Fact> config_facts(const Config& config);
+Fact weights_fact(const TensorMap& weights);
+
+// Rank r of n detects in the images r, r + n, and so on. Rank 0 gets the detections of all images, and the
+// others an empty list. All get nothing if `keep_going` has stopped one of them.
+std::optional<SplitDetections> detect_on_ranks(World& world, const Detector& detector, const Split& split,
+                                               int bit_depth, const std::function<bool()>& keep_going);
+
+}  // namespace frcnn
