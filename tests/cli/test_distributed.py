@@ -315,6 +315,14 @@ def test_a_stopped_rank_ends_an_mpi_job(start, train, mpirun, tmp_path):
     assert status != 0 and "rank 0 has given no sign of life" in output, output
 
 
+def test_ranks_end_when_the_host_of_their_store_dies(start, train, tmp_path, port):
+    host, other = (start(*train("run", *ENDLESS), **by_hand(rank, port)) for rank in (0, 1))
+    host.wait_for(lambda: rows(tmp_path / "run"))
+    host.process.kill()
+    status, output = other.end()
+    assert status == 1 and "lost the connection to rank 0" in output and output.count("\n") == 1, output
+
+
 @pytest.mark.parametrize("target", ["launcher", "rank"])
 def test_a_stop_signal_loses_no_step(start, train, tmp_path, device, target):
     run = tmp_path / "run"
