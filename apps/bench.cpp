@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "apps/bench_model.h"
+#include "apps/bench_ops.h"
 #include "apps/commands.h"
 #include "apps/print_json.h"
 #include "common/require.h"
+#include "detection/model/device.h"
 #include "detection/model/runtime.h"
 
 namespace frcnn {
@@ -12,6 +14,7 @@ namespace {
 using Row = nlohmann::ordered_json;
 
 Row run_job(const std::string& job, BenchSetup setup, const std::vector<int>& batches) {
+  if (job == "ops") return bench_ops(parse_device(setup.device), batches);
   if (job == "infer") {
     if (batches != std::vector{1}) throw InputError("inference takes one image at a time; leave out --batch");
     return Row::array({bench_infer(setup)});

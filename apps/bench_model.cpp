@@ -7,6 +7,7 @@
 #include <chrono>
 #include <numeric>
 
+#include "apps/bench_timing.h"
 #include "common/error.h"
 #include "detection/io/pretrained.h"
 #include "detection/model/detector.h"
@@ -32,22 +33,8 @@ double milliseconds(const std::function<void()>& work) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-struct Repeats {
-  int warmup;
-  int samples;
-  int calls = 1;  // in each sample, after which the device is drained
-};
-
-std::vector<double> sorted_ms(const std::function<void()>& call, c10::Device device, Repeats repeats) {
-  const auto run = [&](int calls) {
-    for (int i = 0; i < calls; ++i) call();
-    synchronize(device);
-  };
-  run(repeats.warmup);
-  std::vector<double> samples(repeats.samples);
-  for (double& sample : samples) sample = milliseconds([&] { run(repeats.calls); }) / repeats.calls;
-  std::ranges::sort(samples);
-  return samples;
+std::vector<double> sorted_ms(const std::function<void()>& call, c10::Device device, const TimingPlan& plan) {
+  return sorted_times_ms(plan, call, [&] { synchronize(device); });
 }
 
 double rounded(double value) { return std::round(value * 1000) / 1000; }
@@ -111,9 +98,9 @@ Row bench_train(const BenchSetup& setup) {
   at::Tensor result;
   const std::vector<double> samples =
       sorted_ms([&] { result = step(input, kRates); }, placement.device,
-                placement.device.is_cpu() ? Repeats{1, 3} : Repeats{20, 5, 10});
+                placement.device.is_cpu() ? TimingPlan{1, 3} : TimingPlan{20, 5, 10});
   require_applied(result);
-  Row row = train_row("train", step, config, placement, samples[samples.size() / 2]);
+  Row row = train_row("train", step, config, placement, median(samples));
   row["data_wait_share"] = 0;
   return row;
 }
@@ -161,7 +148,7 @@ Row bench_infer(const BenchSetup& setup) {
   if (detections == 0)
     throw RunError("the benchmark's model detects nothing, so it would be timed on too little work");
   const std::vector<double> samples =
-      sorted_ms(detect, device, device.is_cpu() ? Repeats{1, 5} : Repeats{10, 100});
+      sorted_ms(detect, device, device.is_cpu() ? TimingPlan{1, 5} : TimingPlan{10, 100});
   const auto percentile = [&](size_t percent) { return rounded(samples[samples.size() * percent / 100]); };
   return {{"job", "infer"},
           {"mode", "eager"},
