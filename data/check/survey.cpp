@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -163,23 +164,29 @@ BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const
   return shapes;
 }
 
+// Each file's problems stay in the order in which they were found.
+void sort_by_file(std::vector<Problem>& problems) {
+  std::map<std::string, std::vector<Problem>> by_file;
+  for (Problem& problem : problems) by_file[problem.file].push_back(std::move(problem));
+  problems.clear();
+  for (auto& [file, own] : by_file) std::ranges::move(own, std::back_inserter(problems));
+}
+
 // Throws what training would.
 void require_trainable(Dataset dataset, const DataOptions& options) {
   refuse_invalid_annotations(dataset);
   ensure_train_and_val(dataset, options);
   const std::set<std::string> unusable = unusable_images(dataset);
   const auto is_unusable = [&](const ImageRecord& image) { return unusable.contains(image.path); };
-  for (const char* name : {"train", "val"}) {
-    const std::vector<ImageRecord>& images = select_split(dataset, name).images;
-    const auto count = std::ranges::count_if(images, is_unusable);
-    if (static_cast<double>(count) <= options.max_unreadable_share * static_cast<double>(images.size()))
-      continue;
-    throw InputError(
-        "{} of the {} images of '{}' cannot be used, such as {}; that is more than "
-        "data.max_unreadable_share={}",
-        count, images.size(), name, std::ranges::find_if(images, is_unusable)->path,
-        options.max_unreadable_share);
-  }
+const std::vector<ImageRecord>& train = select_split(dataset, "train").images;
+const auto count = std::ranges::count_if(train, is_unusable);
+if (static_cast<double>(count) > options.max_unreadable_share * static_cast<double>(train.size())) {
+throw InputError("{} of the {} training images cannot be used, such as {}; that is more than data.max_unreadable_share={}", count, train.size(), std::ranges::find_if(train, is_unusable)->path, options.max_unreadable_share);
+}
+const std::vector<ImageRecord>& val = select_split(dataset, "val").images;
+if (const auto bad = std::ranges::find_if(val, is_unusable); bad != val.end()) {
+throw InputError("{}: cannot be used, and validation needs every one of its images", bad->path);
+}
 }
 
 }  // namespace
@@ -192,7 +199,7 @@ Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOpti
   for (const Split& split : dataset.splits) survey.splits.push_back(count_split(dataset, split));
   inspect_classes(dataset, survey, normal_path(data.path));
   inspect_images(dataset, survey.bit_depth);
-  std::ranges::stable_sort(dataset.problems, {}, &Problem::file);
+  sort_by_file(dataset.problems);
   try {
     require_trainable(dataset, data);
   } catch (const InputError& error) {

@@ -106,9 +106,10 @@ bool boxes_look_relative(const Split& split) {
 
 // Formats without ids get them by name, so that neither the folder's place nor a list's order changes them.
 void number_images(std::vector<DraftImage>& images, DataFormat format) {
-  std::ranges::stable_sort(images, {}, [&](const DraftImage& image) {
-    if (format == DataFormat::kCvat) return std::string_view(image.written);
-    return format == DataFormat::kVoc ? stem_of(image.source) : name_of(image.record.path);
+  std::ranges::sort(images, {}, [&](const DraftImage& image) {
+    const std::string_view path = format == DataFormat::kVoc ? image.source : image.record.path;
+    if (format == DataFormat::kCvat) return std::pair(std::string_view(image.written), path);
+    return std::pair(format == DataFormat::kVoc ? stem_of(path) : name_of(path), path);
   });
   for (size_t index = 0; index < images.size(); ++index)
     images[index].record.id = {std::to_string(index + 1)};

@@ -146,7 +146,7 @@ TEST(Paths, FoldLeavesWhatSurvivesAMove) {
 
 TEST(MutatedAnnotations, GiveASoundDatasetOrAnInputError) {
   constexpr int kRounds = 400;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Sample& victim : kSamples) {
     const TempDir dir;
     write_samples(dir.path(), victim.format);

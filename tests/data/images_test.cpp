@@ -141,7 +141,7 @@ TEST_F(ReadImage, OddSizesWorkAndHugeOnesAreRefusedFromTheHeader) {
 }
 
 TEST_F(ReadImage, MutatedFilesGiveTheirHeadersSizeOrAnInputError) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   int decoded = 0;
   testing::internal::CaptureStderr();  // The codecs complain there.
   for (const std::string& bytes : one_of_each_format(noise(8, 8))) {
