@@ -178,15 +178,18 @@ void require_trainable(Dataset dataset, const DataOptions& options) {
   ensure_train_and_val(dataset, options);
   const std::set<std::string> unusable = unusable_images(dataset);
   const auto is_unusable = [&](const ImageRecord& image) { return unusable.contains(image.path); };
-const std::vector<ImageRecord>& train = select_split(dataset, "train").images;
-const auto count = std::ranges::count_if(train, is_unusable);
-if (static_cast<double>(count) > options.max_unreadable_share * static_cast<double>(train.size())) {
-throw InputError("{} of the {} training images cannot be used, such as {}; that is more than data.max_unreadable_share={}", count, train.size(), std::ranges::find_if(train, is_unusable)->path, options.max_unreadable_share);
-}
-const std::vector<ImageRecord>& val = select_split(dataset, "val").images;
-if (const auto bad = std::ranges::find_if(val, is_unusable); bad != val.end()) {
-throw InputError("{}: cannot be used, and validation needs every one of its images", bad->path);
-}
+  const std::vector<ImageRecord>& train = select_split(dataset, "train").images;
+  const auto count = std::ranges::count_if(train, is_unusable);
+  if (static_cast<double>(count) > options.max_unreadable_share * static_cast<double>(train.size())) {
+    throw InputError(
+        "{} of the {} training images cannot be used, such as {}; that is more than "
+        "data.max_unreadable_share={}",
+        count, train.size(), std::ranges::find_if(train, is_unusable)->path, options.max_unreadable_share);
+  }
+  const std::vector<ImageRecord>& val = select_split(dataset, "val").images;
+  if (const auto bad = std::ranges::find_if(val, is_unusable); bad != val.end()) {
+    throw InputError("{}: cannot be used, and validation needs every one of its images", bad->path);
+  }
 }
 
 }  // namespace

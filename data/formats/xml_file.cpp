@@ -12,20 +12,30 @@ namespace frcnn {
 namespace {
 
 // Counted on the text, before the parser has spent memory on a tree.
-bool is_nested_too_deep(std::string_view text) {
+void check_limits(std::string_view text, const std::string& path) {
   int depth = 0;
+  bool in_image = false;  // CVAT's element, whose children are its shapes
+  size_t shapes = 0;
   for (size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<', at)) {
     const std::string_view tag = text.substr(at + 1);
     at = text.find(tag.starts_with("!--") ? "-->" : (tag.starts_with("![CDATA[") ? "]]>" : ">"), at);
     if (at == std::string_view::npos) break;
+    if (tag.starts_with('!') || tag.starts_with('?')) continue;
     if (tag.starts_with('/')) {
       --depth;
-    } else if (!tag.starts_with('!') && !tag.starts_with('?') && text[at - 1] != '/' &&
-               ++depth > kMaxNesting) {
-      return true;
+      continue;
+    }
+    if (depth == 1) {
+      in_image = tag.starts_with("image");
+      shapes = 0;
+    }
+    if (depth == 2 && in_image && ++shapes > kMaxBoxesPerImage) {
+      throw InputError("{}: is past the limit of {} boxes an image", path, kMaxBoxesPerImage);
+    }
+    if (text[at - 1] != '/' && ++depth > kMaxNesting) {
+      throw InputError("{}: is nested past the limit of {} levels", path, kMaxNesting);
     }
   }
-  return false;
 }
 
 // "1,234" could be a thousand and more.
@@ -39,8 +49,7 @@ bool has_decimal_comma(std::string_view text) {
 XmlFile::XmlFile(std::string path, uint64_t max_bytes, std::vector<Problem>& problems)
     : path_(std::move(path)), text_(read_text(path_, max_bytes, problems)) {
   if (trim(text_).empty()) throw InputError("{}: is empty", path_);
-  if (is_nested_too_deep(text_))
-    throw InputError("{}: is nested past the limit of {} levels", path_, kMaxNesting);
+  check_limits(text_, path_);
   const pugi::xml_parse_result result = document_.load_buffer(
       text_.data(), text_.size(), pugi::parse_default | pugi::parse_embed_pcdata, pugi::encoding_utf8);
   if (!result) {

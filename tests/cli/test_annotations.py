@@ -308,7 +308,8 @@ PAST_LIMITS = {
     "json-entry": ("coco", lambda: '{"images": ["' + "x" * (65 << 20)),
     "voc-nesting": ("voc", lambda: "<annotation>" + "<a>" * DEEP),
     "cvat-nesting": ("cvat", lambda: "<annotations>" + "<a>" * DEEP),
-    "boxes": ("yolo", lambda: "0 0.5 0.5 0.1 0.1\n" * 100_001),
+    "cvat-boxes": ("cvat", lambda: "<annotations><image>" + "<box/>" * 100_001),
+    "yolo-boxes": ("yolo", lambda: "0 0.5 0.5 0.1 0.1\n" * 100_001),
     "yaml-nesting": ("yaml", lambda: "names: " + "[" * DEEP),
     "yaml-aliases": ("yaml", lambda: "a: &a [x]\nnames: [" + "*a, " * 101 + "]"),
 }

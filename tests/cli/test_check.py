@@ -139,7 +139,9 @@ def test_every_orientation_is_turned_upright(frcnn, tmp_path, extension):
 def test_real_encodings_are_read(frcnn, test_data, tmp_path):
     files = [file for file in (test_data / "formats/images").rglob("*.*") if file.is_file()]
     coco = coco_json([Picture(str(file), [("cat", 0, 0, 1, 1)], (0, 0)) for file in files], ["cat"])
-    checked = Checked(frcnn, put(tmp_path / "set.json", json.dumps(coco)), "data.max_unreadable_share=0", status=2)
+    checked = Checked(
+        frcnn, put(tmp_path / "set.json", json.dumps(coco)), "data.max_unreadable_share=0", status=2
+    )
     causes = checked.said("unreadable_image").splitlines()
     assert len(causes) == 2
     assert "16bit.cropped.tif" in causes[0] and "almost black" in causes[0]
