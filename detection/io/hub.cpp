@@ -70,7 +70,7 @@ std::optional<fs::path> find_cached(const fs::path& repository) {
     snapshots.emplace_back(trim(read_file(repository / "refs/main", 1024)));
   }
   for (const std::string& snapshot : snapshots) {
-    const fs::path file = repository / "snapshots" / snapshot / kWeightsName;
+    fs::path file = repository / "snapshots" / snapshot / kWeightsName;
     if (fs::is_regular_file(file, error)) return file;
   }
   return std::nullopt;

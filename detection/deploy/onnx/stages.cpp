@@ -93,24 +93,27 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
 OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
                      const OnnxBoxes& proposals, const OnnxInput& input, const RoiAlignOptions& options) {
   const OnnxValue assigned = assign_maps(graph, proposals.boxes);
+  const auto belongs_to = [&](int index) { return graph.op("Equal", {assigned, graph.ints({index})}); };
+  const auto pool = [&](int index, const OnnxValue& boxes) {
+    return roi_align(graph, maps.at(index), kFirstLevel + index, image, boxes, options);
+  };
+  if (input.fixed_canvas) {
+    // Every map sees every box. Those of other maps shrink to nothing first, which makes them cheap. Some
+    // runtimes pool NaN from such a box, so the results are selected, and not masked and summed.
+    OnnxValue merged;
+    for (int index = 0; index < kPooledMaps; ++index) {
+      const OnnxValue here = graph.unsqueeze(belongs_to(index), 1);
+      const OnnxValue all = pool(index, graph.op("Where", {here, proposals.boxes, graph.scalar(0)}));
+      merged = index == 0 ? all : graph.op("Where", {graph.reshape(here, {-1, 1, 1, 1}), all, merged});
+    }
+    return {proposals.boxes, proposals.scores, merged};
+  }
   std::vector<OnnxValue> rows;
   std::vector<OnnxValue> pooled;
   for (int index = 0; index < kPooledMaps; ++index) {
-    const auto pool = [&](const OnnxValue& boxes) {
-      return roi_align(graph, maps.at(index), kFirstLevel + index, image, boxes, options);
-    };
-    const OnnxValue here = graph.op("Equal", {assigned, graph.ints({index})});
-    if (input.fixed_canvas) {
-      // Every map sees every box. Those of other maps shrink to nothing first, which makes them cheap.
-      const OnnxValue mask = graph.unsqueeze(graph.cast(here, DType::kF32), 1);
-      const OnnxValue all = pool(graph.op("Mul", {proposals.boxes, mask}));
-      pooled.push_back(graph.op("Mul", {all, graph.reshape(mask, {-1, 1, 1, 1})}));
-    } else {
-      rows.push_back(graph.squeeze(graph.op("NonZero", {here}), 0));
-      pooled.push_back(pool(graph.gather(proposals.boxes, rows.back())));
-    }
+    rows.push_back(graph.squeeze(graph.op("NonZero", {belongs_to(index)}), 0));
+    pooled.push_back(pool(index, graph.gather(proposals.boxes, rows.back())));
   }
-  if (input.fixed_canvas) return {proposals.boxes, proposals.scores, graph.op("Sum", pooled)};
   // Reordering the boxes is far cheaper than restoring the order of their features.
   const OnnxValue order = graph.concat(rows, 0);
   return {graph.gather(proposals.boxes, order), graph.gather(proposals.scores, order),

@@ -1,0 +1,60 @@
+"""The CPack archive, unpacked somewhere else, and the examples that use it."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    try:
+        subprocess.run(
+            ["cpack", "--config", build / "CPackConfig.cmake", "-B", folder / "packed"], check=True
+        )
+        shutil.rmtree(folder / "packed/_CPack_Packages")
+        (archive,) = (folder / "packed").glob("frcnn-*.tar.zst")
+        subprocess.run(["cmake", "-E", "tar", "xf", archive], cwd=folder, check=True)
+        yield (folder / archive.name.removesuffix(".tar.zst")).rename(folder / "moved here")
+    finally:
+        shutil.rmtree(folder)
+
+
+def test_it_trains_evaluates_predicts_and_exports_with_its_own_libraries(root, prefix):
+    subprocess.run([root / "tools/check_install.sh", prefix], check=True)
+
+
+def test_nothing_in_it_leads_back_to_the_checkout(root, build, prefix):
+    assert not [
+        path for path in prefix.rglob("*") if path.is_symlink() and prefix not in path.resolve().parents
+    ]
+    texts = [path.read_text() for path in (prefix / "lib/cmake/frcnn").iterdir()]
+    for binary in ("bin/frcnn", "lib/libfrcnn.so", "lib/libfrcnn_ops.so"):
+        texts.append(subprocess.check_output(["readelf", "--dynamic", prefix / binary], text=True))
+    assert not [text for text in texts if f"{root}/" in text or f"{build}/" in text or ".venv" in text]
+
+
+def test_the_cpp_example_prints_the_detections_of_predict(frcnn, prefix, trained_run, shapes, tmp_path):
+    source = prefix / "share/frcnn/examples/cpp"
+    subprocess.run(["cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
+    subprocess.run(["cmake", "--build", tmp_path], check=True)
+    model = trained_run / "best.safetensors"
+    image = min(path for path in shapes.rglob("*") if path.suffix in (".jpg", ".png"))
+    lines = subprocess.check_output([tmp_path / "detect", model, image], text=True).splitlines()
+    expected = frcnn.json("predict", model, image)[0]["detections"]
+    assert expected
+    for line, detection in zip(lines, expected, strict=True):
+        *numbers, name = line.split(maxsplit=5)
+        assert list(map(float, numbers)) == pytest.approx([detection["score"], *detection["box"]], abs=0.01)
+        assert name == detection["label"]
+
+
+def test_the_pytorch_example_pools_and_differentiates(prefix):
+    command = [
+        sys.executable,
+        prefix / "share/frcnn/examples/python/roi_align.py",
+        prefix / "lib/libfrcnn_ops.so",
+    ]
+    assert subprocess.check_output(command, text=True) == f"[1, 8, 7, 7] {8 * 7 * 7}\n"
