@@ -48,6 +48,7 @@ def detector_shapes(frcnn, *config, classes=3):
 def random_tensors(shapes):
     """No tensor is at a neutral value, and activations stay near 1, so every layer shows in the result."""
     generator = torch.Generator().manual_seed(0)
+    ends_residual = "bn3.weight" if any("bn3" in name for name in shapes) else "bn2.weight"
     tensors = {}
     for name, shape in shapes.items():
         noise = 2 * torch.rand(shape, generator=generator) - 1
@@ -55,7 +56,7 @@ def random_tensors(shapes):
             gain = 0.5 if name == "rpn.head.bbox_pred.weight" else 2
             tensors[name] = noise * gain / noise[0].numel() ** 0.5
         elif name.endswith(("weight", "running_var")):
-            tensors[name] = (1 + 0.3 * noise) * (0.2 if name.endswith("bn3.weight") else 1)
+            tensors[name] = (1 + 0.3 * noise) * (0.2 if name.endswith(ends_residual) else 1)
         else:
             tensors[name] = 0.1 * noise
     return tensors

@@ -93,6 +93,7 @@ def test_every_config_and_kind_of_layer_exports(frcnn, tmp_path, config):
     images = [random_image(75, 110), random_image(301, 230)]
     for image, expected in zip(images, run_predict(frcnn, model, images, tmp_path), strict=True):
         assert len(expected) >= 10
+        assert np.median(expected[:, 4]) < 0.99, "saturated scores would hide differences"
         assert_same(run_onnx(session, image), expected)
     model.unlink()
     (tmp_path / "model.onnx").unlink()
