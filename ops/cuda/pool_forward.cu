@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kTableBins = 16;
-constexpr int kTablePixels = 8;
-static_assert(kThreads == 2 * kTableBins * kTablePixels, "Each thread fills one weight of the two tables.");
+constexpr int kTablePixels = 24;
+constexpr int kThreadsPerBin = kThreads / (2 * kTableBins);
 
 // The weights of one direction of an ordinary ROI, worked out once for all of the block's threads.
 struct WeightTable {
@@ -34,17 +34,16 @@ struct WeightFormula {
 // Returns whether both directions fit.
 __device__ __forceinline__ bool fill_tables(const PoolJob& job, const PlacedRoi<float>& roi,
                                             WeightTable* tables) {
-  const int direction = thread_index() / (kTableBins * kTablePixels);
-  const int bin = thread_index() / kTablePixels % kTableBins;
-  const int offset = thread_index() % kTablePixels;
+  const int direction = thread_index() / (kTableBins * kThreadsPerBin);
+  const int bin = thread_index() / kThreadsPerBin % kTableBins;
+  const int first = thread_index() % kThreadsPerBin;
   const RoiAxis<float> axis = direction == 0 ? roi.y : roi.x;
   const int bins = direction == 0 ? job.bins_y : job.bins_x;
-  bool fits = bins <= kTableBins;
-  if (bin < bins) {
-    const IndexRange range = axis.pixels(bin, bin);
-    fits = fits && range.end - range.begin <= kTablePixels;
-    if (offset == 0) tables[direction].ranges[bin] = range;
-    tables[direction].weights[bin][offset] = axis.weight(bin, range.begin + offset);
+  const IndexRange range = bin < bins ? axis.pixels(bin, bin) : IndexRange{0, 0};
+  const bool fits = bins <= kTableBins && range.end - range.begin <= kTablePixels;
+  if (first == 0) tables[direction].ranges[bin] = range;
+  for (int pixel = range.begin + first; fits && pixel < range.end; pixel += kThreadsPerBin) {
+    tables[direction].weights[bin][pixel - range.begin] = axis.weight(bin, pixel);
   }
   return __syncthreads_and(fits) != 0;
 }
