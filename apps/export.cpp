@@ -1,9 +1,10 @@
+#include "detection/deploy/onnx/export.h"
+
 #include "apps/commands.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
-#include "detection/deploy/onnx/export.h"
 #include "detection/io/torchvision.h"
 
 namespace frcnn {
