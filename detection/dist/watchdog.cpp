@@ -131,8 +131,8 @@ void Watchdog::leave_with(Failure failure) {
   }
   // The store ends with its host, which gives the others time to read the cause.
   store_.add(kInformedKey, 1);
-  LapTimer timer(kFarewellSeconds);
-  for (double waited = 0; place_.hosts_store() && waited < 4 * interval_; waited += timer.lap()) {
+  const auto latest = std::chrono::steady_clock::now() + std::chrono::duration<double>(4 * interval_);
+  while (place_.hosts_store() && std::chrono::steady_clock::now() < latest) {
     if (store_.add(kInformedKey, 0) == place_.size) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }

@@ -276,19 +276,28 @@ def test_live_batch_norm_sees_one_rank_and_keeps_the_mean_of_all(start, train, t
     assert distance(tensors(tmp_path / "two", first), tensors(tmp_path / "one", first)) <= 1e-5
 
 
+@pytest.fixture(scope="module")
+def rough_model(frcnn, shapes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("rough")
+    brief = ["train.steps=60", "train.warmup_steps=5", "train.validate_every=60"]
+    frcnn("train", "tiny", *brief, "--data", shapes, "--out", out, "--device", "cpu", env=ENVIRONMENT)
+    return out / "last.safetensors"
+
+
 @pytest.mark.parametrize(("images", "ranks"), [(21, 2), (2, 3)])
 def test_sharded_evaluation_gives_exactly_the_numbers_of_one_rank(
-    frcnn, trained_run, tmp_path, images, ranks
+    frcnn, rough_model, tmp_path, images, ranks
 ):
     frcnn("synth", tmp_path / "data", "--images", round(images / 0.15), "--seed", 5)
 
     def evaluate(count):
         results = tmp_path / f"{count}.json"
         options = ["--data", tmp_path / "data", "--save-results", results, "--device", "cpu", "--gpus", count]
-        metrics = frcnn.json("eval", trained_run / "best.safetensors", *options, env=ENVIRONMENT)
+        metrics = frcnn.json("eval", rough_model, *options, env=ENVIRONMENT)
         return metrics, results.read_text()
 
     one = evaluate(1)
+    print(f"AP {one[0]['AP']:.3f}")
     assert one[0]["images"] == images and one[0]["AP"] > 0
     assert evaluate(ranks) == one
 
