@@ -22,9 +22,7 @@ include(OpenCVParts)
 
 foreach(folder common ops data data/loader detection/config detection/io detection/eval detection/report detection/model
                detection/dist detection/train detection/deploy apps)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(FRCNN_TESTS)
@@ -32,4 +30,4 @@ if(FRCNN_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(Packaging OPTIONAL)
+include(Packaging)

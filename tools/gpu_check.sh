@@ -28,13 +28,13 @@ step() {
 }
 
 step gpu nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv
-for program in "$bin"/frcnn_{ops,model,dist}_tests; do
+for program in "$bin"/frcnn_{ops,model}_tests; do
   step "${program##*/}" "$program" --gtest_brief=1
 done
 for tool in memcheck racecheck synccheck; do
   # Without LibTorch's cache each tensor is an allocation of its own, so an overrun shows. Capture needs the cache.
   step "$tool" env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-    --target-processes all "$bin/frcnn_ops_tests" --gtest_brief=1 --gtest_filter='*[cC]uda*-*Graph*:*Emulat*'
+    --target-processes all "$bin/frcnn_ops_tests" --gtest_brief=1 --gtest_filter='*/Cuda'
 done
 [[ -n ${FRCNN_BIN:-} ]] || step pytest .venv/bin/pytest --quiet -k 'cuda or gpu or nccl'
 

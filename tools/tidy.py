@@ -12,8 +12,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "frcnn" / "tidy"
-# The compiler's own warnings are GCC's job. Clang has other ones, some inside libstdc++'s templates.
-TIDY = [str(ROOT / ".venv/bin/clang-tidy"), "-p", str(BUILD), "--quiet", "--extra-arg=-w"]
+# The compiler's own warnings are GCC's job. Clang has other ones, some inside libstdc++'s templates, and it has no omp.h.
+TIDY = [
+    str(ROOT / ".venv/bin/clang-tidy"),
+    "-p",
+    str(BUILD),
+    "--quiet",
+    "--experimental-custom-checks",
+    "--extra-arg=-w",
+    "--extra-arg=-fno-openmp",
+]
 
 
 def output_of(*command: str) -> str:

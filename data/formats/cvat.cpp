@@ -114,7 +114,8 @@ class CvatFile {
   }
 
   void read_image(pugi::xml_node node) {
-    DraftImage image{.source = path_, .written = std::string(trim(node.attribute("name").value()))};
+    const std::string name(trim(node.attribute("name").value()));
+    DraftImage image{.source = path_, .written = name};
     if (image.written.empty()) throw InputError("{}: {}: the image has no name", path_, xml_.where(node));
     if (!names_.emplace(node.attribute("subset").value(), image.written).second) {
       throw InputError("{}: {}: a second image is called '{}'; give each its own name", path_,

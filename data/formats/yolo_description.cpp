@@ -194,8 +194,9 @@ bool is_names_file(std::string_view file) {
 }
 
 YoloDescription read_yolo_description(Draft& draft, const Layout& layout) {
-  Keys keys{.description = {.file = choose_description(layout)}};
+  Keys keys;
   YoloDescription& description = keys.description;
+  description.file = choose_description(layout);
   if (extension_of(description.file) == "data") {
     read_darknet_data(draft, keys);
   } else if (!description.file.empty()) {

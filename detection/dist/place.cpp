@@ -42,7 +42,8 @@ struct RankNames {
 };
 
 Place read_ranks(const Variables& variables, Launcher launcher, const RankNames& names) {
-  Place place{.launcher = launcher, .size = variables.number(names.size, 1, kMostRanks)};
+  Place place{.launcher = launcher};
+  place.size = variables.number(names.size, 1, kMostRanks);
   place.rank = variables.number(names.rank, 0, place.size - 1);
   place.local_rank = variables.number(names.local_rank, 0, place.size - 1, 0);
   place.local_size = variables.number(names.local_size, place.local_rank + 1, place.size, 1);

@@ -14,6 +14,7 @@ void tune_process() {
   // LibTorch counts the machine's cores, not those of a container or an affinity mask.
   if (std::getenv("OMP_NUM_THREADS") == nullptr)
     at::set_num_threads(std::min(at::get_num_threads(), usable_cores()));
+  at::globalContext().setAllowTF32CuDNN(false);  // fp32 is chosen for its precision.
 #ifdef __GLIBC__
   // By default each large tensor is mapped afresh, and every step pays again for the page faults.
   mallopt(M_MMAP_MAX, 0);
@@ -25,5 +26,11 @@ void configure_cudnn(bool autotune, bool deterministic) {
   at::globalContext().setBenchmarkCuDNN(autotune && !deterministic);
   at::globalContext().setDeterministicCuDNN(deterministic);
 }
+
+NoAutotuning::NoAutotuning() : was_on_(at::globalContext().benchmarkCuDNN()) {
+  at::globalContext().setBenchmarkCuDNN(false);
+}
+
+NoAutotuning::~NoAutotuning() { at::globalContext().setBenchmarkCuDNN(was_on_); }
 
 }  // namespace frcnn

@@ -8,4 +8,16 @@ void tune_process();
 // `autotune` has cuDNN time its algorithms for each new shape; `deterministic` overrules it.
 void configure_cudnn(bool autotune, bool deterministic);
 
+// Turns autotuning off for its lifetime: in evaluation nearly every image has a shape of its own.
+class NoAutotuning {
+ public:
+  NoAutotuning();
+  NoAutotuning(const NoAutotuning&) = delete;
+  NoAutotuning& operator=(const NoAutotuning&) = delete;
+  ~NoAutotuning();
+
+ private:
+  bool was_on_;
+};
+
 }  // namespace frcnn

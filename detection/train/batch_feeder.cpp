@@ -28,20 +28,21 @@ int default_workers(c10::Device device, int cores) {
 
 LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device,
                              const Place& place) {
-  return {.example = {.input = config.input,
-                      .augment = config.augment,
-                      .anchors = config.model.anchors,
-                      .anchor_sampler = config.train.anchors,
-                      .class_weights = class_weights(select_split(dataset, "train"), dataset.classes,
-                                                     config.loss.class_weights)},
-          .batch_size = config.train.batch_size,
-          .rank = place.rank,
-          .ranks = place.size,
-          .seed = static_cast<uint64_t>(config.train.seed),
-          .divide_by_sampled = config.loss.divisor == LossDivisor::kSampled,
-          .workers = config.data.workers > 0 ? config.data.workers : default_workers(device, place.cores()),
-          .prefetch = config.data.prefetch,
-          .max_unreadable_share = config.data.max_unreadable_share};
+  return {
+      .example = ExampleOptions{.input = config.input,
+                                .augment = config.augment,
+                                .anchors = config.model.anchors,
+                                .anchor_sampler = config.train.anchors,
+                                .class_weights = class_weights(select_split(dataset, "train"),
+                                                               dataset.classes, config.loss.class_weights)},
+      .batch_size = config.train.batch_size,
+      .rank = place.rank,
+      .ranks = place.size,
+      .seed = static_cast<uint64_t>(config.train.seed),
+      .divide_by_sampled = config.loss.divisor == LossDivisor::kSampled,
+      .workers = config.data.workers > 0 ? config.data.workers : default_workers(device, place.cores()),
+      .prefetch = config.data.prefetch,
+      .max_unreadable_share = config.data.max_unreadable_share};
 }
 
 BatchFeeder::BatchFeeder(const Split& split, LoaderOptions options, int first_step, c10::Device device)

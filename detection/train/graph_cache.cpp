@@ -1,6 +1,7 @@
 #include "detection/train/graph_cache.h"
 
 #ifdef FRCNN_WITH_CUDA
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -15,6 +16,26 @@ namespace frcnn {
 
 #ifdef FRCNN_WITH_CUDA
 
+namespace {
+
+// The first line of what `action` throws, or nothing.
+std::string failure_of(const std::function<void()>& action) {
+  try {
+    action();
+    return "";
+  } catch (const std::exception& error) {
+    const std::string message = error.what();
+    return message.substr(0, message.find('\n'));
+  }
+}
+
+void free_cached_memory() {
+  c10::cuda::device_synchronize();
+  c10::cuda::CUDACachingAllocator::emptyCache();
+}
+
+}  // namespace
+
 struct GraphCache::Graphs {
   using Graph = std::unique_ptr<at::cuda::CUDAGraph>;
   static constexpr size_t kMostShapes = 32;
@@ -23,43 +44,56 @@ struct GraphCache::Graphs {
 
   // Null if the capture failed. Nothing has run in either case.
   Graph capture(const std::function<void()>& work) {
-    // What the eager steps have left in the cache is of no use to the graphs' own pool.
-    c10::cuda::device_synchronize();
-    c10::cuda::CUDACachingAllocator::emptyCache();
+    free_cached_memory();  // What the eager steps have left there is of no use to the graphs' own pool.
     auto graph = std::make_unique<at::cuda::CUDAGraph>();
     // Thread-local, so that other threads may go on calling CUDA.
     graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);
-    std::string failure;
-    const auto attempt = [&](const std::function<void()>& action) {
-      try {
-        action();
-      } catch (const std::exception& error) {
-        if (failure.empty()) failure = error.what();
-      }
-    };
-    attempt(work);
-    attempt([&] { graph->capture_end(); });
-    if (!failure.empty()) {
-      static_cast<void>(cudaGetLastError());
-      log_warning("going on without new CUDA graphs, since a capture failed: {}",
-                  failure.substr(0, failure.find('\n')));
+    std::string failure = failure_of(work);
+    if (const std::string at_end = failure_of([&] { graph->capture_end(); }); !at_end.empty()) {
+      leave_capture_mode();
+      if (failure.empty()) failure = at_end;
     }
+    if (!failure.empty()) log_warning("going on without CUDA graphs, since a capture failed: {}", failure);
     // NCCL demands that a collective be captured on all ranks or on none.
-    if (!(world != nullptr ? world->any(!failure.empty()) : !failure.empty())) return graph;
-    has_failed = true;
-    return nullptr;
+    const bool has_failed = world != nullptr ? world->any(!failure.empty()) : !failure.empty();
+    return has_failed ? nullptr : std::move(graph);
+  }
+
+  // A capture_end that throws leaves both allocators serving the pool.
+  void leave_capture_mode() const {
+    static_cast<void>(cudaGetLastError());
+    failure_of([&] {
+      c10::cuda::CUDACachingAllocator::endAllocateToPool(c10::cuda::current_device(), pool);
+      c10::cuda::CUDACachingAllocator::releasePool(c10::cuda::current_device(), pool);
+    });
+    failure_of([&] {
+      at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(pool);
+      at::getHostAllocator(at::kCUDA)->release_pool(pool);
+    });
+  }
+
+  // An eager step cannot borrow from the graphs' pool, so beside them it would need a step's memory twice.
+  void drop_graphs() {
+    if (count() == 0) return;
+    c10::cuda::device_synchronize();
+    for (auto& [shape, graph] : by_shape) graph.reset();
+    pool = at::cuda::graph_pool_handle();
+    free_cached_memory();
   }
 
   void run(ImageSize canvas, const std::function<void()>& work) {
-    const auto found = by_shape.find({canvas.height, canvas.width});
-    if (found == by_shape.end()) {
-      if (by_shape.size() < kMostShapes) by_shape.emplace(std::pair(canvas.height, canvas.width), nullptr);
-      work();
-      return;
+    if (!has_given_up) {
+      const auto [place, is_new] = by_shape.try_emplace({canvas.height, canvas.width});
+      Graph& graph = place->second;
+      if (!is_new && !graph) graph = capture(work);
+      if (graph) {
+        graph->replay();
+        return;
+      }
+      has_given_up = !is_new || by_shape.size() > kMostShapes;
+      drop_graphs();
     }
-    Graph& graph = found->second;
-    if (!graph && !has_failed) graph = capture(work);
-    graph ? graph->replay() : work();
+    work();
   }
 
   int count() const {
@@ -70,7 +104,7 @@ struct GraphCache::Graphs {
   World* world;
   at::cuda::MempoolId_t pool = at::cuda::graph_pool_handle();
   std::map<std::pair<int, int>, Graph> by_shape;
-  bool has_failed = false;
+  bool has_given_up = false;
 };
 
 #else

@@ -9,8 +9,8 @@
 namespace frcnn {
 
 // Runs a step's work as one CUDA graph for each canvas shape, all in one memory pool. The first step of a
-// shape runs eagerly and is the warm-up, so no step is done twice; the second is captured. Shapes past a
-// fixed number, and all shapes after a failed capture, run eagerly.
+// shape runs eagerly and is the warm-up, so no step is done twice; it frees the other graphs, which are
+// captured again on their next use. After too many shapes or a failed capture, everything runs eagerly.
 class GraphCache {
  public:
   // Without `enabled` everything runs eagerly. With it, the current stream must not be the default one.

@@ -23,8 +23,9 @@ Checkpoint fresh_start(const TrainingJob& job) {
   const ModelOptions& options = job.config.model;
   const std::vector<ClassInfo>& classes = job.dataset.classes;
   const Network network = describe_network(options, static_cast<int>(classes.size()));
-  return {.model = {.weights =
-                        initial_weights(network, load_pretrained(options, classes), job.config.train.seed)}};
+  Checkpoint start;
+  start.model.weights = initial_weights(network, load_pretrained(options, classes), job.config.train.seed);
+  return start;
 }
 
 template <typename Action>
@@ -47,8 +48,9 @@ RunState resumed_state(const Checkpoint& checkpoint, const TrainingJob& job, int
 
 int stop_signal_of_any_rank(World& world) {
   int signal = 0;
-  for (const std::string& text : world.all_gather(std::to_string(stop_signal())))
+  for (const std::string& text : world.all_gather(std::to_string(stop_signal()))) {
     signal = std::max(signal, std::stoi(text));
+  }
   return signal;
 }
 

@@ -1,6 +1,7 @@
 #include "detection/train/trainer.h"
 
 #include "common/error.h"
+#include "detection/model/runtime.h"
 #include "detection/report/html_report.h"
 #include "detection/train/ranks.h"
 #include "detection/train/stop_signals.h"
@@ -96,6 +97,7 @@ void Trainer::validate() {
     const std::string drift = world.disagreement({weights_fact(model.weights)});
     if (!drift.empty()) throw RunError("{}\nOne of them computes wrongly; resume on other hardware.", drift);
   }
+  const NoAutotuning no_autotuning;
   const std::optional<SplitDetections> detections =
       detect_on_ranks(world, Detector(model, parts_.device.str()), parts_.job.val(),
                       model.config.input.bit_depth, [] { return stop_signal() == 0; });

@@ -1,6 +1,7 @@
 #include "detection/train/training_job.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -24,17 +25,23 @@ std::string divide_splits(Dataset& dataset, const DataOptions& options) {
   return divided;
 }
 
-void check_training_images(const Split& train, const DataOptions& options) {
-  std::vector<std::string> missing;
-  for (const ImageRecord& image : train.images) {
-    if (std::error_code ignored; !fs::is_regular_file(image.path, ignored)) missing.push_back(image.path);
+// Goes by the files' headers. The loader finds what only decoding shows.
+void check_training_images(const TrainingJob& job) {
+  std::map<std::string_view, const Problem*> faults;
+  for (const Problem& problem : job.dataset.problems) {
+    if (problem.kind == kMissingImage || problem.kind == kUnreadableImage || problem.kind == kSizeMismatch) {
+      faults[problem.file] = &problem;
+    }
   }
-  if (static_cast<double>(missing.size()) >
-      options.max_unreadable_share * static_cast<double>(train.images.size())) {
-    throw InputError(
-        "{} of {} training images are missing, such as {}\nRestore them, or raise data.max_unreadable_share.",
-        missing.size(), train.images.size(), missing.front());
-  }
+  const std::vector<ImageRecord>& images = job.train().images;
+  const auto is_unusable = [&](const ImageRecord& image) { return faults.contains(image.path); };
+  const auto count = std::ranges::count_if(images, is_unusable);
+  if (static_cast<double>(count) <= job.config.data.max_unreadable_share * static_cast<double>(images.size()))
+    return;
+  const Problem& first = *faults.at(std::ranges::find_if(images, is_unusable)->path);
+  throw InputError(
+      "{}: {}\nIn all, {} of {} training images are unusable; mend them, or raise data.max_unreadable_share.",
+      first.file, first.message, count, images.size());
 }
 
 void check_validation_images(const Split& val, int bit_depth, const Place& place) {
@@ -64,7 +71,8 @@ std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) 
 TrainingJob prepare_job(Config config, const Place& place) {
   if (config.data.path.empty())
     throw InputError("there is no dataset to train on; give --data PATH or set data.path");
-  TrainingJob job{.dataset = load_dataset(config.data, Images::kNeeded)};
+  TrainingJob job;
+  job.dataset = load_dataset(config.data, Images::kNeeded);
   announce(job.dataset);
   config.data.path = fs::weakly_canonical(fs::absolute(config.data.path));
   config.data.holdout_of = divide_splits(job.dataset, config.data);
@@ -73,7 +81,7 @@ TrainingJob prepare_job(Config config, const Place& place) {
   job.config = std::move(config);
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
-  check_training_images(job.train(), job.config.data);
+  check_training_images(job);
   check_validation_images(job.val(), job.config.input.bit_depth, place);
   if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");

@@ -248,7 +248,9 @@ def test_mpi_ranks_and_accumulation_train_as_one_rank(
     [("train.accumulate=2", 0, 1e-5), ("dist.compression=bf16", 1e-4, 2**-7)],
 )
 def test_own_ranks_give_the_gradients_of_one(start, train, tmp_path, device, arguments, lowest, highest):
-    start(*train("one", "train.steps=1", device=device)).succeeds()
+    # cuDNN's rounding depends on the images in a pass, so on a GPU both runs take equally many.
+    passes = 1 if device == "cpu" else 4 if "accumulate" in arguments else 2
+    start(*train("one", "train.steps=1", f"train.accumulate={passes}", device=device)).succeeds()
     output = start(*train("two", "train.steps=1", arguments, "--gpus", 2, device=device)).succeeds()
     error = distance(tensors(tmp_path / "two", MOMENTUM), tensors(tmp_path / "one", MOMENTUM))
     print(f"{error:.1e}")
@@ -259,7 +261,7 @@ def test_own_ranks_give_the_gradients_of_one(start, train, tmp_path, device, arg
 @pytest.mark.parametrize("graphs", ["false", "true"])
 def test_nccl_ranks_that_share_a_gpu_train_as_one_rank(start, train, gpu, tmp_path, graphs):
     arguments = ["train.steps=10", "augment.scales=[0.5,1]", f"train.cuda_graphs={graphs}"]
-    start(*train("one", *arguments, "train.cuda_graphs=false", device=gpu)).succeeds()
+    start(*train("one", *arguments, "train.cuda_graphs=false", "train.accumulate=2", device=gpu)).succeeds()
     output = start(*train("two", *arguments, "--gpus", 2, device=gpu)).succeeds()
     assert "through NCCL" in output and "capture failed" not in output
     assert distance(tensors(tmp_path / "two"), tensors(tmp_path / "one")) <= 1e-4

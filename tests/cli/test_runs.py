@@ -139,9 +139,11 @@ def test_a_finished_run_is_never_written_over(frcnn, command, undisturbed, shape
 
 
 def test_a_failed_write_keeps_the_previous_checkpoint(frcnn, command, undisturbed, tmp_path):
+    limit = (undisturbed / "last.safetensors").stat().st_size // 2
+
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     run = shutil.copytree(undisturbed, tmp_path / "run")
     done = frcnn(*command(run, "--resume", f"train.steps={STEPS + 3}"), status=1, preexec_fn=limit_file_size)

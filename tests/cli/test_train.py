@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -114,6 +115,19 @@ def test_a_truncated_image_is_named(frcnn, shapes, tmp_path, split):
     frcnn.refuses(
         "train", "tiny", "train.epochs=1", "--data", data, "--out", tmp_path / "run", naming=[image.name]
     )
+
+
+@pytest.mark.parametrize(
+    "damage", [Path.unlink, lambda image: image.write_text("")], ids=["missing", "empty"]
+)
+def test_unusable_training_images_are_refused_before_the_start(frcnn, shapes, tmp_path, damage):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    image = sorted((data / "images/train").iterdir())[3]
+    damage(image)
+    arguments = ["train", "tiny", "train.epochs=1", "--data", data, "--out", tmp_path / "run"]
+    frcnn.refuses(*arguments, naming=[image.name, "1 of 84"])
+    assert not (tmp_path / "run").exists()
+    assert "skipping a training image" in frcnn(*arguments, "data.max_unreadable_share=0.05").stderr
 
 
 def test_a_damaged_model_or_a_reshaping_override_is_refused(frcnn, trained_run, shapes, tmp_path):

@@ -107,7 +107,8 @@ TEST_F(ReadImage, SixteenBitsAreScaledByTheBitDepthAndNeverToBlack) {
     EXPECT_TRUE(refuses([&] { read_image(path, 10); }, {path, "clipped"}));
   }
   EXPECT_EQ(read(encode(twelve * 16, ".png")).at<cv::Vec3b>(1), cv::Vec3b(85, 85, 85));
-  EXPECT_EQ(measure_bit_depth({.images = {{.path = file(encode(noise(2, 2), ".png"))}}}), 16);
+  const std::string eight_bits = file(encode(noise(2, 2), ".png"));
+  EXPECT_EQ(measure_bit_depth({.images = {{.path = eight_bits}}}), 16);
 }
 
 TEST_F(ReadImage, BrokenFilesAreNamed) {

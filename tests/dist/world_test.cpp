@@ -20,7 +20,7 @@ void on_ranks(int size, const std::function<void(World&)>& body) {
     const Place place{.launcher = Launcher::kTorchrun,
                       .rank = rank,
                       .size = size,
-                      .store = {kLoopback, server.port()},
+                      .store = Address{kLoopback, server.port()},
                       .launcher_hosts_store = true};
     ranks.emplace_back([place, &body] {
       World::run(place, {}, /*share_gpu=*/false, [&](World& world) {
@@ -86,8 +86,10 @@ TEST(WorldDeathTest, EndsAJobThatARankHoldsUp) {
   const auto run = [] {
     const Store server = Store::serve({kLoopback, 0});
     const auto rank = [&](int number) {
-      const Place place{
-          .rank = number, .size = 2, .store = {kLoopback, server.port()}, .launcher_hosts_store = true};
+      const Place place{.rank = number,
+                        .size = 2,
+                        .store = Address{kLoopback, server.port()},
+                        .launcher_hosts_store = true};
       World::run(place, {.stall_timeout = 2}, /*share_gpu=*/false, [](World& world) {
         if (!world.leads()) std::this_thread::sleep_for(std::chrono::hours(1));
         world.barrier();

@@ -17,7 +17,8 @@ struct Scene {
   SplitDetections detections;
 
   Scene& add(std::vector<Object> objects, std::vector<Detection> found) {
-    split.images.push_back({.id = {std::to_string(split.images.size() + 1)}, .objects = std::move(objects)});
+    split.images.push_back(
+        {.id = Id{std::to_string(split.images.size() + 1)}, .objects = std::move(objects)});
     detections.push_back(std::move(found));
     return *this;
   }

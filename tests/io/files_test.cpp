@@ -151,7 +151,7 @@ TEST(Checkpoint, KeepsEverythingAndGivesTheSameBytesAgain) {
   const TempDir folder;
   const Checkpoint written{
       small_model({{"a \"b\"\n", {"123456789012345678901234567890"}}, {"é", {"1", false}}}),
-      {mixed_tensors(), {{"step", "12"}}}};
+      TensorFile{mixed_tensors(), {{"step", "12"}}}};
   write_checkpoint(folder.path() / "first", written);
   const Checkpoint read = read_checkpoint(folder.path() / "first");
   EXPECT_TRUE(read.model.classes == written.model.classes);

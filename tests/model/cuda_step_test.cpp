@@ -1,4 +1,5 @@
 #include <ATen/Context.h>
+#include <ATen/ops/randn.h>
 #include <c10/core/StreamGuard.h>
 
 #ifdef FRCNN_WITH_CUDA
@@ -6,6 +7,7 @@
 #endif
 
 #include "detection/model/detector.h"
+#include "detection/model/fused_convolution.h"
 #include "detection/model/runtime.h"
 #include "detection/train/result_queue.h"
 #include "tests/model/fixtures.h"
@@ -65,6 +67,21 @@ TEST_F(CudaStep, GraphsGiveTheWeightsOfEagerSteps) {
     const TensorMap eager =
         train(test_config({"model.norm=" + norm, "train.cuda_graphs=false"}), placement, 10, 0);
     EXPECT_EQ(distance(train(test_config({"model.norm=" + norm}), placement, 10, 2), eager), 0) << norm;
+  }
+}
+
+// LibTorch hands cuDNN the unwritten output as a summand with the factor 0.
+TEST_F(CudaStep, AFusedConvolutionIgnoresWhatItsOutputHeldBefore) {
+  configure_cudnn(/*autotune=*/true, /*deterministic=*/false);
+  const auto options = at::TensorOptions(device).dtype(compute_type(Precision::kAuto, device));
+  const at::Tensor input = at::randn({2, 64, 48, 64}, options).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor weight = at::randn({64, 64, 3, 3}, options).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor bias = at::randn({64}, options);
+  const at::Tensor want = convolve(input, weight, bias, {.padding = 1}).relu().to(at::kFloat);
+  for (int round = 0; round < 3; ++round) {
+    input.clone().fill_(std::nan(""));  // The allocator gives this memory out again.
+    const at::Tensor got = convolution_relu(input, weight, bias, std::nullopt, {.padding = 1});
+    EXPECT_LE(got.sub(want).norm().div(want.norm()).item<double>(), 1e-2);
   }
 }
 
