@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "frcnn" / "tidy"
-# The compiler's own warnings are GCC's job. Clang has other ones, some inside libstdc++'s templates, and it has no omp.h.
+# Compiler warnings are GCC's job: Clang has others, some inside libstdc++. It also lacks omp.h.
 TIDY = [
     str(ROOT / ".venv/bin/clang-tidy"),
     "-p",
