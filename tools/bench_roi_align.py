@@ -43,7 +43,8 @@ def random_boxes() -> Any:
 
 def onnx_runtime_pooler(maps: list[Any], boxes: Any, levels: Any, threads: int) -> Callable[[], Any]:
     """One RoiAlign node for each level. Splitting the ROIs by level and joining the results are not timed."""
-    feeds, nodes = {}, []
+    feeds: dict[str, Any] = {}
+    nodes = []
     for level, features in enumerate(maps):
         chosen = (levels == level).nonzero()[:, 0]
         inputs = {"map": features.detach(), "rois": boxes.flatten(0, 1)[chosen], "images": chosen // ROIS}
