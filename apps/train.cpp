@@ -38,6 +38,7 @@ int train_command(Arguments& arguments) {
   std::vector<std::string> overrides;
   std::string data;
   std::string out;
+  std::string profile;
   TrainRequest request;
   RankRequest ranks;
   bool json = false;
@@ -49,6 +50,8 @@ int train_command(Arguments& arguments) {
   arguments.flag("--resume", request.resume, "Continue the run in --out, or start it if there is none");
   arguments.optional("--device", ranks.device, kDeviceHelp);
   arguments.optional("--gpus", ranks.gpus, kGpusHelp);
+  arguments.optional("--profile", profile,
+                     "Write a trace for Perfetto to this file, and print where the time went");
   arguments.flag("--json", json, "Print the result as JSON");
   arguments.parse();
   if (request.resume && out.empty())
@@ -57,6 +60,7 @@ int train_command(Arguments& arguments) {
   request.config = load_config(config, overrides);
   if (arguments.given("--data")) request.config.data.path = data;
   request.folder = out;
+  request.profile = profile;
   request.name = fs::path(config).stem();
   return run_on_ranks(ranks, request.config.dist, [&](World& world, const std::string& device) {
     request.device = device;

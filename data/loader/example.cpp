@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/trace.h"
 #include "data/geometry.h"
 #include "data/loader/anchor_targets.h"
 
@@ -108,7 +109,9 @@ void write_example(const ExampleSource& source, const ExampleOptions& options, c
       .flip_x = random.uniform() < options.augment.horizontal_flip,
       .flip_y = random.uniform() < options.augment.vertical_flip};
   batch.layout.keys.row(batch.buffer, image)[0] = random.bits();
+  Stage stage("resize and flip", Lane::kLoader);
   write_pixels(source.rgb, transform, batch, image);
+  stage.next("targets");
   const Truth truth = write_truth(source.objects, transform, options.class_weights, batch, image);
 
   const AnchorGrid grid = make_anchor_grid(canvas, options.anchors);

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/trace.h"
 #include "data/images.h"
 
 namespace frcnn {
@@ -105,6 +106,7 @@ void Loader::load(Slot& slot, int row) {
     const ImageRecord& record = split_.images[index];
     cv::Mat rgb;
     try {
+      const Stage stage("decode", Lane::kLoader);
       rgb = read_image(record, options_.example.input.bit_depth);
     } catch (const InputError& error) {
       const std::lock_guard lock(mutex_);

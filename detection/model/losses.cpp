@@ -5,6 +5,7 @@
 #include <ATen/ops/smooth_l1_loss.h>
 #include <ATen/ops/stack.h>
 
+#include "common/trace.h"
 #include "data/geometry.h"
 #include "ops/proposals.h"
 #include "ops/sample_rois.h"
@@ -63,15 +64,21 @@ LossPair roi_losses(const HeadOutput& head, const SampledRois& rois, const Confi
 
 Losses compute_losses(const DenseLayers& layers, const DeviceBatch& batch, const Config& config,
                       const Placement& placement) {
+  Stage stage("backbone");
   const Pyramid pyramid = layers.pyramid(normalize_canvases(
       batch.pixels, batch.image_sizes, pixel_statistics(config.input), placement.compute_type));
-  const Proposals proposals =
-      propose(layers.rpn_everywhere(pyramid), make_anchor_grid(batch.canvas, config.model.anchors),
-              batch.image_sizes, config.train.proposals);
+  stage.next("rpn head");
+  const std::vector<at::Tensor> heads = layers.rpn_everywhere(pyramid);
+  stage.next("proposals");
+  const Proposals proposals = propose(heads, make_anchor_grid(batch.canvas, config.model.anchors),
+                                      batch.image_sizes, config.train.proposals);
+  stage.next("sample rois");
   const SampledRois rois = sample_rois(proposals, batch.truth, batch.keys, config.train.rois);
+  stage.next("pool");
   const PooledPyramid pooled = pool_rois_and_patches(pyramid, rois.boxes, rois.counts, config.model.pooling,
                                                      batch.anchors.places, layers.rpn_patch_size());
 
+  stage.next("heads and losses");
   const at::ScalarType type = placement.master_type();
   const LossPair rpn =
       rpn_losses(layers.rpn_at_patches(pooled.patches), batch.anchors, config.loss.box, type);

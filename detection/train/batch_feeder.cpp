@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "common/trace.h"
 #include "data/load_dataset.h"
 #include "data/loader/class_weights.h"
 #include "detection/model/device.h"
@@ -59,6 +60,7 @@ BatchFeeder::BatchFeeder(const Split& split, LoaderOptions options, int first_st
 }
 
 StepInput BatchFeeder::next() {
+  Stage stage("wait for data");
   // This waits for a copy and never for the step that was queued last, so the GPU does not run dry.
   if (uploaded_.was_marked_for_recording()) uploaded_.synchronize();
   const HostBatch batch = loader_.next();
@@ -66,6 +68,7 @@ StepInput BatchFeeder::next() {
   const at::Tensor host = at::from_blob(batch.buffer, {bytes}, at::kByte);
   if (device_.is_cpu()) return {batch.layout, host};
 
+  stage.next("copy to device");
   const c10::Stream compute_stream = current_stream(device_);
   const at::Tensor staged = staged_.narrow(0, 0, bytes);
   {

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/trace.h"
 #include "detection/dist/muted_log.h"
 #include "detection/io/pretrained.h"
 #include "detection/model/device.h"
@@ -99,6 +100,8 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
 
   Start start(request, job, schedule.total_steps(), world);
   const std::string carrier = world.connect(placement.device);
+  std::optional<Trace> trace;
+  if (!request.profile.empty()) trace.emplace([&] { synchronize(placement.device); });
   TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()), start.checkpoint.model.weights,
                  placement, &world);
   if (start.resumes) while_resuming(start.last, [&] { step.parameters().restore(start.checkpoint.state); });
@@ -117,6 +120,10 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
   catch_stop_signals(world.size() > 1);
   const RunState state =
       Trainer({job, schedule, folder, step, placement.device, world}, start.state, min_score).run();
+  if (trace && world.leads()) {
+    log_line(trace->summary());
+    write_file(request.profile, trace->json());
+  }
   const bool finished = state.validated_at == schedule.total_steps();
   return {folder != nullptr ? folder->path() : fs::path(), state, schedule.total_steps(),
           finished ? 0 : stop_signal_of_any_rank(world)};
@@ -144,6 +151,7 @@ TrainSummary train(const TrainRequest& request, World& world) {
   const Placement placement{device, compute_type(request.config.train.precision, device)};
   compute_type(request.config.test.precision, device);  // refuses now what validation would
   if (world.leads() && !request.folder.empty()) RunFolder::check_usable(request.folder, request.resume);
+  if (world.leads() && !request.profile.empty()) check_output_file(request.profile, {});
   const TrainingJob job = [&] {
     const MutedLog muted(!world.leads());
     return prepare_job(request.config, world.place());

@@ -12,6 +12,7 @@ struct TrainRequest {
   fs::path folder;   // Empty makes a numbered one,
   std::string name;  // with this name.
   bool resume = false;
+  fs::path profile;  // where to write a trace, unless empty
 };
 
 struct TrainSummary {

@@ -5,6 +5,8 @@
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "common/trace.h"
+
 namespace frcnn {
 
 TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& weights,
@@ -21,7 +23,7 @@ TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& wei
       result_(
           at::zeros({int{kLossTermCount} + kUpdateScalarCount + 1}, placement.master().dtype(at::kDouble))),
       world_(world != nullptr && world->size() > 1 ? world : nullptr),
-      graphs_(config.train.cuda_graphs && placement.device.is_cuda(), world_) {
+      graphs_(config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(), world_) {
   if (world_ != nullptr) prepare_reducer();
 }
 
@@ -58,6 +60,7 @@ void TrainStep::compute(const StepInput& input) {
     const bool sums = world_ != nullptr && part + 1 == config_.train.accumulate;
     losses.add_((sums ? differentiate_and_sum(batch, part > 0) : differentiate(batch, part > 0)).terms);
   }
+  const Stage stage("update");
   if (world_ != nullptr) share_results();
   parameters_.update(rule_);
   result_.narrow(0, kLossTermCount, kUpdateScalarCount).copy_(parameters_.flat().scalars);
@@ -71,6 +74,7 @@ at::Tensor TrainStep::scaled_total(const Losses& losses) const {
 Losses TrainStep::differentiate(const DeviceBatch& part, bool adds) {
   const Losses losses =
       compute_losses(DenseLayers(network_, parameters_.layers()), part, config_, placement_);
+  const Stage stage("backward");
   const std::vector<at::Tensor> gradients =
       torch::autograd::grad({scaled_total(losses)}, parameters_.leaves());
   if (adds) {
@@ -85,6 +89,7 @@ Losses TrainStep::differentiate(const DeviceBatch& part, bool adds) {
 Losses TrainStep::differentiate_and_sum(const DeviceBatch& part, bool adds) {
   const Losses losses =
       compute_losses(DenseLayers(network_, parameters_.layers()), part, config_, placement_);
+  const Stage stage("backward and sum");
   reducer_->reset();
   overlap_ = adds ? Overlap::kAdd : Overlap::kWrite;
   torch::autograd::grad({scaled_total(losses)}, parameters_.leaves());

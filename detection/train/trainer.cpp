@@ -1,6 +1,7 @@
 #include "detection/train/trainer.h"
 
 #include "common/error.h"
+#include "common/trace.h"
 #include "detection/model/runtime.h"
 #include "detection/report/html_report.h"
 #include "detection/train/ranks.h"
@@ -91,6 +92,7 @@ Model Trainer::snapshot() const {
 
 void Trainer::validate() {
   if (!weights_are_sound()) return;
+  const Stage stage("validation");
   World& world = parts_.world;
   Model model = snapshot();
   if (world.size() > 1) {
@@ -135,7 +137,9 @@ void Trainer::record_validation(Model model, const SplitDetections& detections) 
 }
 
 void Trainer::save_progress() {
-  if (parts_.world.leads() && saved_at_ < state_.done && weights_are_sound()) save(snapshot(), false);
+  if (!parts_.world.leads() || saved_at_ == state_.done || !weights_are_sound()) return;
+  const Stage stage("checkpoint");
+  save(snapshot(), false);
 }
 
 void Trainer::save(Model model, bool is_best) {

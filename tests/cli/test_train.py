@@ -66,6 +66,19 @@ def test_weights_are_identical_for_one_and_four_workers(frcnn, shapes, tmp_path)
     assert not torch.equal(one[name], weights("other", "train.seed=1")[name])
 
 
+def test_a_profile_names_the_workers_and_the_stages(frcnn, shapes, tmp_path):
+    trace = tmp_path / "trace.json"
+    done = frcnn("train", "tiny", *QUICK, "--data", shapes, "--out", tmp_path / "run", "--profile", trace)
+    events = json.loads(trace.read_text())["traceEvents"]
+    threads = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
+    stages = [(threads[event["tid"]], event["name"]) for event in events if event["ph"] == "X"]
+    for name in ("wait for data", "backbone", "proposals", "backward", "update"):
+        assert stages.count(("training", name)) == 6
+        assert name in done.stderr
+    assert stages.count(("loader", "targets")) >= 6 * 4
+    assert ("training", "targets") not in stages
+
+
 def test_runs_are_numbered(frcnn, shapes, tmp_path):
     runs = [frcnn.json("train", "tiny", *QUICK, "--data", shapes, cwd=tmp_path)["run"] for _ in range(2)]
     assert runs == ["runs/tiny", "runs/tiny-2"]
