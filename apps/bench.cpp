@@ -15,16 +15,25 @@ using Row = nlohmann::ordered_json;
 
 Row run_job(const std::string& job, BenchSetup setup, const std::vector<int>& batches) {
   if (job == "ops") return bench_ops(parse_device(setup.device), batches);
-  if (job == "infer") {
-    if (batches != std::vector{1}) throw InputError("inference takes one image at a time; leave out --batch");
-    return Row::array({bench_infer(setup)});
-  }
   Row rows = Row::array();
   for (const int batch : batches) {
+    if (job == "infer") {
+      BenchSetup eager = setup;
+      eager.config.test.cuda_graphs = false;
+      rows.push_back(bench_infer(eager, batch));
+      if (setup.config.test.cuda_graphs && parse_device(setup.device).is_cuda())
+        rows.push_back(bench_infer(setup, batch));
+      continue;
+    }
     setup.config.train.batch_size = batch;
     setup.config.validate();
     if (job == "loader") {
       rows.push_back(bench_loader(setup));
+    } else if (job == "targets") {
+      for (const bool in_workers : {true, false}) {
+        setup.targets_in_workers = in_workers;
+        rows.push_back(bench_train_from_files(setup));
+      }
     } else {
       rows.push_back(setup.config.data.path.empty() ? bench_train(setup) : bench_train_from_files(setup));
     }
@@ -52,16 +61,17 @@ int bench_command(Arguments& arguments) {
   std::string data;
   BenchSetup setup{.device = "auto"};
   bool json = false;
-  arguments.required("JOB", job, "train, infer, ops or loader");
+  arguments.required("JOB", job, "train, infer, ops, loader or targets");
   arguments.optional("CONFIG", words, "A config, by default torchvision_r50_fpn, and KEY=VALUE overrides");
-  arguments.optional("--batch", batches, "Batch sizes; by default 2 and 8");
-  arguments.optional("--data", data,
-                     "The dataset for loader; given to train, it feeds the step through the loader");
+  arguments.optional("--batch", batches, "Batch sizes; by default 2 and 8, or 1 for infer");
+  arguments.optional(
+      "--data", data,
+      "The dataset for loader and targets; given to train, it feeds the step through the loader");
   arguments.optional("--device", setup.device, kDeviceHelp);
   arguments.flag("--json", json, "Print the rows as JSON");
   arguments.parse();
-  if (job != "train" && job != "infer" && job != "ops" && job != "loader") {
-    throw InputError("the job is '{}', but must be train, infer, ops or loader", job);
+  if (job != "train" && job != "infer" && job != "ops" && job != "loader" && job != "targets") {
+    throw InputError("the job is '{}', but must be train, infer, ops, loader or targets", job);
   }
   if (batches.empty()) batches = job == "infer" ? std::vector{1} : std::vector{2, 8};
   for (const int batch : batches) require_between("--batch", batch, 1, 4096);

@@ -22,15 +22,20 @@ namespace frcnn {
 namespace {
 
 using Row = nlohmann::ordered_json;
+using Clock = std::chrono::steady_clock;
 
 constexpr int kClasses = 80;
 constexpr int kBoxes = 7;
 constexpr StepRates kRates{.learning_rate = 1e-4, .average_decay = 0.999};
 
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
 double milliseconds(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return milliseconds_since(start);
 }
 
 std::vector<double> sorted_ms(const std::function<void()>& call, c10::Device device, const TimingPlan& plan) {
@@ -112,12 +117,20 @@ Row bench_train_from_files(const BenchSetup& setup) {
   TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()),
                  bench_weights(setup, job.dataset.classes), placement);
   take_peak_reserved_bytes(placement.device);
-  BatchFeeder feeder(job.train(), loader_options(job.config, job.dataset, placement.device), 0,
-                     placement.device);
+  LoaderOptions options = loader_options(job.config, job.dataset, placement.device);
+  options.targets_in_workers = setup.targets_in_workers;
+  BatchFeeder feeder(job.train(), options, 0, placement.device);
 
   at::Tensor result;
+  double feeding_ms = 0;
   const auto run = [&](int steps) {
-    for (int i = 0; i < steps; ++i) result = step(feeder.next(), kRates);
+    feeding_ms = 0;
+    for (int i = 0; i < steps; ++i) {
+      const Clock::time_point start = Clock::now();
+      const StepInput input = feeder.next();
+      feeding_ms += milliseconds_since(start);
+      result = step(input, kRates);
+    }
     synchronize(placement.device);
   };
   // On a GPU, enough for nearly every shape to have been tuned and captured.
@@ -129,10 +142,12 @@ Row bench_train_from_files(const BenchSetup& setup) {
   require_applied(result);
   Row row = train_row("train_from_files", step, job.config, placement, total_ms / steps);
   row["data_wait_share"] = rounded((feeder.waited_seconds() - waited_before) * 1e3 / total_ms);
+  row["targets_in"] = setup.targets_in_workers ? "workers" : "training_thread";
+  row["feeding_ms"] = rounded(feeding_ms / steps);
   return row;
 }
 
-Row bench_infer(const BenchSetup& setup) {
+Row bench_infer(const BenchSetup& setup, int batch) {
   const c10::Device device = prepare_device(setup).device;
   const Model model{.config = setup.config,
                     .classes = numbered_classes(),
@@ -143,7 +158,8 @@ Row bench_infer(const BenchSetup& setup) {
   std::optional<Detector> detector;
   const double load_ms = milliseconds([&] { detector.emplace(model, setup.device); });
   size_t detections = 0;
-  const auto detect = [&] { detections = detector->detect(rgb.data, {rgb.rows, rgb.cols}).size(); };
+  const std::vector images(batch, RgbImage{rgb.data, {rgb.rows, rgb.cols}});
+  const auto detect = [&] { detections = detector->detect_batch(images).back().size(); };
   const double first_ms = milliseconds(detect);
   if (detections == 0)
     throw RunError("the benchmark's model detects nothing, so it would be timed on too little work");
@@ -151,8 +167,9 @@ Row bench_infer(const BenchSetup& setup) {
       sorted_ms(detect, device, device.is_cpu() ? TimingPlan{1, 5} : TimingPlan{10, 100});
   const auto percentile = [&](size_t percent) { return rounded(samples[samples.size() * percent / 100]); };
   return {{"job", "infer"},
-          {"mode", "eager"},
+          {"mode", detector->graph_count() > 0 ? "graph" : "eager"},
           {"device", device.str()},
+          {"batch", batch},
           {"detections", detections},
           {"load_ms", rounded(load_ms)},
           {"first_ms", rounded(first_ms)},

@@ -10,6 +10,7 @@ struct BenchSetup {
   Config config;
   std::string device;
   bool loads_weights = false;  // Otherwise they are random, whatever model.weights says.
+  bool targets_in_workers = true;
 };
 
 // Each checks its result, warms up, and returns one row with the median or the percentiles.
@@ -21,8 +22,8 @@ nlohmann::ordered_json bench_train(const BenchSetup& setup);
 // The whole step, fed by the loader from the config's dataset.
 nlohmann::ordered_json bench_train_from_files(const BenchSetup& setup);
 
-// One image, from uint8 on the host to boxes on the host.
-nlohmann::ordered_json bench_infer(const BenchSetup& setup);
+// From uint8 on the host to boxes on the host.
+nlohmann::ordered_json bench_infer(const BenchSetup& setup, int batch);
 
 // The loader alone, on the config's dataset.
 nlohmann::ordered_json bench_loader(const BenchSetup& setup);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 namespace frcnn {
 namespace {
@@ -46,17 +47,20 @@ Box rescale(const Box& box, ImageSize from, ImageSize to) {
 
 AnchorGrid make_anchor_grid(ImageSize canvas, const AnchorOptions& options) {
   AnchorGrid grid{};
-  grid.level_count = static_cast<int>(options.sizes.size());
+  grid.level_count = options.level_count();
   for (int index = 0; index < grid.level_count; ++index) {
     AnchorLevel& level = grid.levels[index];
-    const int stride = 1 << (kFirstLevel + index);
+    const int stride = 1 << (options.first_level() + index);
     level.height = divide_up(canvas.height, stride);
     level.width = divide_up(canvas.width, stride);
     level.stride_y = options.rounded ? canvas.height / level.height : stride;
     level.stride_x = options.rounded ? canvas.width / level.width : stride;
+    const size_t sizes = options.sizes.size() / grid.level_count;
     for (const double ratio : options.ratios) {
-      level.shapes[level.shape_count++] =
-          anchor_shape(static_cast<float>(options.sizes[index]), static_cast<float>(ratio), options.rounded);
+      for (const double size : std::span(options.sizes).subspan(index * sizes, sizes)) {
+        level.shapes[level.shape_count++] =
+            anchor_shape(static_cast<float>(size), static_cast<float>(ratio), options.rounded);
+      }
     }
   }
   return grid;

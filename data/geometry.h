@@ -6,7 +6,6 @@
 namespace frcnn {
 
 constexpr int kCanvasMultiple = 32;
-constexpr int kFirstLevel = 2;  // The finest map has stride 2^2.
 
 // Each side times min(short_side / shorter, max_side / longer) * `scale`, in double; rounded as the options
 // say (halves go up), and at least 1.

@@ -35,11 +35,29 @@ void AugmentOptions::validate() const {
   require_list("augment.scales", scales, 1, 16, 0.1, 2);
   require_between("augment.horizontal_flip", horizontal_flip, 0, 1);
   require_between("augment.vertical_flip", vertical_flip, 0, 1);
+  require_list("augment.zoom", zoom, 2, 2, 0.05, 8);
+  if (zoom.front() > zoom.back()) {
+    throw InputError("augment.zoom is [{:g}, {:g}], but the least must come first", zoom.front(),
+                     zoom.back());
+  }
+  require_between("augment.crop", crop, 0.1, 1);
+  require_between("augment.mosaic", mosaic, 0, 1);
+  require_between("augment.min_visible", min_visible, 0, 0.99);
+  require_between("augment.color.brightness", color.brightness, 0, 1);
+  require_between("augment.color.contrast", color.contrast, 0, 1);
+  require_between("augment.color.saturation", color.saturation, 0, 1);
+  require_between("augment.color.hue", color.hue, 0, 0.5);
+  require_between("augment.repeat_below", repeat_below, 0, 1);
 }
 
 void AnchorOptions::validate() const {
-  require_list("model.anchors.sizes", sizes, kMaxLevels, kMaxLevels, 4, 8192);
+  require_list("model.anchors.sizes", sizes, neck == Neck::kFpn ? kMaxLevels : 1,
+               neck == Neck::kFpn ? kMaxLevels : kMaxAnchorShapes, 4, 8192);
   require_list("model.anchors.ratios", ratios, 1, kMaxAnchorShapes, 0.0625, 16);
+  if (shapes_per_cell() > kMaxAnchorShapes) {
+    throw InputError("model.anchors.sizes times model.anchors.ratios makes {} anchors a cell; the most is {}",
+                     shapes_per_cell(), kMaxAnchorShapes);
+  }
 }
 
 void AnchorSamplerOptions::validate() const {

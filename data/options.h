@@ -45,19 +45,43 @@ struct InputOptions {
   void validate() const;
 };
 
+// The largest change of each, in either direction.
+struct ColorJitterOptions {
+  double brightness = 0;
+  double contrast = 0;
+  double saturation = 0;
+  double hue = 0;  // in turns
+};
+
 struct AugmentOptions {
   std::vector<double> scales = {1.0};  // Each step multiplies the input size by one of these.
   double horizontal_flip = 0.5;
   double vertical_flip = 0;
+  std::vector<double> zoom = {1.0, 1.0};  // the least and the most
+  double crop = 1;                        // the least share of each side that is kept
+  double mosaic = 0;
+  double min_visible = 0.25;  // A box of which less is left becomes a region to ignore.
+  ColorJitterOptions color;
+  double repeat_below = 0;  // the threshold of repeat-factor sampling, as a share of the images
 
   void validate() const;
 };
 
+enum class Neck {
+  kFpn,  // maps of stride 4 to 64, with one size of anchor each
+  kC4,   // one map of stride 16, with every size
+};
+
 struct AnchorOptions {
-  std::vector<double> sizes = {32, 64, 128, 256, 512};  // one for each level
-  std::vector<double> ratios = {0.5, 1, 2};             // height over width
+  Neck neck = Neck::kFpn;
+  std::vector<double> sizes = {32, 64, 128, 256, 512};
+  std::vector<double> ratios = {0.5, 1, 2};  // height over width
   bool rounded = false;  // torchvision's whole-pixel corners, and strides of canvas size // map size
 
+  int first_level() const { return neck == Neck::kFpn ? 2 : 4; }  // The finest map has stride 2^level.
+  int level_count() const { return neck == Neck::kFpn ? static_cast<int>(sizes.size()) : 1; }
+  int pooled_levels() const { return neck == Neck::kFpn ? 4 : 1; }  // The others serve the RPN alone.
+  int shapes_per_cell() const { return static_cast<int>(sizes.size() * ratios.size()) / level_count(); }
   void validate() const;
 };
 

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 
+#include "ops/jobs/epilogue.h"
 #include "ops/jobs/images.h"
+#include "ops/jobs/max_pooling.h"
 #include "ops/jobs/pooling.h"
 #include "ops/jobs/sampling.h"
 #include "ops/jobs/selection.h"
@@ -44,6 +46,10 @@ struct Kernels {
   Kernel<ResizeJob> resize;
   Kernel<UpdateJob> fold;
   Kernel<UpdateJob> update;
+  Kernel<MaxPoolJob> max_pool_forward;
+  Kernel<MaxPoolJob> max_pool_backward;
+  Kernel<EpilogueJob> epilogue;
+  Kernel<GradientSumJob> sum_gradients;
 };
 
 }  // namespace frcnn

@@ -4,11 +4,17 @@
 
 namespace frcnn {
 
+enum class PoolMode {
+  kAlign,
+  kMax,  // Fast R-CNN's ROI pooling: the ROI and its bins are rounded to whole pixels. It has no samples.
+};
+
 struct RoiAlignOptions {
   int size = 7;  // The output is size x size bins.
   int sampling_ratio =
       0;                // Samples along each side of a bin; 0 takes one for each feature pixel, rounded up.
   bool aligned = true;  // Shifts by half a pixel. Without it, an ROI counts as at least 1 x 1.
+  PoolMode mode = PoolMode::kAlign;
 };
 
 // An ROI goes to the map of stride 2^k, with k = floor(kCanonicalLevel + log2(sqrt(area) / kCanonicalSize)

@@ -20,6 +20,7 @@ constexpr int kMaxBins = 1024;
 struct PoolPlan : torch::CustomClassHolder {
   PoolJob job{};
   at::ScalarType type = at::kFloat;
+  PoolMode mode = PoolMode::kAlign;
 
   std::array<int64_t, 4> map_shape(int map) const {
     return {job.images, job.channels, job.maps[map].height, job.maps[map].width};
@@ -61,11 +62,16 @@ void* channels_last(OpCall& call, const char* what, const at::Tensor& tensor, at
   return const_cast<void*>(call.input(what, tensor, type, shape, kChannelsLast));
 }
 
+// With max pooling, ROIAlign's kernels are left with the patches.
+PoolJob without_rois(PoolJob job) {
+  job.roi_count = 0;
+  return job;
+}
+
 struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
   static variable_list forward(AutogradContext* context, at::TensorList maps, const PoolPlan& plan,
                                const Regions& regions) {
     context->saved_data["plan"] = c10::IValue::make_capsule(c10::make_intrusive<PoolPlan>(plan));
-    context->save_for_backward({regions.boxes, regions.counts, regions.image_of_roi, regions.places});
     OpCall call(kName, maps[0].device());
     PoolJob job = job_for(call, plan, regions);
     for (int i = 0; i < job.map_count; ++i) {
@@ -75,7 +81,14 @@ struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
     const at::Tensor patches = call.output(plan.patches_shape(), plan.type, kChannelsLast);
     job.pooled = pooled.data_ptr();
     job.patches = patches.data_ptr();
-    call.run(&Kernels::pool_forward, job);
+    at::Tensor winners;
+    if (plan.mode == PoolMode::kMax) {
+      winners = call.output(plan.pooled_shape(), at::kInt, kChannelsLast);
+      call.run(&Kernels::max_pool_forward, {job, rows_of<int>(winners)});
+    }
+    call.run(&Kernels::pool_forward, winners.defined() ? without_rois(job) : job);
+    context->save_for_backward(
+        {regions.boxes, regions.counts, regions.image_of_roi, regions.places, winners});
     return {pooled, patches};
   }
 
@@ -95,7 +108,9 @@ struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
       results[i] = call.output(plan->map_shape(i), plan->type, kChannelsLast);
       job.maps[i].data = results[i].data_ptr();
     }
-    call.run(&Kernels::pool_backward, job);
+    const at::Tensor& winners = saved[4];
+    call.run(&Kernels::pool_backward, winners.defined() ? without_rois(job) : job);
+    if (winners.defined()) call.run(&Kernels::max_pool_backward, {job, rows_of<int>(winners)});
     return results;
   }
 };
@@ -138,6 +153,7 @@ PooledPyramid pool(const Pyramid& pyramid, const Regions& regions, const RoiAlig
                             regions.places.defined() ? pyramid.maps.size() : pyramid.pooled_maps);
   const OpCall call(kName, maps[0].device());
   PoolPlan plan = plan_for(call, maps, {options.size, options.size, options.sampling_ratio, options.aligned});
+  plan.mode = options.mode;
   PoolJob& job = plan.job;
   call.check("boxes", regions.boxes, at::kFloat, {job.images, kAnySize, 4});
   call.check("counts", regions.counts, at::kInt, {job.images});

@@ -14,8 +14,8 @@ struct Pyramid {
   int pooled_maps = 4;  // ROIs are pooled from this many of the maps; the coarser ones serve the RPN alone.
 };
 
-// ROIAlign of every image and level at once, with autograd. `boxes` is [N, K, 4] float32 and `counts` [N]
-// int32. Returns [N * K, C, size, size] channels-last, in the maps' type; padding rows are zero.
+// ROIAlign, or max pooling, of every image and level at once, with autograd. `boxes` is [N, K, 4] float32 and
+// `counts` [N] int32. Returns [N * K, C, size, size] channels-last, in the maps' type; padding rows are zero.
 at::Tensor pool_rois(const Pyramid& pyramid, const at::Tensor& boxes, const at::Tensor& counts,
                      const RoiAlignOptions& options);
 

@@ -1,86 +1,63 @@
 #include "data/loader/example.h"
 
 #include <opencv2/core.hpp>
-#include <opencv2/imgproc.hpp>
 
 #include <algorithm>
 
 #include "common/trace.h"
 #include "data/geometry.h"
 #include "data/loader/anchor_targets.h"
+#include "data/loader/recolor.h"
+#include "data/loader/tile.h"
 
 namespace frcnn {
 namespace {
 
 constexpr float kMinBoxSide = 0.01F;  // in canvas pixels
 
-struct Transform {
-  ImageSize original;
-  ImageSize resized;
-  bool flip_x;
-  bool flip_y;
+ImageSize size_of(const LabelledImage& image) { return {image.rgb.rows, image.rgb.cols}; }
 
-  Box operator()(const Box& annotated) const {
-    Box box = clip(rescale(annotated, original, resized), resized);
-    const auto width = static_cast<float>(resized.width);
-    const auto height = static_cast<float>(resized.height);
-    if (flip_x) box = {width - box.x2, box.y1, width - box.x1, box.y2};
-    if (flip_y) box = {box.x1, height - box.y2, box.x2, height - box.y1};
-    return box;
+// Four tiles that meet at a random point, in the order top left, top right, bottom left, bottom right.
+std::vector<Tile> draw_mosaic(const ExampleSource& source, const ExampleOptions& options, ImageSize canvas,
+                              RandomStream& random) {
+  const auto y = static_cast<int>(canvas.height * random.uniform(0.3, 0.7));
+  const auto x = static_cast<int>(canvas.width * random.uniform(0.3, 0.7));
+  std::vector<Tile> tiles;
+  for (const LabelledImage& image : source.images) {
+    const bool is_top = tiles.size() < 2;
+    const bool is_left = tiles.size() % 2 == 0;
+    const ImageSize window{is_top ? y : canvas.height - y, is_left ? x : canvas.width - x};
+    Tile tile =
+        draw_tile({size_of(image), canvas, source.scale, window}, options.input, options.augment, random);
+    tile.target += cv::Point(is_left ? x - tile.target.width : x, is_top ? y - tile.target.height : y);
+    tiles.push_back(tile);
   }
-};
-
-// Only an image that stands in for an unreadable one can be too large for its canvas.
-ImageSize shrink_to_fit(ImageSize size, ImageSize canvas) {
-  const double factor = std::min({1.0, 1.0 * canvas.height / size.height, 1.0 * canvas.width / size.width});
-  return {std::max(1, static_cast<int>(size.height * factor)),
-          std::max(1, static_cast<int>(size.width * factor))};
+  return tiles;
 }
 
-void write_pixels(const cv::Mat& rgb, const Transform& transform, const HostBatch& batch, int image) {
-  const BatchLayout& layout = batch.layout;
-  cv::Mat target(transform.resized.height, transform.resized.width, CV_8UC3,
-                 layout.pixels.row(batch.buffer, image).data(), size_t{3} * layout.shape.canvas.width);
-  // Flipping is slow for three channels, so it is done on the smaller of the two images.
-  const bool flips = transform.flip_x || transform.flip_y;
-  const int axes = transform.flip_y ? (transform.flip_x ? -1 : 0) : 1;
-  if (flips && rgb.total() < target.total()) {
-    cv::Mat flipped;
-    cv::flip(rgb, flipped, axes);
-    cv::resize(flipped, target, target.size(), 0, 0, cv::INTER_LINEAR);
-  } else {
-    cv::resize(rgb, target, target.size(), 0, 0, cv::INTER_LINEAR);
-    if (flips) cv::flip(target, target, axes);
-  }
-  layout.image_sizes.row(batch.buffer, image)[0] = transform.resized;
-}
-
-struct Truth {
-  std::vector<Box> boxes;
-  std::vector<Box> ignored_regions;
-};
-
-Truth write_truth(const std::vector<Object>& objects, const Transform& transform,
-                  const std::vector<float>& class_weights, const HostBatch& batch, int image) {
+void write_truth(const ExampleSource& source, const std::vector<Tile>& tiles, const ExampleOptions& options,
+                 const HostBatch& batch, int image) {
   const std::span boxes = batch.layout.truth_boxes.row(batch.buffer, image);
   const std::span labels = batch.layout.truth_labels.row(batch.buffer, image);
   const std::span weights = batch.layout.truth_weights.row(batch.buffer, image);
-  Truth truth;
   int count = 0;
-  for (const Object& object : objects) {
-    const Box box = transform(object.box());
-    if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
-    boxes[count] = box;
-    labels[count] = object.ignored() ? -1 : object.label + 1;
-    weights[count] = class_weights.at(object.label);
-    (object.ignored() ? truth.ignored_regions : truth.boxes).push_back(box);
-    ++count;
+  for (size_t index = 0; index < tiles.size(); ++index) {
+    const LabelledImage& shown = source.images[index];
+    for (const Object& object : shown.objects) {
+      const Box box = tiles[index].place(object.box());
+      if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
+      const bool is_sliver =
+          tiles[index].visible_share(object.box(), size_of(shown)) < options.augment.min_visible;
+      boxes[count] = box;
+      labels[count] = object.ignored() || is_sliver ? -1 : object.label + 1;
+      weights[count] = options.class_weights.at(object.label);
+      ++count;
+    }
   }
   std::ranges::fill(boxes.subspan(count), Box{});
   std::ranges::fill(labels.subspan(count), 0);
   std::ranges::fill(weights.subspan(count), 0.0F);
   batch.layout.truth_counts.row(batch.buffer, image)[0] = count;
-  return truth;
 }
 
 void write_anchors(const std::vector<AnchorSample>& samples, const HostBatch& batch, int image) {
@@ -100,25 +77,45 @@ void write_anchors(const std::vector<AnchorSample>& samples, const HostBatch& ba
 
 void write_example(const ExampleSource& source, const ExampleOptions& options, const HostBatch& batch,
                    int image) {
+  const Stage stage("augment", Lane::kLoader);
+  const BatchLayout& layout = batch.layout;
+  const ImageSize canvas = layout.shape.canvas;
   RandomStream random(source.key);
-  const ImageSize canvas = batch.layout.shape.canvas;
-  const ImageSize original{source.rgb.rows, source.rgb.cols};
-  const Transform transform{
-      .original = original,
-      .resized = shrink_to_fit(resized_size(original, options.input, source.scale), canvas),
-      .flip_x = random.uniform() < options.augment.horizontal_flip,
-      .flip_y = random.uniform() < options.augment.vertical_flip};
-  batch.layout.keys.row(batch.buffer, image)[0] = random.bits();
-  Stage stage("resize and flip", Lane::kLoader);
-  write_pixels(source.rgb, transform, batch, image);
-  stage.next("targets");
-  const Truth truth = write_truth(source.objects, transform, options.class_weights, batch, image);
+  layout.keys.row(batch.buffer, image)[0] = random.bits();
+  cv::Mat pixels(canvas.height, canvas.width, CV_8UC3, layout.pixels.row(batch.buffer, image).data());
+  std::vector<Tile> tiles;
+  if (source.images.size() == kMosaicImages) {
+    tiles = draw_mosaic(source, options, canvas, random);
+    const std::vector<double>& mean = options.input.mean;  // which the network sees as it sees padding
+    pixels.setTo(cv::Scalar(mean[0], mean[1], mean[2]) * 255.0);
+  } else {
+    tiles = {draw_tile({size_of(source.images.front()), canvas, source.scale, canvas}, options.input,
+                       options.augment, random)};
+  }
+  cv::Point corner;
+  for (size_t index = 0; index < tiles.size(); ++index) {
+    const cv::Rect& target = tiles[index].target;
+    tiles[index].paint(source.images[index].rgb, pixels);
+    recolor(pixels(target), draw_color_change(options.augment.color, random));
+    corner = {std::max(corner.x, target.br().x), std::max(corner.y, target.br().y)};
+  }
+  layout.image_sizes.row(batch.buffer, image)[0] = {corner.y, corner.x};
+  write_truth(source, tiles, options, batch, image);
+}
 
-  const AnchorGrid grid = make_anchor_grid(canvas, options.anchors);
-  std::vector<AnchorLabel> labels =
-      label_anchors(grid, truth.boxes, truth.ignored_regions, options.anchor_sampler);
-  write_anchors(sample_anchors(grid, std::move(labels), truth.boxes, options.anchor_sampler, random), batch,
-                image);
+void write_anchor_targets(const ExampleOptions& options, const HostBatch& batch, int image) {
+  const Stage stage("targets", Lane::kLoader);
+  const BatchLayout& layout = batch.layout;
+  std::vector<Box> boxes;
+  std::vector<Box> ignored_regions;
+  for (int row = 0; row < layout.truth_counts.row(batch.buffer, image)[0]; ++row) {
+    const bool is_ignored = layout.truth_labels.row(batch.buffer, image)[row] < 0;
+    (is_ignored ? ignored_regions : boxes).push_back(layout.truth_boxes.row(batch.buffer, image)[row]);
+  }
+  RandomStream random(~layout.keys.row(batch.buffer, image)[0]);  // The key itself draws the ROIs.
+  const AnchorGrid grid = make_anchor_grid(layout.shape.canvas, options.anchors);
+  std::vector<AnchorLabel> labels = label_anchors(grid, boxes, ignored_regions, options.anchor_sampler);
+  write_anchors(sample_anchors(grid, std::move(labels), boxes, options.anchor_sampler, random), batch, image);
 }
 
 void divide_anchor_weights(const HostBatch& batch, bool by_sampled, int ranks) {

@@ -2,6 +2,7 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include <span>
 #include <vector>
 
 #include "data/dataset.h"
@@ -18,17 +19,26 @@ struct ExampleOptions {
   std::vector<float> class_weights;
 };
 
-struct ExampleSource {
-  const cv::Mat& rgb;
-  const std::vector<Object>& objects;
-  double scale;
-  uint64_t key;
+constexpr int kMosaicImages = 4;
+
+struct LabelledImage {
+  cv::Mat rgb;
+  std::span<const Object> objects;
 };
 
-// Augments one image and writes all that a step needs of it into row `image` of the batch. Each sampled
-// anchor gets the weight 1, until `divide_anchor_weights`.
+struct ExampleSource {
+  std::vector<LabelledImage> images;  // one, or kMosaicImages
+  double scale = 1;
+  uint64_t key = 0;
+};
+
+// Augments `source` and writes its pixels and its ground truth into row `image` of the batch.
 void write_example(const ExampleSource& source, const ExampleOptions& options, const HostBatch& batch,
                    int image);
+
+// Matches and samples the anchors for a row that `write_example` has filled. Each gets the weight 1, until
+// `divide_anchor_weights`.
+void write_anchor_targets(const ExampleOptions& options, const HostBatch& batch, int image);
 
 // Divides by the anchors that the batch asked for, or with `by_sampled` by those that it got; and by `ranks`,
 // whose gradients are summed.

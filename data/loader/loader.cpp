@@ -30,7 +30,7 @@ Loader::Loader(const Split& split, LoaderOptions options, int first_step, const 
       max_unreadable_(
           static_cast<size_t>(options_.max_unreadable_share * static_cast<double>(split.images.size()))),
       shape_{.images = options_.batch_size / options_.ranks,
-             .max_boxes = most_boxes(split),
+             .max_boxes = most_boxes(split) * (options_.example.augment.mosaic > 0 ? kMosaicImages : 1),
              .anchor_samples = options_.example.anchor_sampler.samples},
       sampler_(split, options_.example.input, options_.example.augment, options_.batch_size, options_.seed),
       slots_(options_.prefetch + 1),
@@ -66,6 +66,10 @@ HostBatch Loader::next() {
 
   if (slot.error) std::rethrow_exception(slot.error);
   count_unreadable(slot);
+  if (!options_.targets_in_workers) {
+    for (int row = 0; row < shape_.images; ++row) write_anchor_targets(options_.example, view(slot), row);
+    divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
+  }
   return view(slot);
 }
 
@@ -93,33 +97,43 @@ void Loader::work() {
 
     if (error) slot.error = error;
     if (--slot.unfinished_images > 0) continue;
-    divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
+    if (options_.targets_in_workers)
+      divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
     slot_filled_.notify_one();
   }
 }
 
 void Loader::load(Slot& slot, int row) {
   const int position = options_.rank * shape_.images + row;
-  // If all of these fail, `count_unreadable` ends the run.
+  std::vector<int> indices = slot.plan.companions[position];
+  indices.insert(indices.begin(), slot.plan.images[position]);
+  ExampleSource source{.scale = slot.plan.scale, .key = slot.plan.keys[position]};
+  for (const int index : indices) {
+    std::optional<LabelledImage> image = read(slot, index);
+    if (!image) return;
+    source.images.push_back(std::move(*image));
+  }
+  write_example(source, options_.example, view(slot), row);
+  if (options_.targets_in_workers) write_anchor_targets(options_.example, view(slot), row);
+}
+
+// The first readable image from `index` on. If there is none, `count_unreadable` ends the run.
+std::optional<LabelledImage> Loader::read(Slot& slot, int index) {
   for (size_t attempt = 0; attempt <= max_unreadable_; ++attempt) {
-    const auto index = static_cast<int>((slot.plan.images[position] + attempt) % split_.images.size());
-    const ImageRecord& record = split_.images[index];
-    cv::Mat rgb;
+    const auto tried = static_cast<int>((index + attempt) % split_.images.size());
+    const ImageRecord& record = split_.images[tried];
     try {
       const Stage stage("decode", Lane::kLoader);
-      rgb = read_image(record, options_.example.input.bit_depth);
+      return LabelledImage{read_image(record, options_.example.input.bit_depth), record.objects};
     } catch (const InputError& error) {
       const std::lock_guard lock(mutex_);
-      slot.unreadable[index] = error.what();
-      if (stopping_) return;
-      continue;
+      slot.unreadable[tried] = error.what();
+      if (stopping_) break;
     } catch (const std::exception& error) {
       throw RunError("{}: {}", record.path, error.what());
     }
-    write_example({rgb, record.objects, slot.plan.scale, slot.plan.keys[position]}, options_.example,
-                  view(slot), row);
-    return;
   }
+  return std::nullopt;
 }
 
 void Loader::count_unreadable(const Slot& slot) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -23,6 +24,7 @@ struct LoaderOptions {
   int workers = 1;
   int prefetch = 2;
   double max_unreadable_share = 0;
+  bool targets_in_workers = true;  // Otherwise `next` computes them, which serves only to measure the gain.
 };
 
 // Gives the memory of one batch; for a GPU it is pinned.
@@ -58,6 +60,7 @@ class Loader {
 
   void work();
   void load(Slot& slot, int row);
+  std::optional<LabelledImage> read(Slot& slot, int index);
   void count_unreadable(const Slot& slot);
   HostBatch view(const Slot& slot) const;
   Slot& slot_of(int step) { return slots_[step % slots_.size()]; }

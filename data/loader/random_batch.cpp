@@ -46,7 +46,8 @@ RandomBatch::RandomBatch(const Contents& contents, const ExampleOptions& options
     cv::RNG(random.bits()).fill(rgb, cv::RNG::UNIFORM, 0, 256);
     std::vector<Object> objects(contents.boxes);
     for (Object& object : objects) object = random_object(size, options.class_weights.size(), random);
-    write_example({.rgb = rgb, .objects = objects, .scale = 1, .key = random.bits()}, options, view(), row);
+    write_example({.images = {LabelledImage{rgb, objects}}, .key = random.bits()}, options, view(), row);
+    write_anchor_targets(options, view(), row);
   }
   divide_anchor_weights(view(), contents.divide_by_sampled, 1);
 }

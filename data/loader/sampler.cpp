@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <map>
+#include <set>
 
 #include "common/error.h"
 #include "data/geometry.h"
+#include "data/loader/example.h"
 #include "ops/random.h"
 
 namespace frcnn {
 namespace {
 
-enum Stream : uint64_t { kOrder, kScale, kImage };
+enum Stream : uint64_t { kOrder, kScale, kImage, kMosaic };
 
 // Width over height. These part the common 4:3 from 3:2 and wider, upright and lying.
 constexpr std::array kAspectEdges = {1 / 1.4, 1.0, 1.4};
@@ -42,17 +46,47 @@ ImageSize common_canvas(const Split& split, const std::vector<int>& images, cons
   return canvas_size(largest);
 }
 
+std::set<int> labels_in(const ImageRecord& image) {
+  std::set<int> labels;
+  for (const Object& object : image.objects) {
+    if (!object.ignored()) labels.insert(object.label);
+  }
+  return labels;
+}
+
 }  // namespace
+
+std::vector<double> repeat_factors(const Split& split, double threshold) {
+  std::vector<double> factors(split.images.size(), 1);
+  if (threshold == 0) return factors;
+  std::map<int, double> shares;
+  for (const ImageRecord& image : split.images) {
+    for (const int label : labels_in(image)) shares[label] += 1.0 / static_cast<double>(factors.size());
+  }
+  for (size_t index = 0; index < factors.size(); ++index) {
+    for (const int label : labels_in(split.images[index])) {
+      factors[index] = std::max(factors[index], std::sqrt(threshold / shares[label]));
+    }
+  }
+  return factors;
+}
 
 Sampler::Sampler(const Split& split, const InputOptions& input, const AugmentOptions& augment, int batch_size,
                  uint64_t seed)
-    : scales_(augment.scales), batch_size_(batch_size), seed_(seed) {
+    : scales_(augment.scales),
+      mosaic_chance_(augment.mosaic),
+      repeats_(repeat_factors(split, augment.repeat_below)),
+      batch_size_(batch_size),
+      seed_(seed) {
   if (split.images.empty()) throw InputError("the split '{}' has no images to train on", split.name);
   for (std::vector<int>& images : group_by_aspect(split, batch_size)) {
     Group& group = groups_.emplace_back(Group{std::move(images), {}});
     for (const double scale : scales_)
       group.canvases.push_back(common_canvas(split, group.images, input, scale));
-    steps_per_epoch_ += static_cast<int>((group.images.size() + batch_size - 1) / batch_size);
+    double length = 0;
+    for (const int index : group.images) length += repeats_[index];
+    group.epoch_length = static_cast<int>(std::lround(length));
+    steps_per_epoch_ += (group.epoch_length + batch_size - 1) / batch_size;
   }
 }
 
@@ -71,10 +105,20 @@ void Sampler::shuffle(int epoch) {
   order_.clear();
   RandomStream random(random_bits(random_bits(seed_, kOrder), epoch));
   for (int index = 0; index < std::ssize(groups_); ++index) {
-    std::vector<int>& images = groups_[index].images;
-    std::ranges::sort(images);  // so that the order owes nothing to earlier epochs
+    Group& group = groups_[index];
+    std::vector<int> images = group.images;
     random.choose(images.data(), images.size(), images.size());
-    for (int first = 0; first < std::ssize(images); first += batch_size_) order_.push_back({index, first});
+    // Rounding the running sum gives each image one of the two counts next to its factor, and every epoch
+    // the same length.
+    group.order.clear();
+    double shown = 0;
+    for (const int image : images) {
+      shown += repeats_[image];
+      group.order.resize(std::lround(shown), image);
+    }
+    group.order.resize(group.epoch_length, images.back());
+    random.choose(group.order.data(), group.order.size(), group.order.size());
+    for (int first = 0; first < group.epoch_length; first += batch_size_) order_.push_back({index, first});
   }
   random.choose(order_.data(), order_.size(), order_.size());
 }
@@ -88,8 +132,13 @@ StepPlan Sampler::plan(int step) {
 
   StepPlan plan{.canvas = group.canvases[scale], .scale = scales_[scale]};
   for (int position = 0; position < batch_size_; ++position) {
-    plan.images.push_back(group.images[(place.first + position) % group.images.size()]);
+    plan.images.push_back(group.order[(place.first + position) % group.epoch_length]);
     plan.keys.push_back(random_bits(step_key, position));
+    RandomStream random(random_bits(random_bits(random_bits(seed_, kMosaic), step), position));
+    const bool is_mosaic = random.uniform() < mosaic_chance_;
+    for (int& companion : plan.companions.emplace_back(is_mosaic ? kMosaicImages - 1 : 0)) {
+      companion = group.order[random.below(group.epoch_length)];
+    }
   }
   return plan;
 }

@@ -12,13 +12,19 @@ namespace frcnn {
 struct StepPlan {
   ImageSize canvas;
   double scale = 1;
-  std::vector<int> images;     // indices into the split
-  std::vector<uint64_t> keys;  // one for each image: the source of all its random choices
+  std::vector<int> images;                   // indices into the split
+  std::vector<uint64_t> keys;                // one for each image: the source of all its random choices
+  std::vector<std::vector<int>> companions;  // for each image: the others of its mosaic, if it is in one
 };
+
+// How often an epoch shows each image, on average: sqrt(threshold / f) for the rarest of its classes, where f
+// is the share of the images that have the class, and at least 1.
+std::vector<double> repeat_factors(const Split& split, double threshold);
 
 // Decides what each step trains on, as a function of the seed and the step alone. A batch holds images of
 // like aspect ratio at one scale, so a run has few canvas shapes and little padding. An epoch shows every
-// image; a group's last batch is filled up with images that it has already shown.
+// image, and those with rare classes more often if asked; a group's last batch is filled up with images that
+// it has already shown.
 class Sampler {
  public:
   Sampler(const Split& split, const InputOptions& input, const AugmentOptions& augment, int batch_size,
@@ -33,6 +39,8 @@ class Sampler {
   struct Group {
     std::vector<int> images;
     std::vector<ImageSize> canvases;  // one for each scale
+    int epoch_length = 0;
+    std::vector<int> order;  // of the current epoch
   };
   struct BatchPlace {
     int group;
@@ -42,6 +50,8 @@ class Sampler {
   void shuffle(int epoch);
 
   std::vector<double> scales_;
+  double mosaic_chance_;
+  std::vector<double> repeats_;  // for each image
   int batch_size_;
   uint64_t seed_;
   std::vector<Group> groups_;

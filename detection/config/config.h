@@ -14,10 +14,10 @@
 namespace frcnn {
 
 enum class Backbone { kResNet18, kResNet34, kResNet50, kResNet101, kResNet152, kResNeXt50, kResNeXt101 };
-enum class Norm { kFrozen, kBatch, kGroup };
+enum class Norm { kFrozen, kBatch, kGroup, kNone };
 enum class Precision { kAuto, kFp32, kBf16, kFp16 };
 enum class Decay { kCosine, kStep, kConstant };
-enum class BoxLoss { kL1, kSmoothL1 };
+enum class BoxLoss { kL1, kSmoothL1, kGiou };
 enum class LossDivisor { kFixed, kSampled };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
@@ -31,6 +31,10 @@ struct ModelOptions {
   int frozen_stages = 2;
   int fpn_channels = 256;
   int head_channels = 1024;
+  int rpn_convolutions = 1;
+  int head_convolutions = 0;
+  Norm head_norm = Norm::kNone;
+  bool class_agnostic_boxes = false;
   AnchorOptions anchors;
   RoiAlignOptions pooling;
 
@@ -65,6 +69,8 @@ struct TrainOptions {
   int validate_every = 0;    // in steps; 0 is `auto`
   int checkpoint_every = 0;  // in steps; 0 is `auto`
   int log_every = 20;
+  int patience = 0;  // in validations; 0 never stops early
+  int validation_loss_images = 64;
   AnchorSamplerOptions anchors;
   ProposalOptions proposals = {.top_per_level = 2000};
   RoiSamplerOptions rois;
@@ -74,6 +80,7 @@ struct TrainOptions {
 
 struct TestOptions {
   Precision precision = Precision::kAuto;
+  bool cuda_graphs = true;
   ProposalOptions proposals;
   DetectionOptions detections;
 };

@@ -22,7 +22,9 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("backbone",
       choice(model.backbone, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d",
                               "resnext101_32x8d"}),
-      "The network under the feature pyramid.");
+      "The network that the features come from.");
+  key("neck", choice(model.anchors.neck, {"fpn", "c4"}),
+      "A feature pyramid, or the single map of stride 16 with the backbone's last stage as the box head.");
   key("width", value(model.width), "Channels of the backbone's stem. Pretrained weights need 64.");
   key("norm", choice(model.norm, {"frozen", "batch", "group"}),
       "The backbone's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
@@ -33,13 +35,23 @@ void model_keys(const Section& key, ModelOptions& model) {
       "Backbone stages that are not trained: 1 is the stem, 2 adds `layer1`, 5 is all. From scratch with a "
       "live "
       "norm, every stage is trained.");
-  key("fpn_channels", value(model.fpn_channels), "Channels of the feature pyramid and the RPN.");
-  key("head_channels", value(model.head_channels), "Width of the box head's two hidden layers.");
+  key("fpn_channels", value(model.fpn_channels),
+      "Channels of the feature pyramid, the RPN and the box head's convolutions.");
+  key("head_channels", value(model.head_channels), "Width of the box head's linear layers.");
+  key("rpn_convolutions", value(model.rpn_convolutions), "Hidden 3 x 3 convolutions of the RPN.");
+  key("head_convolutions", value(model.head_convolutions),
+      "With 0 the box head is two linear layers; else it is this many 3 x 3 convolutions and one linear "
+      "layer.");
+  key("head_norm", choice(model.head_norm, {"frozen", "batch", "group", "none"}),
+      "The norm after the convolutions of the feature pyramid and the box head.");
+  key("class_agnostic_boxes", value(model.class_agnostic_boxes), "All classes share one box for each ROI.");
   key("anchors.sizes", value(model.anchors.sizes),
-      "The anchor's side on each of the five levels, in input pixels.");
+      "The anchor's side on each of the five levels, in input pixels. `c4` has them all on its one map.");
   key("anchors.ratios", value(model.anchors.ratios), "The anchors' heights over their widths.");
   key("anchors.rounded", value(model.anchors.rounded),
       "Rounds anchor corners and strides as torchvision does.");
+  key("pooling.mode", choice(model.pooling.mode, {"align", "max"}),
+      "ROIAlign, or max pooling over whole pixels, which ignores `sampling_ratio` and `aligned`.");
   key("pooling.size", value(model.pooling.size), "Bins along each side of a pooled ROI.");
   key("pooling.sampling_ratio", value(model.pooling.sampling_ratio),
       "Samples along each side of a bin; 0 adapts to the ROI's size.");
@@ -84,10 +96,29 @@ void augment_keys(const Section& key, AugmentOptions& augment) {
   key("scales", value(augment.scales), "Each step multiplies the input size by one of these.");
   key("horizontal_flip", value(augment.horizontal_flip), "Chance that an image is mirrored left to right.");
   key("vertical_flip", value(augment.vertical_flip), "Chance that an image is mirrored top to bottom.");
+  key("crop", value(augment.crop),
+      "Each side is cut to a random share from this to 1, before the image is resized.");
+  key("zoom", value(augment.zoom),
+      "Large-scale jitter: each resized image is scaled by a log-uniform factor in this range, and cut to "
+      "the "
+      "canvas at a random place.");
+  key("mosaic", value(augment.mosaic), "Chance that an image shares its canvas with three others.");
+  key("min_visible", value(augment.min_visible),
+      "A box of which a cut leaves a smaller share counts as neither object nor background.");
+  key("color.brightness", value(augment.color.brightness),
+      "Brightness is multiplied by 1 plus or minus up to this.");
+  key("color.contrast", value(augment.color.contrast), "Likewise contrast.");
+  key("color.saturation", value(augment.color.saturation), "Likewise saturation.");
+  key("color.hue", value(augment.color.hue), "The largest turn of hue, as a share of the circle.");
+  key("repeat_below", value(augment.repeat_below),
+      "Repeat-factor sampling: a class in a share f of the images below this has its images shown "
+      "sqrt(this / f) times an epoch.");
 }
 
 void loss_keys(const Section& key, LossOptions& loss) {
-  key("box", choice(loss.box, {"l1", "smooth_l1"}), "The loss on box deltas; smooth L1 has beta 1/9.");
+  key("box", choice(loss.box, {"l1", "smooth_l1", "giou"}),
+      "The loss on boxes. Smooth L1 has beta 1/9; GIoU counts tenfold in the box head, as its centre deltas "
+      "do.");
   key("divisor", choice(loss.divisor, {"fixed", "sampled"}),
       "Divides the losses by the samples asked for, or as torchvision does by those drawn.");
   key("class_weights.scheme",
@@ -140,6 +171,10 @@ void train_keys(const Section& key, TrainOptions& train) {
       "Steps between validations. `auto` is whole epochs, about ten times a run.");
   key("checkpoint_every", or_auto(value(train.checkpoint_every)),
       "Steps between checkpoints, beside the one at each validation. `auto` is every ten minutes.");
+  key("patience", value(train.patience),
+      "Ends the run after this many validations in a row without a better AP; 0 never does.");
+  key("validation_loss_images", value(train.validation_loss_images),
+      "Each validation takes the losses of this many of its images, evenly spaced; 0 takes none.");
   key("log_every", value(train.log_every), "Steps between rows of `metrics.jsonl`.");
   key("anchors.background_below", value(train.anchors.background_below),
       "An anchor with a lower IoU is negative.");
@@ -156,6 +191,8 @@ void train_keys(const Section& key, TrainOptions& train) {
 
 void test_keys(const Section& key, TestOptions& test) {
   key("precision", precision(test.precision), "Of the layers in inference; `auto` as in training.");
+  key("cuda_graphs", value(test.cuda_graphs),
+      "Replays inference as one CUDA graph for each shape that recurs.");
   key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
   key("nms_iou", value(test.detections.nms_iou),
       "A detection that overlaps a better one of its class by more is dropped.");

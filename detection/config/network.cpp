@@ -40,21 +40,25 @@ struct Value {
   int channels = 0;
 };
 
+constexpr Node kRelu{.relu = true};
+
 class GraphBuilder {
  public:
   GraphBuilder(std::vector<Layer>& layers, Graph& graph) : layers_(layers), graph_(graph) {}
 
-  Value apply(Layer layer, Value input, bool relu, Value residual = {}) {
+  // `node` says what follows the layer.
+  Value apply(Layer layer, Value input, Node node = {}) {
+    if (layer.norm_kind == Norm::kNone) layer.norm.clear();
     layer.in_channels = input.channels;
+    node.layer = static_cast<int>(layers_.size());
     layers_.push_back(layer);
-    graph_.nodes.push_back(
-        {Op::kLayer, input.index, residual.index, static_cast<int>(layers_.size()) - 1, relu});
-    return {static_cast<int>(graph_.nodes.size()), layer.out_channels};
+    return {apply(node, input).index, layer.out_channels};
   }
 
-  Value apply(Op op, Value input, Value other = {}) {
-    graph_.nodes.push_back({op, input.index, other.index});
-    return {static_cast<int>(graph_.nodes.size()), input.channels};
+  Value apply(Node node, Value input) {
+    node.input = input.index;
+    graph_.nodes.push_back(node);
+    return {static_cast<int>(graph_.nodes.size()), input.channels * node.copies};
   }
 
   void output(Value value) { graph_.outputs.push_back(value.index); }
@@ -69,12 +73,14 @@ struct BlockPlace {
   int planes;
   int stride;
   bool trainable;
+  Norm norm;
 };
 
 Value residual_block(GraphBuilder& builder, Value input, const ResNetShape& shape, const BlockPlace& block) {
   const auto conv = [&](int number, int channels, int kernel, int stride = 1, int groups = 1) {
     return Layer{.name = fmt::format("{}.conv{}", block.prefix, number),
                  .norm = fmt::format("{}.bn{}", block.prefix, number),
+                 .norm_kind = block.norm,
                  .out_channels = channels,
                  .kernel = kernel,
                  .stride = stride,
@@ -89,101 +95,148 @@ Value residual_block(GraphBuilder& builder, Value input, const ResNetShape& shap
     Layer projection = conv(0, last.out_channels, 1, block.stride);
     projection.name = block.prefix + ".downsample.0";
     projection.norm = block.prefix + ".downsample.1";
-    shortcut = builder.apply(projection, input, false);
+    shortcut = builder.apply(projection, input);
   }
   Value inner;
   if (shape.bottleneck) {
     const int channels = block.planes * shape.inner_factor;
-    inner = builder.apply(conv(1, channels, 1), input, true);
-    inner = builder.apply(conv(2, channels, 3, block.stride, shape.groups), inner, true);
+    inner = builder.apply(conv(1, channels, 1), input, kRelu);
+    inner = builder.apply(conv(2, channels, 3, block.stride, shape.groups), inner, kRelu);
   } else {
-    inner = builder.apply(conv(1, block.planes, 3, block.stride), input, true);
+    inner = builder.apply(conv(1, block.planes, 3, block.stride), input, kRelu);
   }
-  return builder.apply(last, inner, true, shortcut);
+  return builder.apply(last, inner, {.other = shortcut.index, .relu = true});
 }
 
-std::array<Value, 4> resnet(GraphBuilder& builder, const ModelOptions& options) {
-  const ResNetShape shape = shape_of(options.backbone);
+int frozen_stages(const ModelOptions& options) {
   const bool from_scratch = options.weights == "none" && options.norm != Norm::kFrozen;
-  const int frozen_stages = from_scratch ? 0 : options.frozen_stages;
+  return from_scratch ? 0 : options.frozen_stages;
+}
+
+// `stage` counts from 0.
+Value resnet_stage(GraphBuilder& builder, Value value, int stage, const ModelOptions& options) {
+  const ResNetShape shape = shape_of(options.backbone);
+  for (int block = 0; block < shape.blocks.at(stage); ++block) {
+    value = residual_block(builder, value, shape,
+                           {.prefix = fmt::format("backbone.body.layer{}.{}", stage + 1, block),
+                            .planes = options.width << stage,
+                            .stride = stage > 0 && block == 0 ? 2 : 1,
+                            .trainable = frozen_stages(options) < stage + 2,
+                            .norm = options.norm});
+  }
+  return value;
+}
+
+std::vector<Value> resnet(GraphBuilder& builder, int stage_count, const ModelOptions& options) {
   const Layer stem{.name = "backbone.body.conv1",
                    .norm = "backbone.body.bn1",
+                   .norm_kind = options.norm,
                    .out_channels = options.width,
                    .kernel = 7,
                    .stride = 2,
-                   .trainable = frozen_stages < 1};
-  Value value = builder.apply(Op::kMaxPool, builder.apply(stem, {0, 3}, true));
-  std::array<Value, 4> stages;
-  for (int stage = 0; stage < 4; ++stage) {
-    for (int block = 0; block < shape.blocks.at(stage); ++block) {
-      value = residual_block(builder, value, shape,
-                             {.prefix = fmt::format("backbone.body.layer{}.{}", stage + 1, block),
-                              .planes = options.width << stage,
-                              .stride = stage > 0 && block == 0 ? 2 : 1,
-                              .trainable = frozen_stages < stage + 2});
-    }
-    stages.at(stage) = value;
+                   .trainable = frozen_stages(options) < 1};
+  Value value = builder.apply(Node{.op = Op::kMaxPool}, builder.apply(stem, {0, 3}, kRelu));
+  std::vector<Value> stages(stage_count);
+  for (int stage = 0; stage < stage_count; ++stage) {
+    stages[stage] = value = resnet_stage(builder, value, stage, options);
   }
   return stages;
 }
 
-void feature_pyramid(GraphBuilder& builder, const std::array<Value, 4>& stages, int channels) {
-  const auto conv = [&](const char* kind, int level, int kernel) {
-    return Layer{.name = fmt::format("backbone.fpn.{}_blocks.{}.0", kind, level),
-                 .out_channels = channels,
-                 .kernel = kernel,
-                 .init = Init::kXavierUniform};
-  };
-  std::array<Value, 4> maps;
-  Value merged;
-  for (int level = 3; level >= 0; --level) {
-    const Value lateral = builder.apply(conv("inner", level, 1), stages.at(level), false);
-    merged = level == 3 ? lateral : builder.apply(Op::kUpsampleAdd, lateral, merged);
-    maps.at(level) = builder.apply(conv("layer", level, 3), merged, false);
-  }
-  for (const Value map : maps) builder.output(map);
-  builder.output(builder.apply(Op::kSubsample, maps.back()));
+// As torchvision names it: a sequence of the convolution and its norm.
+Layer head_convolution(const std::string& prefix, int kernel, Init init, const ModelOptions& options) {
+  return {.name = prefix + ".0",
+          .norm = prefix + ".1",
+          .norm_kind = options.head_norm,
+          .out_channels = options.fpn_channels,
+          .kernel = kernel,
+          .init = init};
 }
 
-void rpn_head(GraphBuilder builder, const ModelOptions& options) {
+std::vector<Value> feature_pyramid(GraphBuilder& builder, const std::vector<Value>& stages,
+                                   const ModelOptions& options) {
+  const auto conv = [&](const char* kind, int level, int kernel) {
+    return head_convolution(fmt::format("backbone.fpn.{}_blocks.{}", kind, level), kernel,
+                            Init::kXavierUniform, options);
+  };
+  std::vector<Value> maps(4);
+  Value merged;
+  for (int level = 3; level >= 0; --level) {
+    merged = builder.apply(conv("inner", level, 1), stages.at(level),
+                           {.other = merged.index, .enlarges_other = level < 3});
+    maps[level] = builder.apply(conv("layer", level, 3), merged);
+  }
+  maps.push_back(builder.apply(Node{.op = Op::kSubsample}, maps.back()));
+  return maps;
+}
+
+// Returns the channels of its maps.
+int backbone(GraphBuilder builder, const ModelOptions& options) {
+  const std::vector<Value> maps = options.anchors.neck == Neck::kFpn
+                                      ? feature_pyramid(builder, resnet(builder, 4, options), options)
+                                      : std::vector{resnet(builder, 3, options).back()};
+  for (const Value map : maps) builder.output(map);
+  return maps.front().channels;
+}
+
+void rpn_head(GraphBuilder builder, int map_channels, const ModelOptions& options) {
   const auto conv = [](const std::string& name, int channels, int kernel) {
     return Layer{
         .name = "rpn.head." + name, .out_channels = channels, .kernel = kernel, .init = Init::kNormal01};
   };
-  const int shapes = static_cast<int>(options.anchors.ratios.size());
-  const Value hidden =
-      builder.apply(conv("conv.0.0", options.fpn_channels, 3), {0, options.fpn_channels}, true);
-  builder.output(builder.apply(conv("cls_logits", shapes, 1), hidden, false));
-  builder.output(builder.apply(conv("bbox_pred", 4 * shapes, 1), hidden, false));
+  Value hidden{0, map_channels};
+  for (int index = 0; index < options.rpn_convolutions; ++index) {
+    hidden = builder.apply(conv(fmt::format("conv.{}.0", index), options.fpn_channels, 3), hidden, kRelu);
+  }
+  const int shapes = options.anchors.shapes_per_cell();
+  builder.output(builder.apply(conv("cls_logits", shapes, 1), hidden));
+  builder.output(builder.apply(conv("bbox_pred", 4 * shapes, 1), hidden));
 }
 
-void box_head(GraphBuilder builder, const ModelOptions& options, int class_count) {
-  const auto linear = [](const std::string& name, int channels, Init init, int kernel = 1) {
-    return Layer{.name = "roi_heads." + name,
-                 .out_channels = channels,
-                 .kernel = kernel,
-                 .linear = true,
-                 .init = init};
+Layer linear(const std::string& name, int channels, Init init, int kernel = 1) {
+  return {
+      .name = "roi_heads." + name, .out_channels = channels, .kernel = kernel, .linear = true, .init = init};
+}
+
+Value box_features(GraphBuilder& builder, Value hidden, const ModelOptions& options) {
+  if (options.anchors.neck == Neck::kC4) {
+    return builder.apply(Node{.op = Op::kAveragePool}, resnet_stage(builder, hidden, 3, options));
+  }
+  const auto dense = [&](const std::string& name, int kernel) {
+    return linear("box_head." + name, options.head_channels, Init::kXavierUniform, kernel);
   };
-  Value hidden{0, options.fpn_channels};
-  hidden =
-      builder.apply(linear("box_head.fc6", options.head_channels, Init::kXavierUniform, options.pooling.size),
-                    hidden, true);
-  hidden = builder.apply(linear("box_head.fc7", options.head_channels, Init::kXavierUniform), hidden, true);
+  if (options.head_convolutions == 0) {
+    hidden = builder.apply(dense("fc6", options.pooling.size), hidden, kRelu);
+    return builder.apply(dense("fc7", 1), hidden, kRelu);
+  }
+  for (int index = 0; index < options.head_convolutions; ++index) {
+    const std::string prefix = fmt::format("roi_heads.box_head.{}", index);
+    hidden = builder.apply(head_convolution(prefix, 3, Init::kHeNormal, options), hidden, kRelu);
+  }
+  // In torchvision's sequence, flattening takes a number too.
+  return builder.apply(dense(std::to_string(options.head_convolutions + 1), options.pooling.size), hidden,
+                       kRelu);
+}
+
+void box_head(GraphBuilder builder, int map_channels, const ModelOptions& options, int class_count) {
+  const Value hidden = box_features(builder, {0, map_channels}, options);
   const int columns = 1 + class_count;
-  builder.output(builder.apply(linear("box_predictor.cls_score", columns, Init::kNormal01), hidden, false));
-  builder.output(
-      builder.apply(linear("box_predictor.bbox_pred", 4 * columns, Init::kNormal001), hidden, false));
+  builder.output(builder.apply(linear("box_predictor.cls_score", columns, Init::kNormal01), hidden));
+  const int boxes = options.class_agnostic_boxes ? 1 : columns;
+  const Value deltas = builder.apply(linear("box_predictor.bbox_pred", 4 * boxes, Init::kNormal001), hidden);
+  builder.output(boxes == columns ? deltas
+                                  : builder.apply(Node{.op = Op::kRepeat, .copies = columns}, deltas));
 }
 
 }  // namespace
 
 Network describe_network(const ModelOptions& options, int class_count) {
-  Network network{.norm = options.norm, .norm_epsilon = options.norm_epsilon};
-  GraphBuilder backbone(network.layers, network.backbone);
-  feature_pyramid(backbone, resnet(backbone, options), options.fpn_channels);
-  rpn_head({network.layers, network.rpn_head}, options);
-  box_head({network.layers, network.box_head}, options, class_count);
+  Network network{.norm_epsilon = options.norm_epsilon,
+                  .first_level = options.anchors.first_level(),
+                  .pooled_levels = options.anchors.pooled_levels()};
+  const int channels = backbone({network.layers, network.backbone}, options);
+  rpn_head({network.layers, network.rpn_head}, channels, options);
+  box_head({network.layers, network.box_head}, channels, options, class_count);
   return network;
 }
 
@@ -206,7 +259,7 @@ std::vector<TensorSpec> list_tensors(const Network& network) {
     }
     tensors.push_back({layer.norm + ".weight", {out}, index, TensorRole::kNormWeight});
     tensors.push_back({layer.norm + ".bias", {out}, index, TensorRole::kNormBias});
-    if (network.norm == Norm::kGroup) continue;
+    if (layer.norm_kind == Norm::kGroup) continue;
     tensors.push_back({layer.norm + ".running_mean", {out}, index, TensorRole::kRunningMean});
     tensors.push_back({layer.norm + ".running_var", {out}, index, TensorRole::kRunningVariance});
   }

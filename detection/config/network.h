@@ -22,6 +22,7 @@ enum class Init {
 struct Layer {
   std::string name;  // It has NAME.weight, and NAME.bias unless it has a norm.
   std::string norm;  // NORM.weight and .bias, and for batch norm .running_mean and .running_var; may be empty
+  Norm norm_kind = Norm::kNone;
   int in_channels = 0;
   int out_channels = 0;
   int kernel = 1;  // Convolutions are padded by kernel / 2.
@@ -38,8 +39,9 @@ struct Layer {
 enum class Op {
   kLayer,        // layers[layer](input), plus `other` if there is one, then ReLU if `relu`
   kMaxPool,      // 3 x 3, stride 2, padding 1
-  kUpsampleAdd,  // input + `other` enlarged twofold by nearest neighbour
   kSubsample,    // every second row and column, from the first
+  kAveragePool,  // over all rows and columns, to 1 x 1
+  kRepeat,       // [rows, columns] to [rows, copies * columns]
 };
 
 // Value 0 is a graph's input, and node i gives value i + 1.
@@ -49,6 +51,8 @@ struct Node {
   int other = -1;
   int layer = -1;
   bool relu = false;
+  bool enlarges_other = false;  // twofold, by nearest neighbour
+  int copies = 1;
 };
 
 struct Graph {
@@ -58,9 +62,10 @@ struct Graph {
 
 struct Network {
   std::vector<Layer> layers;
-  Norm norm = Norm::kFrozen;
   double norm_epsilon = 0;
-  Graph backbone;  // image -> the maps of stride 4, 8, 16, 32 and 64; ROIs are pooled from the first four
+  int first_level = 0;  // as in AnchorOptions
+  int pooled_levels = 0;
+  Graph backbone;  // image -> one map for each level
   Graph rpn_head;  // one map -> A logits and 4A deltas in each cell
   Graph box_head;  // pooled ROIs -> 1 + classes logits and 4 * (1 + classes) deltas
 };

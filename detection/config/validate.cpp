@@ -19,13 +19,21 @@ void ModelOptions::validate() const {
   const int multiple = backbone == Backbone::kResNeXt50 || backbone == Backbone::kResNeXt101 ? 16 : 8;
   if (width % multiple != 0)
     throw InputError("model.width is {}, but must be a multiple of {}", width, multiple);
-  require_between("model.norm_epsilon", norm_epsilon, norm == Norm::kFrozen ? 0 : 1e-12, 0.1);
+  const bool has_live_norm = norm != Norm::kFrozen || head_norm == Norm::kBatch || head_norm == Norm::kGroup;
+  require_between("model.norm_epsilon", norm_epsilon, has_live_norm ? 1e-12 : 0, 0.1);
   if (weights.empty()) throw InputError("model.weights is empty; give a file, a Hugging Face id or none");
   require_between("model.frozen_stages", frozen_stages, 0, 5);
   require_between("model.fpn_channels", fpn_channels, 8, 1024);
   if (fpn_channels % 8 != 0)
     throw InputError("model.fpn_channels is {}, but must be a multiple of 8", fpn_channels);
   require_between("model.head_channels", head_channels, 8, 8192);
+  require_between("model.rpn_convolutions", rpn_convolutions, 1, 3);
+  require_between("model.head_convolutions", head_convolutions, 0, 8);
+  if (anchors.neck == Neck::kC4 && (head_convolutions > 0 || head_norm != Norm::kNone)) {
+    throw InputError(
+        "with model.neck=c4 the box head is the backbone's last stage, so model.head_convolutions must be 0 "
+        "and model.head_norm none");
+  }
   require_between("model.pooling.size", pooling.size, 1, 14);
   require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
   anchors.validate();
@@ -50,6 +58,8 @@ void TrainOptions::validate() const {
   require_between("train.validate_every", validate_every, 0, kMaxSteps);
   require_between("train.checkpoint_every", checkpoint_every, 0, kMaxSteps);
   require_between("train.log_every", log_every, 1, kMaxSteps);
+  require_between("train.patience", patience, 0, kMaxSteps);
+  require_between("train.validation_loss_images", validation_loss_images, 0, kMaxSteps);
   anchors.validate();
   validate_proposals("train.proposals", proposals);
   require_between("train.rois.samples", rois.samples, 2, kMaxCandidates);

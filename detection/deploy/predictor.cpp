@@ -1,6 +1,9 @@
 #include "frcnn/predictor.h"
 
+#include <opencv2/imgproc.hpp>
+
 #include <algorithm>
+#include <functional>
 
 #include "common/require.h"
 #include "data/images.h"
@@ -21,15 +24,13 @@ void require_pixels(const ImageView& image) {
   }
 }
 
-std::vector<uint8_t> packed_rgb(const ImageView& image) {
-  const size_t row = packed_row_bytes(image);
-  std::vector<uint8_t> rgb(row * image.height);
-  for (int y = 0; y < image.height; ++y) {
-    std::copy_n(image.pixels + y * std::max(image.row_bytes, row), row, &rgb[y * row]);
-  }
-  if (image.order == ImageView::Order::kBgr) {
-    for (size_t pixel = 0; pixel < rgb.size(); pixel += 3) std::swap(rgb[pixel], rgb[pixel + 2]);
-  }
+// A copy only where it has to be.
+cv::Mat as_packed_rgb(const ImageView& image) {
+  const cv::Mat given(image.height, image.width, CV_8UC3, const_cast<uint8_t*>(image.pixels),
+                      std::max(image.row_bytes, packed_row_bytes(image)));
+  if (image.order == ImageView::Order::kRgb) return given.isContinuous() ? given : given.clone();
+  cv::Mat rgb;
+  cv::cvtColor(given, rgb, cv::COLOR_BGR2RGB);
   return rgb;
 }
 
@@ -44,6 +45,34 @@ struct Predictor::State {
     for (const ClassInfo& info : model.classes) classes.push_back(info.name);
   }
 
+  std::vector<std::vector<Prediction>> in_batches(size_t count,
+                                                  const std::function<cv::Mat(size_t)>& read) const {
+    const size_t batch_size =
+        detector.is_on_gpu() ? Detector::kLargestBatch : 1;  // The CPU would gain nothing.
+    std::vector<std::vector<Prediction>> results;
+    while (results.size() < count) {
+      std::vector<cv::Mat> held;
+      std::vector<RgbImage> batch;
+      while (batch.size() < std::min(batch_size, count - results.size())) {
+        const cv::Mat& rgb = held.emplace_back(read(results.size() + batch.size()));
+        batch.push_back({rgb.data, {rgb.rows, rgb.cols}});
+      }
+      for (const std::vector<Detection>& detections : detector.detect_batch(batch)) {
+        results.push_back(above_threshold(detections));
+      }
+    }
+    return results;
+  }
+
+  std::vector<Prediction> above_threshold(const std::vector<Detection>& detections) const {
+    std::vector<Prediction> predictions;
+    for (const auto& [box, score, label] : detections) {
+      if (score < min_score) break;
+      predictions.push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
+    }
+    return predictions;
+  }
+
   Detector detector;
   float min_score;
   int bit_depth;
@@ -56,33 +85,21 @@ Predictor::Predictor(const fs::path& model, const PredictorOptions& options)
 const std::vector<std::string>& Predictor::classes() const { return state_->classes; }
 
 std::vector<Prediction> Predictor::predict(const ImageView& image) const {
-  require_pixels(image);
-  const bool ready = image.order == ImageView::Order::kRgb && image.row_bytes <= packed_row_bytes(image);
-  const std::vector<uint8_t> copy = ready ? std::vector<uint8_t>() : packed_rgb(image);
-  std::vector<Prediction> predictions;
-  for (const auto& [box, score, label] :
-       state_->detector.detect(ready ? image.pixels : copy.data(), {image.height, image.width})) {
-    if (score < state_->min_score) break;
-    predictions.push_back({box.x1, box.y1, box.x2, box.y2, score, label, state_->classes.at(label)});
-  }
-  return predictions;
+  return std::move(predict_batch({image}).front());
 }
 
 std::vector<std::vector<Prediction>> Predictor::predict_batch(const std::vector<ImageView>& images) const {
-  std::vector<std::vector<Prediction>> results(images.size());
-  std::ranges::transform(images, results.begin(), [&](const ImageView& image) { return predict(image); });
-  return results;
+  std::ranges::for_each(images, require_pixels);
+  return state_->in_batches(images.size(), [&](size_t index) { return as_packed_rgb(images[index]); });
 }
 
 std::vector<Prediction> Predictor::predict_file(const fs::path& image) const {
-  const cv::Mat rgb = read_image(image.string(), state_->bit_depth);
-  return predict({.pixels = rgb.data, .height = rgb.rows, .width = rgb.cols});
+  return std::move(predict_files({image}).front());
 }
 
 std::vector<std::vector<Prediction>> Predictor::predict_files(const std::vector<fs::path>& images) const {
-  std::vector<std::vector<Prediction>> results(images.size());
-  std::ranges::transform(images, results.begin(), [&](const fs::path& image) { return predict_file(image); });
-  return results;
+  return state_->in_batches(
+      images.size(), [&](size_t index) { return read_image(images[index].string(), state_->bit_depth); });
 }
 
 }  // namespace frcnn

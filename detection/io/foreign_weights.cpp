@@ -42,7 +42,8 @@ HostTensor as_weight(HostTensor tensor, const std::string& name, const std::stri
 }  // namespace
 
 void warn_of_coco_epsilon(const ForeignWeights& weights, double norm_epsilon) {
-  if (weights.class_columns != kCocoColumns || norm_epsilon == 0) return;
+  const bool is_first_version = weights.tensors.contains("roi_heads.box_head.fc6.weight");
+  if (weights.class_columns != kCocoColumns || !is_first_version || norm_epsilon == 0) return;
   log_warning("if these are torchvision's COCO weights, add model.norm_epsilon=0, which is how it runs them");
 }
 

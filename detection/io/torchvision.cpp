@@ -21,11 +21,17 @@ struct Setting {
 };
 
 // What FasterRCNN fixes, unless its parts are replaced.
-constexpr std::array kFixedSettings{
-    Setting{"model.anchors.rounded", "true"},     Setting{"model.pooling.aligned", "false"},
-    Setting{"model.pooling.sampling_ratio", "2"}, Setting{"model.pooling.size", "7"},
-    Setting{"input.rounding", "floor"},           Setting{"model.width", "64"},
-    Setting{"model.fpn_channels", "256"},         Setting{"model.head_channels", "1024"}};
+constexpr std::array kFixedSettings{Setting{"model.anchors.rounded", "true"},
+                                    Setting{"model.pooling.aligned", "false"},
+                                    Setting{"model.pooling.sampling_ratio", "2"},
+                                    Setting{"model.pooling.size", "7"},
+                                    Setting{"input.rounding", "floor"},
+                                    Setting{"model.width", "64"},
+                                    Setting{"model.fpn_channels", "256"},
+                                    Setting{"model.head_channels", "1024"},
+                                    Setting{"model.neck", "fpn"},
+                                    Setting{"model.pooling.mode", "align"},
+                                    Setting{"model.class_agnostic_boxes", "false"}};
 
 std::map<std::string, std::string> values_by_key(const Config& config) {
   std::map<std::string, std::string> values;
@@ -41,7 +47,31 @@ std::string differences(const Config& config) {
     if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
   }
   if (config.model.norm == Norm::kGroup) found.emplace_back("model.norm is group, not a batch norm");
+  if (config.model.head_norm == Norm::kGroup)
+    found.emplace_back("model.head_norm is group, not a batch norm");
   return join(found, "; ");
+}
+
+// The lines that replace FasterRCNN's own parts, and the arguments that hand them to it.
+std::pair<std::string, std::string> python_heads(const ModelOptions& model) {
+  std::string lines;
+  std::string arguments;
+  const char* norm = model.head_norm == Norm::kNone ? "None" : "norm";
+  if (model.head_norm != Norm::kNone) {
+    lines +=
+        "channels = [block[0].in_channels for block in backbone.fpn.inner_blocks]\n"
+        "backbone.fpn = ops.FeaturePyramidNetwork(channels, 256, backbone.fpn.extra_blocks, norm)\n";
+  }
+  if (model.rpn_convolutions > 1) {
+    arguments += fmt::format("\n    rpn_head=detection.rpn.RPNHead(256, {}, conv_depth={}),",
+                             model.anchors.shapes_per_cell(), model.rpn_convolutions);
+  }
+  if (model.head_convolutions > 0) {
+    arguments += fmt::format(
+        "\n    box_head=detection.faster_rcnn.FastRCNNConvFCHead((256, 7, 7), [256] * {}, [1024], {}),",
+        model.head_convolutions, norm);
+  }
+  return {lines, arguments};
 }
 
 std::string python_constructor(const Config& config, size_t columns) {
@@ -51,17 +81,18 @@ std::string python_constructor(const Config& config, size_t columns) {
     for (const auto& [name, key] : keys_by_name) text += fmt::format(" {}={},", name, values.at(key));
     return text;
   };
+  const auto [head_lines, head_arguments] = python_heads(config.model);
   return fmt::format(
+      "from torchvision import ops\n"
       "from torchvision.models import detection\n"
-      "from torchvision.ops import FrozenBatchNorm2d\n"
-      "backbone = detection.backbone_utils.resnet_fpn_backbone(\n"
-      "    backbone_name='{}', weights=None, norm_layer=lambda channels: FrozenBatchNorm2d(channels, "
-      "eps={}))\n"
+      "norm = lambda channels: ops.FrozenBatchNorm2d(channels, eps={})\n"
+      "backbone = detection.backbone_utils.resnet_fpn_backbone(backbone_name='{}', weights=None, "
+      "norm_layer=norm)\n{}"
       "anchors = detection.rpn.AnchorGenerator([[size] for size in {}], [{}] * 5)\n"
       "model = detection.FasterRCNN(\n"
-      "    backbone, num_classes={}, rpn_anchor_generator=anchors,\n   {}\n   {}\n   {})",
-      values.at("model.backbone"), config.model.norm_epsilon, values.at("model.anchors.sizes"),
-      values.at("model.anchors.ratios"), columns,
+      "    backbone, num_classes={}, rpn_anchor_generator=anchors,{}\n   {}\n   {}\n   {})",
+      config.model.norm_epsilon, values.at("model.backbone"), head_lines, values.at("model.anchors.sizes"),
+      values.at("model.anchors.ratios"), columns, head_arguments,
       arguments({{"min_size", "input.short_side"},
                  {"max_size", "input.max_side"},
                  {"image_mean", "input.mean"},
@@ -85,8 +116,8 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
   const Network network = describe_network(config.model, source.class_columns - 1);
   if (const std::string mismatch = find_mismatch(source.tensors, list_tensors(network)); !mismatch.empty()) {
     throw InputError(
-        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn needs --config torchvision_r50_fpn; "
-        "its _v2 and the MobileNet models are not supported",
+        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn needs --config torchvision_r50_fpn, and "
+        "its _v2 torchvision_r50_fpn_v2; the MobileNet models are not supported",
         weights.string(), mismatch);
   }
   if (const std::string reasons = differences(config); !reasons.empty()) {

@@ -1,109 +1,137 @@
 #include "detection/model/dense.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
 
 #include <algorithm>
+#include <span>
 
-#include "data/geometry.h"
 #include "detection/model/fused_convolution.h"
+#include "detection/model/live_norm.h"
 
 namespace frcnn {
 namespace {
-
-constexpr double kBatchNormMomentum = 0.1;
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
 // A view, for a channels-last tensor.
 at::Tensor as_rows(const at::Tensor& tensor) {
   return tensor.dim() == 2 ? tensor : tensor.permute({0, 2, 3, 1}).flatten(1);
 }
 
-at::Tensor apply_live_norm(const at::Tensor& input, const LayerWeights& weights, double epsilon) {
-  if (weights.running_mean.defined()) {
-    return at::batch_norm(input, weights.norm_weight, weights.norm_bias, weights.running_mean,
-                          weights.running_variance,
-                          /*training=*/true, kBatchNormMomentum, epsilon, /*cudnn_enabled=*/true);
-  }
-  const at::ScalarType type = input.scalar_type();
-  return at::group_norm(input, norm_groups(static_cast<int>(input.size(1))), weights.norm_weight.to(type),
-                        weights.norm_bias.to(type), epsilon)
-      .contiguous(kChannelsLast);
-}
+// A value of a graph, which is freed with its last use.
+struct Value {
+  int uses_left = 0;
+  std::vector<at::Tensor> names;
 
-bool is_needed_after(const Graph& graph, int value, size_t node) {
-  return std::ranges::count(graph.outputs, value) > 0 ||
-         std::any_of(graph.nodes.begin() + static_cast<ptrdiff_t>(node) + 1, graph.nodes.end(),
-                     [&](const Node& later) { return later.input == value || later.other == value; });
+  at::Tensor use() {
+    const at::Tensor tensor = names[--uses_left % names.size()];
+    if (uses_left == 0) names.clear();
+    return tensor;
+  }
+};
+
+at::Tensor cells_on_map(const Pyramid& pyramid, const at::Tensor& places, int patch_size) {
+  const at::Tensor rows = places.view({-1, 4});
+  const at::Tensor offsets = at::arange(-(patch_size / 2), patch_size / 2 + 1, places.options());
+  const auto along = [&](int axis) {
+    // Each map has half the cells of the one before, rounded up.
+    const at::Tensor last = rows.new_full({1}, pyramid.maps.front().size(1 + axis) - 1)
+                                .bitwise_right_shift(rows.narrow(1, 0, 1).clamp_min(0));
+    const at::Tensor cells = rows.narrow(1, axis, 1).add(offsets);
+    return cells.ge(0).logical_and(cells.le(last));
+  };
+  return along(1)
+      .unsqueeze(2)
+      .logical_and(along(2).unsqueeze(1))
+      .unsqueeze(1)
+      .to(pyramid.maps[0].scalar_type());
 }
 
 }  // namespace
 
-at::Tensor DenseLayers::apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual,
-                                    Extent extent) const {
+std::vector<at::Tensor> DenseLayers::apply_layer(const Node& node, const at::Tensor& input,
+                                                 const at::Tensor& other, int uses,
+                                                 const Frame& frame) const {
   const Layer& layer = network_.layers[node.layer];
   const LayerWeights& weights = weights_[node.layer];
-  const ConvolutionShape shape{layer.stride, layer.kernel / 2, layer.groups};
-  at::Tensor output;
-  if (layer.linear || extent == Extent::kCentreOnly) {
-    output = at::linear(as_rows(input), as_rows(weights.weight), weights.bias);
-  } else if (node.relu && weights.bias.defined()) {
-    return convolution_relu(input, weights.weight, weights.bias,
-                            residual.defined() ? std::optional(residual) : std::nullopt, shape);
-  } else {
-    output = convolve(input, weights.weight, weights.bias, shape);
+  if (layer.linear || (frame.is_patches && (input.dim() == 2 || input.size(2) == layer.kernel))) {
+    const at::Tensor output = at::linear(as_rows(input), as_rows(weights.weight), weights.bias);
+    return {node.relu ? output.relu_() : output};
   }
-  if (weights.norm_weight.defined()) output = apply_live_norm(output, weights, network_.norm_epsilon);
-  if (residual.defined()) output.add_(residual);
-  return node.relu ? output.relu_() : output;
+  Convolution convolution{
+      input, weights.weight, {layer.stride, frame.is_patches ? 0 : layer.kernel / 2, layer.groups}};
+  if (layer.kernel == 7 && input.is_cuda() && input.element_size() == 2)
+    convolution = stem_on_blocks(convolution);
+  const Epilogue epilogue{weights.bias, other, node.enlarges_other, node.relu};
+  if (frame.is_patches) {
+    // On a whole map, the next convolution would find its padding there.
+    const at::Tensor output = fused_convolution(convolution, epilogue).front();
+    const int64_t size = output.size(2);
+    const int64_t margin = (frame.on_map.size(2) - size) / 2;
+    return {output.mul(frame.on_map.narrow(2, margin, size).narrow(3, margin, size))};
+  }
+  if (!weights.norm_weight.defined()) return fused_convolution(convolution, epilogue, uses);
+
+  const at::Tensor output =
+      apply_live_norm(convolve(convolution), weights, network_.norm_epsilon, frame.real_rows);
+  if (other.defined()) {
+    output.add_(node.enlarges_other ? at::upsample_nearest2d(other, output.sizes().slice(2), 2.0, 2.0)
+                                    : other);
+  }
+  return {node.relu ? output.relu_() : output};
 }
 
-std::vector<at::Tensor> DenseLayers::run(const Graph& graph, const at::Tensor& input, Extent extent,
-                                         size_t node_count) const {
-  std::vector<at::Tensor> values = {input};
+std::vector<at::Tensor> DenseLayers::run(const Graph& graph, size_t node_count,
+                                         const std::vector<int>& wanted, const at::Tensor& input,
+                                         const Frame& frame) const {
+  const std::span nodes(graph.nodes.data(), node_count);
+  std::vector<Value> values(1 + node_count);
+  for (const int index : wanted) ++values[index].uses_left;
+  for (const Node& node : nodes) {
+    ++values[node.input].uses_left;
+    if (node.other >= 0) ++values[node.other].uses_left;
+  }
+  values[0].names = {input};
   for (size_t index = 0; index < node_count; ++index) {
-    const Node& node = graph.nodes[index];
-    const at::Tensor first = values[node.input];
-    const at::Tensor other = node.other < 0 ? at::Tensor() : values[node.other];
+    const Node& node = nodes[index];
+    const at::Tensor first = values[node.input].use();
+    Value& result = values[index + 1];
     switch (node.op) {
       case Op::kLayer:
-        values.push_back(apply_layer(node, first, other, extent));
+        result.names = apply_layer(node, first, node.other < 0 ? at::Tensor() : values[node.other].use(),
+                                   result.uses_left, frame);
         break;
       case Op::kMaxPool:
-        values.push_back(at::max_pool2d(first, {3, 3}, {2, 2}, {1, 1}));
-        break;
-      case Op::kUpsampleAdd:
-        values.push_back(at::upsample_nearest2d(other, first.sizes().slice(2), 2.0, 2.0)
-                             .contiguous(kChannelsLast)
-                             .add_(first));
+        result.names = {at::max_pool2d(first, {3, 3}, {2, 2}, {1, 1})};
         break;
       case Op::kSubsample:
-        values.push_back(at::max_pool2d(first, {1, 1}, {2, 2}));
+        result.names = {at::max_pool2d(first, {1, 1}, {2, 2})};
+        break;
+      case Op::kAveragePool:
+        result.names = {first.mean({2, 3})};
+        break;
+      case Op::kRepeat:
+        result.names = {first.repeat({1, node.copies})};
         break;
     }
-    for (const int used : {node.input, node.other}) {
-      if (used >= 0 && !is_needed_after(graph, used, index)) values[used].reset();
-    }
   }
-  return values;
+  std::vector<at::Tensor> outputs(wanted.size());
+  std::ranges::transform(wanted, outputs.begin(), [&](int index) { return values[index].use(); });
+  return outputs;
 }
 
-HeadOutput DenseLayers::run_head(const Graph& graph, const at::Tensor& input) const {
-  const std::vector<at::Tensor> values = run(graph, input, Extent::kCentreOnly, graph.nodes.size());
-  return {values[graph.outputs[0]], values[graph.outputs[1]]};
+HeadOutput DenseLayers::run_head(const Graph& graph, const at::Tensor& input, const Frame& frame) const {
+  const std::vector<at::Tensor> outputs = run(graph, graph.nodes.size(), graph.outputs, input, frame);
+  return {outputs[0], outputs[1]};
 }
 
 Pyramid DenseLayers::pyramid(const at::Tensor& images) const {
   const Graph& graph = network_.backbone;
-  const std::vector<at::Tensor> values = run(graph, images, Extent::kEveryCell, graph.nodes.size());
-  Pyramid pyramid{.first_level = kFirstLevel};
-  for (const int output : graph.outputs) pyramid.maps.push_back(values[output]);
-  return pyramid;
+  return {run(graph, graph.nodes.size(), graph.outputs, images, {}), network_.first_level,
+          network_.pooled_levels};
 }
 
 std::vector<at::Tensor> DenseLayers::rpn_everywhere(const Pyramid& pyramid) const {
@@ -125,21 +153,34 @@ std::vector<at::Tensor> DenseLayers::rpn_everywhere(const Pyramid& pyramid) cons
   std::vector<at::Tensor> heads;
   heads.reserve(pyramid.maps.size());
   for (const at::Tensor& map : pyramid.maps) {
-    heads.push_back(convolve(run(graph, map, Extent::kEveryCell, hidden).back(), weight, bias, {}));
+    const at::Tensor features = run(graph, hidden, {static_cast<int>(hidden)}, map, {}).front();
+    heads.push_back(fused_convolution({features, weight}, {bias}).front());
   }
   return heads;
 }
 
-HeadOutput DenseLayers::rpn_at_patches(const at::Tensor& patches) const {
-  return run_head(network_.rpn_head, patches);
+HeadOutput DenseLayers::rpn_at_patches(const at::Tensor& patches, const Pyramid& pyramid,
+                                       const at::Tensor& places) const {
+  Frame frame{.is_patches = true};
+  if (rpn_patch_size() > 3) frame.on_map = cells_on_map(pyramid, places, rpn_patch_size());
+  return run_head(network_.rpn_head, patches, frame);
 }
 
 int DenseLayers::rpn_patch_size() const {
-  return network_.layers[network_.rpn_head.nodes.front().layer].kernel;
+  int size = 1;
+  for (const Node& node : network_.rpn_head.nodes) size += network_.layers[node.layer].kernel - 1;
+  return size;
 }
 
-HeadOutput DenseLayers::box_head(const at::Tensor& pooled) const {
-  return run_head(network_.box_head, pooled);
+HeadOutput DenseLayers::box_head(const at::Tensor& pooled, const at::Tensor& counts) const {
+  Frame frame;
+  if (std::ranges::any_of(network_.box_head.nodes, [&](const Node& node) {
+        return node.layer >= 0 && weights_[node.layer].running_mean.defined();
+      })) {
+    frame.real_rows =
+        at::arange(pooled.size(0) / counts.size(0), counts.options()).lt(counts.unsqueeze(1)).flatten();
+  }
+  return run_head(network_.box_head, pooled, frame);
 }
 
 PixelStatistics pixel_statistics(const InputOptions& options) {

@@ -23,21 +23,30 @@ class DenseLayers {
   std::vector<at::Tensor> rpn_everywhere(const Pyramid& pyramid) const;
 
   // The RPN at the centres of [rows, C, size, size] patches. Its losses touch only the sampled anchors, so
-  // this gives the gradient of the dense head at a small share of the cost.
-  HeadOutput rpn_at_patches(const at::Tensor& patches) const;
+  // this gives the gradient of the dense head at a small share of the cost. The patches are those that
+  // `pool_rois_and_patches` takes from `pyramid` around `places`.
+  HeadOutput rpn_at_patches(const at::Tensor& patches, const Pyramid& pyramid,
+                            const at::Tensor& places) const;
   int rpn_patch_size() const;
 
-  HeadOutput box_head(const at::Tensor& pooled) const;
+  // `counts` is [N] int32, the real ROIs of each image.
+  HeadOutput box_head(const at::Tensor& pooled, const at::Tensor& counts) const;
 
  private:
-  enum class Extent { kEveryCell, kCentreOnly };
+  // What a graph's input is made of, where that is not whole maps.
+  struct Frame {
+    bool is_patches = false;  // Convolutions are not padded, so the patches shrink to their centres.
+    at::Tensor on_map;        // [rows, 1, size, size]: 1 where a patch lies on its map, else 0
+    at::Tensor real_rows;     // as `apply_live_norm` takes it
+  };
 
-  // The graph's input and the values of its first `node_count` nodes; those that are used up are undefined.
-  std::vector<at::Tensor> run(const Graph& graph, const at::Tensor& input, Extent extent,
-                              size_t node_count) const;
-  at::Tensor apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual,
-                         Extent extent) const;
-  HeadOutput run_head(const Graph& graph, const at::Tensor& input) const;
+  // Runs the graph's first `node_count` nodes, and gives the values that `wanted` lists.
+  std::vector<at::Tensor> run(const Graph& graph, size_t node_count, const std::vector<int>& wanted,
+                              const at::Tensor& input, const Frame& frame) const;
+  // Gives its result under one or more names, as `fused_convolution` does.
+  std::vector<at::Tensor> apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& other,
+                                      int uses, const Frame& frame) const;
+  HeadOutput run_head(const Graph& graph, const at::Tensor& input, const Frame& frame) const;
 
   const Network& network_;
   const NetworkWeights& weights_;

@@ -1,92 +1,185 @@
 #include "detection/model/detector.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/StreamGuard.h>
 
-#include <array>
+#include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "common/error.h"
 #include "data/geometry.h"
-#include "detection/io/weight_check.h"
 #include "detection/model/dense.h"
 #include "detection/model/device.h"
+#include "detection/model/folded_model.h"
+#include "detection/model/graph_cache.h"
 #include "ops/detections.h"
 #include "ops/proposals.h"
 
 namespace frcnn {
 namespace {
 
-Placement place(const std::string& name, Precision precision) {
-  const c10::Device device = parse_device(name);
-  return {device, compute_type(precision, device)};
+constexpr int kFloatsPerDetection = 6;
+
+// All that a graph reads and writes outside its own pool. It has room for any canvas.
+struct Buffers {
+  Buffers(const FoldedModel& model, int64_t images) {
+    const ImageSize largest = canvas_size({model.config.input.short_side, model.config.input.max_side});
+    const at::TensorOptions options = model.placement.compute();
+    pixels = at::empty({images * largest.height * largest.width * 3}, options);
+    image_sizes = at::empty({images, 2}, options.dtype(at::kInt));
+    results = at::empty({images, 1 + kFloatsPerDetection * model.config.test.detections.max_detections},
+                        options.dtype(at::kFloat));
+  }
+
+  at::Tensor pixels;
+  at::Tensor image_sizes;
+  at::Tensor results;  // A row is the count, then the box, score and label of each detection.
+};
+
+// Every tensor has a fixed shape and the host never waits.
+void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tensor& image_sizes,
+           at::Tensor results) {
+  const Config& config = model.config;
+  const DenseLayers layers(model.network, model.weights);
+  const Pyramid pyramid = layers.pyramid(canvases);
+  const ImageSize canvas{static_cast<int>(canvases.size(2)), static_cast<int>(canvases.size(3))};
+  const Proposals proposals =
+      propose(layers.rpn_everywhere(pyramid), make_anchor_grid(canvas, config.model.anchors), image_sizes,
+              config.test.proposals);
+  const HeadOutput head = layers.box_head(
+      pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling), proposals.counts);
+  const DetectionBatch found =
+      select_detections(head.logits, head.deltas, proposals, image_sizes, config.test.detections);
+  const at::Tensor rows =
+      at::cat({found.boxes, found.scores.unsqueeze(2), found.labels.unsqueeze(2).to(at::kFloat)}, 2);
+  at::cat_out(results, {found.counts.unsqueeze(1).to(at::kFloat), rows.flatten(1)}, 1);
 }
 
-std::vector<Detection> read_detections(const DetectionBatch& batch, ImageSize resized, ImageSize original) {
-  const at::Tensor boxes = batch.boxes.cpu();
-  const at::Tensor scores = batch.scores.cpu();
-  const at::Tensor labels = batch.labels.cpu();
-  std::vector<Detection> detections(batch.counts.item<int>());
-  for (size_t row = 0; row < detections.size(); ++row) {
-    const float* box = boxes.const_data_ptr<float>() + 4 * row;
+std::vector<Detection> unpack(const float* row, ImageSize resized, ImageSize original) {
+  std::vector<Detection> detections(static_cast<size_t>(*row++));
+  for (Detection& detection : detections) {
     // Clipped again, because the ratio's rounding can carry an edge just past the border.
-    detections[row] = {.box = clip(rescale({box[0], box[1], box[2], box[3]}, resized, original), original),
-                       .score = scores.const_data_ptr<float>()[row],
-                       .label = labels.const_data_ptr<int>()[row]};
+    detection = {.box = clip(rescale({row[0], row[1], row[2], row[3]}, resized, original), original),
+                 .score = row[4],
+                 .label = static_cast<int>(row[5])};
+    row += kFloatsPerDetection;
   }
   return detections;
 }
 
+// A graph cannot be captured on the default stream. Another that is current has memory cached already.
+c10::Stream capturable_stream(c10::Device device) {
+  const c10::Stream current = current_stream(device);
+  return current.id() == 0 ? side_stream(device) : current;
+}
+
 }  // namespace
 
-struct Detector::State {
-  State(const Model& model, const std::string& device)
-      : config(model.config),
-        placement(place(device, config.test.precision)),
-        network(describe_network(config.model, static_cast<int>(model.classes.size()))) {
-    if (const std::string mismatch = find_mismatch(model.weights, list_tensors(network)); !mismatch.empty()) {
-      throw InputError(
-          "the weights do not fit the config: {}; keys that shape the network cannot be overridden",
-          mismatch);
-    }
-    for (const Layer& layer : network.layers)
-      weights.push_back(constant_layer(network, layer, model.weights, placement));
+class Detector::Engine {
+ public:
+  Engine(const Model& source, c10::Device device)
+      : model(source, device),
+        graphs({.enabled = device.is_cuda() && source.config.test.cuda_graphs}),
+        stream_(capturable_stream(device)) {
+    if (device.is_cpu()) return;
+    buffers_.emplace(model, kLargestBatch);
+    synchronize(device);  // The weights were uploaded on the caller's stream.
   }
 
-  Config config;
-  Placement placement;
-  Network network;
-  NetworkWeights weights;
+  // At most kLargestBatch images, all of one canvas.
+  std::vector<std::vector<Detection>> run(const std::vector<RgbImage>& images, ImageSize canvas) {
+    const at::NoGradGuard no_gradients;
+    if (!buffers_) return run_in(Buffers(model, std::ssize(images)), images, canvas);
+    const std::lock_guard lock(mutex);
+    const c10::StreamGuard guard(stream_);
+    return run_in(*buffers_, images, canvas);
+  }
+
+  const FoldedModel model;
+  std::mutex mutex;  // guards the graphs and their buffers
+  GraphCache graphs;
+
+ private:
+  std::vector<std::vector<Detection>> run_in(const Buffers& buffers, const std::vector<RgbImage>& images,
+                                             ImageSize canvas) {
+    const auto count = static_cast<int>(images.size());
+    const at::Tensor canvases = buffers.pixels.narrow(0, 0, int64_t{count} * canvas.height * canvas.width * 3)
+                                    .view({count, canvas.height, canvas.width, 3})
+                                    .permute({0, 3, 1, 2});
+    std::vector<ImageSize> resized(count);
+    std::ranges::transform(images, resized.begin(), [&](const RgbImage& image) {
+      return resized_size(image.size, model.config.input);
+    });
+    const at::Tensor image_sizes = buffers.image_sizes.narrow(0, 0, count);
+    image_sizes.copy_(at::from_blob(resized.data(), {count, 2}, at::kInt));
+    // Outside the graph, since images of many sizes share a canvas.
+    for (int index = 0; index < count; ++index) {
+      const auto& [pixels, size] = images[index];
+      const at::Tensor image =
+          at::from_blob(const_cast<uint8_t*>(pixels), {size.height, size.width, 3}, at::kByte);
+      canvases.narrow(0, index, 1)
+          .copy_(resize_and_normalize(image.to(model.placement.device), resized[index], canvas,
+                                      pixel_statistics(model.config.input), model.placement.compute_type));
+    }
+
+    const at::Tensor results = buffers.results.narrow(0, 0, count);
+    graphs.run(count, canvas, [&] { infer(model, canvases, image_sizes, results); });
+    const at::Tensor on_host = results.cpu();
+    std::vector<std::vector<Detection>> detections(count);
+    for (int index = 0; index < count; ++index) {
+      detections[index] = unpack(on_host[index].const_data_ptr<float>(), resized[index], images[index].size);
+    }
+    return detections;
+  }
+
+  c10::Stream stream_;
+  std::optional<Buffers> buffers_;  // On the CPU each call has its own.
 };
 
 Detector::Detector(const Model& model, const std::string& device)
-    : state_(std::make_unique<State>(model, device)) {}
+    : engine_(std::make_unique<Engine>(model, parse_device(device))) {}
 
 Detector::~Detector() = default;
 
 std::vector<Detection> Detector::detect(const uint8_t* rgb, ImageSize size) const {
-  if (rgb == nullptr || size.height < 1 || size.width < 1) {
-    throw InputError("an image of {} x {} has no pixels", size.width, size.height);
-  }
-  const at::NoGradGuard no_gradients;
-  const auto& [config, placement, network, weights] = *state_;
-  const ImageSize resized = resized_size(size, config.input);
-  const ImageSize canvas = canvas_size(resized);
-  std::array<int32_t, 2> extent{resized.height, resized.width};
-  const at::Tensor image_sizes = at::from_blob(extent.data(), {1, 2}, at::kInt).to(placement.device);
-  const at::Tensor image =
-      at::from_blob(const_cast<uint8_t*>(rgb), {size.height, size.width, 3}, at::kByte).to(placement.device);
+  const RgbImage image{rgb, size};
+  return std::move(detect_batch({&image, 1}).front());
+}
 
-  const DenseLayers layers(network, weights);
-  const Pyramid pyramid = layers.pyramid(
-      resize_and_normalize(image, resized, canvas, pixel_statistics(config.input), placement.compute_type));
-  const Proposals proposals =
-      propose(layers.rpn_everywhere(pyramid), make_anchor_grid(canvas, config.model.anchors), image_sizes,
-              config.test.proposals);
-  const HeadOutput head =
-      layers.box_head(pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling));
-  return read_detections(
-      select_detections(head.logits, head.deltas, proposals, image_sizes, config.test.detections), resized,
-      size);
+std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const RgbImage> images) const {
+  std::map<std::pair<int, int>, std::vector<size_t>> by_canvas;
+  for (size_t index = 0; index < images.size(); ++index) {
+    const auto& [pixels, size] = images[index];
+    if (pixels == nullptr || size.height < 1 || size.width < 1) {
+      throw InputError("an image of {} x {} has no pixels", size.width, size.height);
+    }
+    const ImageSize canvas = canvas_size(resized_size(size, model().config.input));
+    by_canvas[{canvas.height, canvas.width}].push_back(index);
+  }
+  std::vector<std::vector<Detection>> detections(images.size());
+  for (const auto& [canvas, indices] : by_canvas) {
+    for (size_t first = 0; first < indices.size(); first += kLargestBatch) {
+      std::vector<RgbImage> batch(std::min<size_t>(kLargestBatch, indices.size() - first));
+      for (size_t row = 0; row < batch.size(); ++row) batch[row] = images[indices[first + row]];
+      std::vector<std::vector<Detection>> found = engine_->run(batch, {canvas.first, canvas.second});
+      for (size_t row = 0; row < batch.size(); ++row)
+        detections[indices[first + row]] = std::move(found[row]);
+    }
+  }
+  return detections;
+}
+
+const FoldedModel& Detector::model() const { return engine_->model; }
+
+bool Detector::is_on_gpu() const { return model().placement.device.is_cuda(); }
+
+int Detector::graph_count() const {
+  const std::lock_guard lock(engine_->mutex);
+  return engine_->graphs.graph_count();
 }
 
 }  // namespace frcnn

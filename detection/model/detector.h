@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,20 +11,35 @@
 
 namespace frcnn {
 
-// Inference with folded weights, one image at a time, so that no result depends on another image. The header
-// is free of torch. `detect` may be called from several threads at once.
+struct FoldedModel;
+
+struct RgbImage {
+  const uint8_t* pixels;  // contiguous [height, width, 3]
+  ImageSize size;
+};
+
+// Inference. The header is free of torch. Several threads may call it at once; on a GPU they take turns.
 class Detector {
  public:
+  static constexpr int kLargestBatch = 8;
+
   // `device` is auto, cpu, cuda or cuda:N.
   Detector(const Model& model, const std::string& device);
   ~Detector();
 
-  // `rgb` is contiguous [height, width, 3]. Returns all that passes the config's `test` settings, best first.
+  // All that passes the config's `test` settings, best first.
   std::vector<Detection> detect(const uint8_t* rgb, ImageSize size) const;
 
+  // Images with the same canvas run together, so none is padded further than it would be alone.
+  std::vector<std::vector<Detection>> detect_batch(std::span<const RgbImage> images) const;
+
+  const FoldedModel& model() const;
+  bool is_on_gpu() const;
+  int graph_count() const;
+
  private:
-  struct State;
-  std::unique_ptr<const State> state_;
+  class Engine;
+  std::unique_ptr<Engine> engine_;
 };
 
 }  // namespace frcnn

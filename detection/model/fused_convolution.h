@@ -1,8 +1,8 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <vector>
 
-#include <optional>
+#include "ops/epilogue.h"
 
 namespace frcnn {
 
@@ -12,12 +12,23 @@ struct ConvolutionShape {
   int64_t groups = 1;
 };
 
-// relu(convolution(input, weight) + bias + residual), with autograd. On a GPU it is one cuDNN call.
-at::Tensor convolution_relu(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                            const std::optional<at::Tensor>& residual, const ConvolutionShape& shape);
+struct Convolution {
+  at::Tensor input;
+  at::Tensor weight;
+  ConvolutionShape shape;
+};
 
 // The bare convolution; `bias` may be undefined.
-at::Tensor convolve(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                    const ConvolutionShape& shape);
+at::Tensor convolve(const Convolution& convolution, const at::Tensor& bias = {});
+
+// The convolution and its epilogue, which has a bias, as one autograd node. It gives its result under up to
+// `uses` names, one for each consumer, so that the backward pass sums their gradients in the pass that
+// applies the ReLU's mask.
+std::vector<at::Tensor> fused_convolution(const Convolution& convolution, const Epilogue& epilogue,
+                                          int uses = 1);
+
+// A ResNet's first convolution (3 channels, 7 x 7, stride 2) as an equal one on blocks of 2 x 2 pixels (16
+// channels, 4 x 4, stride 1), which tensor cores can run. The input's sides are even.
+Convolution stem_on_blocks(const Convolution& stem);
 
 }  // namespace frcnn

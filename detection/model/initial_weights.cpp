@@ -30,9 +30,9 @@ void fill_weight(std::span<float> values, const Layer& layer, RandomStream rando
   }
 }
 
-float norm_weight(const Layer& layer, Norm norm) {
+float norm_weight(const Layer& layer) {
   if (!layer.ends_residual) return 1;
-  return norm == Norm::kFrozen ? 0.1F : 0;  // A frozen zero would switch the block off for good.
+  return layer.norm_kind == Norm::kFrozen ? 0.1F : 0;  // A frozen zero would switch the block off for good.
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t
     const std::span values = (weights[spec.name] = zero_tensor(DType::kF32, spec.shape)).values<float>();
     if (spec.role == TensorRole::kWeight)
       fill_weight(values, layer, RandomStream(random_bits(key, spec.layer)));
-    if (spec.role == TensorRole::kNormWeight) std::ranges::fill(values, norm_weight(layer, network.norm));
+    if (spec.role == TensorRole::kNormWeight) std::ranges::fill(values, norm_weight(layer));
     if (spec.role == TensorRole::kRunningVariance) std::ranges::fill(values, 1.0F);
   }
   return weights;

@@ -43,7 +43,7 @@ LayerWeights constant_layer(const Network& network, const Layer& layer, const Te
     return {.weight = copy_of(weight, placement.compute()),
             .bias = copy_of(as_tensor(weights.at(layer.name + ".bias")), placement.compute())};
   }
-  if (network.norm == Norm::kGroup) {
+  if (layer.norm_kind == Norm::kGroup) {
     return {.weight = copy_of(weight, placement.compute()),
             .norm_weight = copy_of(as_tensor(weights.at(layer.norm + ".weight")), placement.master()),
             .norm_bias = copy_of(as_tensor(weights.at(layer.norm + ".bias")), placement.master())};

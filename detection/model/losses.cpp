@@ -2,18 +2,16 @@
 
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
-#include <ATen/ops/smooth_l1_loss.h>
 #include <ATen/ops/stack.h>
 
 #include "common/trace.h"
 #include "data/geometry.h"
+#include "detection/model/box_loss.h"
 #include "ops/proposals.h"
 #include "ops/sample_rois.h"
 
 namespace frcnn {
 namespace {
-
-constexpr double kSmoothL1Beta = 1.0 / 9;
 
 struct LossPair {
   at::Tensor of_class;
@@ -25,24 +23,14 @@ at::Tensor pick_deltas(const at::Tensor& deltas, const at::Tensor& columns) {
   return deltas.unflatten(1, {-1, 4}).gather(1, columns.unsqueeze(2).expand({-1, 1, 4})).squeeze(1);
 }
 
-// `weights` is [rows, 1].
-at::Tensor box_loss(const at::Tensor& deltas, const at::Tensor& targets, const at::Tensor& weights,
-                    BoxLoss kind) {
-  const at::Tensor predicted = deltas.to(weights.scalar_type());
-  const at::Tensor wanted = targets.view({-1, 4}).to(weights.scalar_type());
-  const at::Tensor errors = kind == BoxLoss::kL1
-                                ? predicted.sub(wanted).abs()
-                                : at::smooth_l1_loss(predicted, wanted, at::Reduction::None, kSmoothL1Beta);
-  return errors.mul(weights).sum();
-}
-
 LossPair rpn_losses(const HeadOutput& head, const AnchorTargets& anchors, BoxLoss kind, at::ScalarType type) {
   const at::Tensor shapes = anchors.places.view({-1, 4}).narrow(1, 3, 1).to(at::kLong);
   const at::Tensor labels = anchors.labels.view({-1, 1}).to(type);
   const at::Tensor weights = anchors.weights.view({-1, 1}).to(type);
   const at::Tensor logits = head.logits.gather(1, shapes).to(type);
   return {at::binary_cross_entropy_with_logits(logits, labels, weights, {}, at::Reduction::Sum),
-          box_loss(pick_deltas(head.deltas, shapes), anchors.deltas, weights.mul(labels), kind)};
+          box_loss(pick_deltas(head.deltas, shapes), anchors.deltas.view({-1, 4}), weights.mul(labels), kind,
+                   kRpnCoder)};
 }
 
 LossPair roi_losses(const HeadOutput& head, const SampledRois& rois, const Config& config,
@@ -55,9 +43,9 @@ LossPair roi_losses(const HeadOutput& head, const SampledRois& rois, const Confi
   } else {
     weights = weights.div(config.train.rois.samples * config.train.batch_size);
   }
-  return {
-      head.logits.log_softmax(1, type).gather(1, labels).mul(weights).sum().neg(),
-      box_loss(pick_deltas(head.deltas, labels), rois.targets, weights.mul(labels.gt(0)), config.loss.box)};
+  return {head.logits.log_softmax(1, type).gather(1, labels).mul(weights).sum().neg(),
+          box_loss(pick_deltas(head.deltas, labels), rois.targets.view({-1, 4}), weights.mul(labels.gt(0)),
+                   config.loss.box, kRoiCoder)};
 }
 
 }  // namespace
@@ -80,9 +68,9 @@ Losses compute_losses(const DenseLayers& layers, const DeviceBatch& batch, const
 
   stage.next("heads and losses");
   const at::ScalarType type = placement.master_type();
-  const LossPair rpn =
-      rpn_losses(layers.rpn_at_patches(pooled.patches), batch.anchors, config.loss.box, type);
-  const LossPair roi = roi_losses(layers.box_head(pooled.rois), rois, config, type);
+  const LossPair rpn = rpn_losses(layers.rpn_at_patches(pooled.patches, pyramid, batch.anchors.places),
+                                  batch.anchors, config.loss.box, type);
+  const LossPair roi = roi_losses(layers.box_head(pooled.rois, rois.counts), rois, config, type);
   return {at::stack({rpn.of_class, rpn.of_box, roi.of_class, roi.of_box}), rois};
 }
 

@@ -48,7 +48,7 @@ std::string training_charts(const std::vector<MetricsRow>& rows) {
   };
   if (rows.empty()) return "";
   return grid(chart("Loss", {series("loss"), series("rpn_class_loss"), series("rpn_box_loss"),
-                             series("roi_class_loss"), series("roi_box_loss")}) +
+                             series("roi_class_loss"), series("roi_box_loss"), series("val_loss")}) +
               chart("Validation", {series("AP", 100), series("AP50", 100), series("AP75", 100)}, 100) +
               chart("Images a second", {series("images_per_s")}) + chart("Learning rate", {series("lr")}) +
               chart("Gradient norm", {series("gradient_norm")}) +

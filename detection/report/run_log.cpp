@@ -94,16 +94,25 @@ void RunLog::record(const StepRecord& record) {
            {"skipped_steps", static_cast<double>(record.skipped_steps)}}});
 }
 
-void RunLog::record_validation(int step, const Evaluation& evaluation) {
+void RunLog::record_validation(int step, const Evaluation& evaluation, const ValidationLosses& losses) {
   MetricsRow row{kValidationRow, step, unix_time()};
   for (const MetricField& field : kMetricFields) {
     row.values.push_back({field.name, (evaluation.*field.value).value_or(NAN)});
   }
   row.values.push_back({"F1", evaluation.outcomes.f1().value_or(NAN)});
+  const auto [rpn_class, rpn_box, roi_class, roi_box] = losses.terms;
+  const double loss = rpn_class + rpn_box + roi_class + roi_box;
+  if (losses.images > 0) {
+    row.values.insert(row.values.end(), {{"val_loss", loss},
+                                         {"val_rpn_class_loss", rpn_class},
+                                         {"val_rpn_box_loss", rpn_box},
+                                         {"val_roi_class_loss", roi_class},
+                                         {"val_roi_box_loss", roi_box}});
+  }
   append(row);
-  log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}", step, total_steps_,
+  log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}{}", step, total_steps_,
            percent(evaluation.ap), percent(evaluation.ap50), percent(evaluation.ap75),
-           percent(evaluation.ar100));
+           percent(evaluation.ar100), losses.images > 0 ? fmt::format("  loss {:.3f}", loss) : "");
 }
 
 void RunLog::append(const MetricsRow& row) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <optional>
 
@@ -9,6 +10,11 @@
 #include "detection/report/progress.h"
 
 namespace frcnn {
+
+struct ValidationLosses {
+  int images = 0;                 // None were taken if 0.
+  std::array<double, 4> terms{};  // the RPN's class and box losses, then the box head's
+};
 
 // What a training run shows on the console and writes to metrics.jsonl and TensorBoard.
 class RunLog {
@@ -26,7 +32,7 @@ class RunLog {
 
   // Each has reached both files when it returns. RunError if they cannot be written.
   void record(const StepRecord& record);
-  void record_validation(int step, const Evaluation& evaluation);
+  void record_validation(int step, const Evaluation& evaluation, const ValidationLosses& losses = {});
 
   const fs::path& metrics_file() const { return metrics_file_; }
 

@@ -48,7 +48,7 @@ Parameters::Parameters(const Network& network, const TensorMap& weights, const T
     const Layer& layer = network.layers[index];
     if (!layer.trainable) {
       layers_[index] = constant_layer(network, layer, weights, placement);
-    } else if (!layer.norm.empty() && network.norm == Norm::kFrozen) {
+    } else if (layer.norm_kind == Norm::kFrozen) {
       layers_[index].bias = fold_norm(layer, weights, network.norm_epsilon).shift.to(placement.compute());
     }
   }
@@ -73,7 +73,7 @@ void Parameters::lay_out(const Network& network, const TensorMap& weights, bool 
   for (const TensorSpec& spec : list_tensors(network)) {
     const Layer& layer = network.layers[spec.layer];
     const bool is_weight = spec.role == TensorRole::kWeight;
-    const bool has_frozen_norm = !layer.norm.empty() && network.norm == Norm::kFrozen;
+    const bool has_frozen_norm = layer.norm_kind == Norm::kFrozen;
     if (!layer.trainable || (has_frozen_norm && !is_weight)) {
       constants_[spec.name] = weights.at(spec.name);
       continue;

@@ -21,7 +21,10 @@ constexpr std::array kFreeKeyPrefixes{"data.",
                                       "train.cuda_graphs",
                                       "train.validate_every",
                                       "train.checkpoint_every",
-                                      "train.log_every"};
+                                      "train.log_every",
+                                      "train.patience",
+                                      "train.validation_loss_images",
+                                      "test.cuda_graphs"};
 
 const std::string& text_of(const TensorFile& state, const std::string& name) {
   const auto found = state.metadata.find(name);
@@ -47,6 +50,7 @@ void RunState::save(TensorFile& state) const {
   state.metadata["best_at"] = std::to_string(best_at);
   state.metadata["best_ap"] = fmt::format("{}", best_ap);
   state.metadata["best_ap50"] = fmt::format("{}", best_ap50);
+  state.metadata["stale_validations"] = std::to_string(stale_validations);
   state.metadata["data_fingerprint"] = data_fingerprint;
 }
 
@@ -56,6 +60,9 @@ RunState RunState::load(const TensorFile& state) {
           .best_at = static_cast<int>(number_of(state, "best_at")),
           .best_ap = number_of(state, "best_ap"),
           .best_ap50 = number_of(state, "best_ap50"),
+          .stale_validations = state.metadata.contains("stale_validations")
+                                   ? static_cast<int>(number_of(state, "stale_validations"))
+                                   : 0,
           .data_fingerprint = text_of(state, "data_fingerprint")};
 }
 

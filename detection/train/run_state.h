@@ -12,7 +12,12 @@ struct RunState {
   int best_at = 0;  // 0 before the first validation
   double best_ap = 0;
   double best_ap50 = 0;
+  int stale_validations = 0;  // since AP last rose
   std::string data_fingerprint;
+
+  bool has_run_out_of_patience(const TrainOptions& options) const {
+    return options.patience > 0 && stale_validations >= options.patience;
+  }
 
   void save(TensorFile& state) const;
   static RunState load(const TensorFile& state);

@@ -124,7 +124,12 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
     log_line(trace->summary());
     write_file(request.profile, trace->json());
   }
-  const bool finished = state.validated_at == schedule.total_steps();
+  const bool reached_end = state.validated_at == schedule.total_steps();
+  const bool finished = reached_end || state.has_run_out_of_patience(job.config.train);
+  if (finished && !reached_end && world.leads()) {
+    log_info("stopping early at step {} of {}: AP has not risen in {} validations (train.patience)",
+             state.done, schedule.total_steps(), state.stale_validations);
+  }
   return {folder != nullptr ? folder->path() : fs::path(), state, schedule.total_steps(),
           finished ? 0 : stop_signal_of_any_rank(world)};
 }

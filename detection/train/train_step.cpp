@@ -23,7 +23,10 @@ TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& wei
       result_(
           at::zeros({int{kLossTermCount} + kUpdateScalarCount + 1}, placement.master().dtype(at::kDouble))),
       world_(world != nullptr && world->size() > 1 ? world : nullptr),
-      graphs_(config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(), world_) {
+      graphs_(
+          {.enabled = config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(),
+           .frees_graphs_for_eager_runs = true,
+           .any_failed = [this](bool failed) { return world_ != nullptr ? world_->any(failed) : failed; }}) {
   if (world_ != nullptr) prepare_reducer();
 }
 
@@ -47,7 +50,7 @@ const at::Tensor& TrainStep::operator()(const StepInput& input, const StepRates&
   scalars[kLearningRate].fill_(rates.learning_rate);
   scalars[kAverageDecay].fill_(rates.average_decay);
   if (world_ != nullptr) result_[-1].fill_(asks_to_stop ? 1 : 0);
-  graphs_.run(input.layout.shape.canvas, [&] { compute(input); });
+  graphs_.run(input.layout.shape.images, input.layout.shape.canvas, [&] { compute(input); });
   return result_;
 }
 

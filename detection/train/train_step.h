@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "detection/dist/gradient_reducer.h"
+#include "detection/model/graph_cache.h"
 #include "detection/model/losses.h"
 #include "detection/train/batch_feeder.h"
-#include "detection/train/graph_cache.h"
 #include "detection/train/parameters.h"
 #include "detection/train/schedule.h"
 

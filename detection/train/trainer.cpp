@@ -6,6 +6,7 @@
 #include "detection/report/html_report.h"
 #include "detection/train/ranks.h"
 #include "detection/train/stop_signals.h"
+#include "detection/train/validation_loss.h"
 
 namespace frcnn {
 
@@ -45,7 +46,8 @@ RunState Trainer::run() {
 
 // A rank cannot stop by itself: the others would wait for it in the next step.
 bool Trainer::goes_on() const {
-  return state_.done < last_step_ && (parts_.world.size() > 1 || stop_signal() == 0);
+  return state_.done < last_step_ && !state_.has_run_out_of_patience(parts_.job.config.train) &&
+         (parts_.world.size() > 1 || stop_signal() == 0);
 }
 
 void Trainer::observe(const std::vector<StepResult>& results) {
@@ -100,26 +102,34 @@ void Trainer::validate() {
     if (!drift.empty()) throw RunError("{}\nOne of them computes wrongly; resume on other hardware.", drift);
   }
   const NoAutotuning no_autotuning;
+  const Detector detector(model, parts_.device.str());
+  const auto keep_going = [] { return stop_signal() == 0; };
   const std::optional<SplitDetections> detections =
-      detect_on_ranks(world, Detector(model, parts_.device.str()), parts_.job.val(),
-                      model.config.input.bit_depth, [] { return stop_signal() == 0; });
-  if (!detections) {
+      detect_on_ranks(world, detector, parts_.job.val(), model.config.input.bit_depth, keep_going);
+  const std::optional<ValidationLosses> losses =
+      detections ? validation_losses(world, detector, parts_.job, keep_going) : std::nullopt;
+  if (!detections || !losses) {
     last_step_ = state_.done;
     return;
   }
   state_.validated_at = state_.done;
-  if (world.leads()) record_validation(std::move(model), *detections);
+  if (world.leads()) record_validation(std::move(model), *detections, *losses);
+  state_.stale_validations = std::stoi(world.broadcast(std::to_string(state_.stale_validations)));
   monitor_.restart_clock();
 }
 
-void Trainer::record_validation(Model model, const SplitDetections& detections) {
+void Trainer::record_validation(Model model, const SplitDetections& detections,
+                                const ValidationLosses& losses) {
   const Config& config = parts_.job.config;
   const Split& val = parts_.job.val();
   const Evaluation evaluation =
       evaluate(val, model.classes, detections, config.test.detections.max_detections);
-  log_->record_validation(state_.done, evaluation);
+  log_->record_validation(state_.done, evaluation, losses);
   model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
   const bool is_best = evaluation.ap.value_or(0) >= state_.best_ap;
+  // A model that has yet to find anything is given more time.
+  const bool is_stale = state_.best_ap > 0 && evaluation.ap.value_or(0) <= state_.best_ap;
+  state_.stale_validations = is_stale ? state_.stale_validations + 1 : 0;
   if (is_best) {
     state_.best_at = state_.done;
     state_.best_ap = evaluation.ap.value_or(0);

@@ -22,7 +22,8 @@ class Trainer {
   // `min_score` is the model's threshold until the next validation measures one.
   Trainer(const Parts& parts, RunState state, double min_score);
 
-  // To the end of the schedule or to a stop signal. The last checkpoint is on disk when it returns.
+  // To the end of the schedule, of its patience, or to a stop signal. The last checkpoint is on disk when it
+  // returns.
   RunState run();
 
  private:
@@ -36,7 +37,7 @@ class Trainer {
   bool weights_are_sound();
   Model snapshot() const;
   void validate();
-  void record_validation(Model model, const SplitDetections& detections);
+  void record_validation(Model model, const SplitDetections& detections, const ValidationLosses& losses);
   void save_progress();
   void save(Model model, bool is_best);
 

@@ -15,8 +15,13 @@ void normalize(const NormalizeJob& job, Queue& queue);
 void resize(const ResizeJob& job, Queue& queue);
 void fold(const UpdateJob& job, Queue& queue);
 void update(const UpdateJob& job, Queue& queue);
+void max_pool_forward(const MaxPoolJob& job, Queue& queue);
+void max_pool_backward(const MaxPoolJob& job, Queue& queue);
+void epilogue(const EpilogueJob& job, Queue& queue);
+void sum_gradients(const GradientSumJob& job, Queue& queue);
 
-constexpr Kernels kKernels{pool_forward, pool_backward, suppress, propose, detect,
-                           sample,       normalize,     resize,   fold,    update};
+constexpr Kernels kKernels{pool_forward,     pool_backward,     suppress, propose,      detect,
+                           sample,           normalize,         resize,   fold,         update,
+                           max_pool_forward, max_pool_backward, epilogue, sum_gradients};
 
 }  // namespace frcnn::gpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <initializer_list>
+
 #include "ops/cuda/launch.cuh"
 
 // Runs of elements that a thread moves with the widest loads and stores, and holds as floats.
@@ -54,18 +56,28 @@ __device__ __forceinline__ void store(T* to, const Floats<kSize>& values) {
   for (int i = 0; i < Form::kWords; ++i) reinterpret_cast<typename Form::Word*>(to)[i] = words.at[i];
 }
 
-// Calls `body(element, size)` with the job's type and the number of channels that a thread takes at once.
+// Calls `body(element, size)` with a value of `type` and the number of elements that a thread takes at once.
+// Each of the `arrays`, which may be null, is made of runs of `run` elements.
 template <typename Body>
-void with_channel_packs(const PoolJob& job, const Body& body) {
-  auto addresses = reinterpret_cast<uintptr_t>(job.pooled) | reinterpret_cast<uintptr_t>(job.patches);
-  for (int i = 0; i < job.map_count; ++i) addresses |= reinterpret_cast<uintptr_t>(job.maps[i].data);
-  with_gpu_type(job.type, [&](auto element) {
-    if (job.channels % 8 == 0 && addresses % sizeof(uint4) == 0) {
+void with_packs(ElementType type, int64_t run, std::initializer_list<const void*> arrays, const Body& body) {
+  uintptr_t addresses = 0;
+  for (const void* array : arrays) addresses |= reinterpret_cast<uintptr_t>(array);
+  with_gpu_type(type, [&](auto element) {
+    if (run % 8 == 0 && addresses % sizeof(uint4) == 0) {
       body(element, std::integral_constant<int, 8>{});
     } else {
       body(element, std::integral_constant<int, 1>{});
     }
   });
+}
+
+template <typename Body>
+void with_channel_packs(const PoolJob& job, const Body& body) {
+  static_assert(kMaxLevels == 5);
+  const MapView* maps = job.maps;
+  with_packs(job.type, job.channels,
+             {job.pooled, job.patches, maps[0].data, maps[1].data, maps[2].data, maps[3].data, maps[4].data},
+             body);
 }
 
 }  // namespace frcnn::gpu

@@ -24,24 +24,47 @@ def detector_shapes(frcnn, *config, classes=3):
     model = dict(re.findall(r"^\| `model\.(\S+)` \| `(.*?)`", table, re.MULTILINE))
     body = backbone_shapes(model["backbone"], int(model["width"]), model["norm"])
     last = "conv3" if "layer1.0.conv3.weight" in body else "conv2"
-    neck, head = int(model["fpn_channels"]), int(model["head_channels"])
-    anchors = len(model["anchors.ratios"].split(","))
-    layers = {
-        "rpn.head.conv.0.0": [neck, neck, 3, 3],
-        "rpn.head.cls_logits": [anchors, neck, 1, 1],
-        "rpn.head.bbox_pred": [4 * anchors, neck, 1, 1],
-        "roi_heads.box_head.fc6": [head, neck * int(model["pooling.size"]) ** 2],
-        "roi_heads.box_head.fc7": [head, head],
-        "roi_heads.box_predictor.cls_score": [1 + classes, head],
-        "roi_heads.box_predictor.bbox_pred": [4 + 4 * classes, head],
-    }
-    for level in range(4):
-        channels = body[f"layer{level + 1}.0.{last}.weight"][0]
-        layers[f"backbone.fpn.inner_blocks.{level}.0"] = [neck, channels, 1, 1]
-        layers[f"backbone.fpn.layer_blocks.{level}.0"] = [neck, neck, 3, 3]
+    stages = [body[f"layer{stage}.0.{last}.weight"][0] for stage in (1, 2, 3, 4)]
     shapes = {f"backbone.body.{name}": shape for name, shape in body.items()}
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    neck, head, pooled = (int(model[key]) for key in ("fpn_channels", "head_channels", "pooling.size"))
+    is_c4 = model["neck"] == "c4"
+
+    def add(name, *shape):
+        shapes.update({f"{name}.weight": list(shape), f"{name}.bias": list(shape[:1])})
+
+    def add_with_norm(name, *shape):
+        if model["head_norm"] == "none":
+            return add(f"{name}.0", *shape)
+        shapes[f"{name}.0.weight"] = list(shape)
+        parts = [
+            "weight",
+            "bias",
+            *([] if model["head_norm"] == "group" else ["running_mean", "running_var"]),
+        ]
+        shapes.update({f"{name}.1.{part}": [neck] for part in parts})
+
+    for index in range(int(model["rpn_convolutions"])):
+        add(f"rpn.head.conv.{index}.0", neck, stages[2] if is_c4 and index == 0 else neck, 3, 3)
+    anchors = len(model["anchors.ratios"].split(",")) * (
+        len(model["anchors.sizes"].split(",")) if is_c4 else 1
+    )
+    add("rpn.head.cls_logits", anchors, neck, 1, 1)
+    add("rpn.head.bbox_pred", 4 * anchors, neck, 1, 1)
+    convolutions = int(model["head_convolutions"])
+    for index in range(convolutions):
+        add_with_norm(f"roi_heads.box_head.{index}", neck, neck, 3, 3)
+    if convolutions:
+        add(f"roi_heads.box_head.{convolutions + 1}", head, neck * pooled**2)
+    elif not is_c4:
+        add("roi_heads.box_head.fc6", head, neck * pooled**2)
+        add("roi_heads.box_head.fc7", head, head)
+    features = stages[3] if is_c4 else head
+    boxes = 1 if model["class_agnostic_boxes"] == "true" else 1 + classes
+    add("roi_heads.box_predictor.cls_score", 1 + classes, features)
+    add("roi_heads.box_predictor.bbox_pred", 4 * boxes, features)
+    for level, channels in enumerate([] if is_c4 else stages):
+        add_with_norm(f"backbone.fpn.inner_blocks.{level}", neck, channels, 1, 1)
+        add_with_norm(f"backbone.fpn.layer_blocks.{level}", neck, neck, 3, 3)
     return shapes
 
 

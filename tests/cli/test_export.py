@@ -133,6 +133,16 @@ def test_no_proposal_at_all_gives_count_zero(frcnn, untrained, tmp_path, options
     assert not any(output.any() for output in outputs)
 
 
+@pytest.mark.parametrize("keys", ["model.neck=c4", "model.pooling.mode=max model.class_agnostic_boxes=true"])
+def test_other_heads_export_at_a_fixed_size(frcnn, tmp_path, keys):
+    model, image = import_random(frcnn, tmp_path, "tiny", *keys.split()), random_image(128, 160)
+    session = export(frcnn, model, tmp_path, "--size", "128x160")
+    outputs = session.run(None, {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
+    (expected,) = run_predict(frcnn, model, [image], tmp_path)
+    assert len(expected) >= 10
+    assert_same(without_padding(*(output[0] for output in outputs)), expected)
+
+
 @pytest.mark.parametrize(("height", "width", "batch"), [(128, 160, 1), (333, 210, 3)])
 def test_a_fixed_graph_gives_each_image_its_own_detections(frcnn, untrained, tmp_path, height, width, batch):
     images = [random_image(height, width, seed) for seed in range(batch)]

@@ -1,4 +1,4 @@
-"""The torchvision_r50_fpn config against torchvision's own Faster R-CNN.
+"""The torchvision configs, and a C4 detector, against torchvision's own Faster R-CNN.
 
 FRCNN_PARITY_SIZE=800x1333 repeats the comparison at the full input size, which takes minutes in float64.
 """
@@ -11,21 +11,74 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from torchvision.models.detection import FasterRCNN
+from torchvision.models.detection import FasterRCNN, fasterrcnn_resnet50_fpn_v2
+from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import MultiScaleRoIAlign
 
 # Large enough for ROIs on all four levels, with an odd P5 so that P6's stride is not 64.
 SHORT_SIDE, MAX_SIDE = map(int, os.environ.get("FRCNN_PARITY_SIZE", "480x540").split("x"))
 LOSSES = ["loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg"]
 
 
-@pytest.fixture(scope="module")
-def reference():
-    """Random weights in which every norm and bias matters, and whose heads spread their outputs."""
-    torch.manual_seed(0)
+SIZES = {"num_classes": 6, "min_size": SHORT_SIDE, "max_size": MAX_SIDE}
+
+# An image has fewer ROIs than there is room for, so a batch norm in the box head meets padding.
+FEW_ROIS = ["train.proposals.count=60", "train.rois.samples=96"]
+
+
+def first_model():
     backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=3)
-    model = FasterRCNN(backbone, num_classes=6, min_size=SHORT_SIDE, max_size=MAX_SIDE)
+    return FasterRCNN(backbone, **SIZES), ["--config", "torchvision_r50_fpn"]
+
+
+def second_model():
+    return fasterrcnn_resnet50_fpn_v2(**SIZES), [*FEW_ROIS, "--config", "torchvision_r50_fpn_v2"]
+
+
+class SingleMap(torch.nn.Module):
+    out_channels = 256
+
+    def __init__(self):
+        super().__init__()
+        self.body = resnet_fpn_backbone(backbone_name="resnet18", weights=None, trainable_layers=3).body
+
+    def forward(self, images):
+        return torch.nn.Sequential(*list(self.body.values())[:-1])(images)
+
+
+class LastStage(torch.nn.Module):
+    def forward(self, pooled):
+        return self.backbone[0].body.layer4(pooled).mean((2, 3))
+
+
+def c4_model():
+    backbone, head = SingleMap(), LastStage()
+    head.backbone = [backbone]  # In a list, its weights get no second name.
+    model = FasterRCNN(
+        backbone,
+        min_size=SHORT_SIDE,
+        max_size=MAX_SIDE,
+        rpn_anchor_generator=AnchorGenerator([[32, 64, 128, 256, 512]], [[0.5, 1, 2]]),
+        box_roi_pool=MultiScaleRoIAlign(["0"], 7, 2),
+        box_head=head,
+        box_predictor=FastRCNNPredictor(512, 6),
+    )
+    return model, [*FEW_ROIS, "model.neck=c4", "model.backbone=resnet18", "--config", "torchvision_r50_fpn"]
+
+
+@pytest.fixture(scope="module", params=[first_model, second_model, c4_model])
+def subject(request):
+    torch.manual_seed(0)
+    return request.param()
+
+
+@pytest.fixture(scope="module")
+def reference(subject):
+    """Random weights in which every norm and bias matters, and whose heads spread their outputs."""
+    model, _ = subject
     for name, tensor in model.state_dict().items():
         if name.endswith((".bias", ".running_mean")):
             tensor.normal_(0, 0.05)
@@ -37,20 +90,19 @@ def reference():
 
 
 @pytest.fixture(scope="module")
-def model_file(frcnn, reference, tmp_path_factory):
+def model_file(frcnn, subject, reference, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parity")
     torch.save(reference.state_dict(), folder / "weights.pth")
-    config = folder / "config.yaml"
-    config.write_text(
-        f"base: torchvision_r50_fpn\ninput: {{short_side: {SHORT_SIDE}, max_side: {MAX_SIDE}}}\n"
-    )
-    frcnn("import", folder / "weights.pth", "--config", config, "--out", folder / "model.safetensors")
+    sizes = [f"input.short_side={SHORT_SIDE}", f"input.max_side={MAX_SIDE}"]
+    frcnn("import", folder / "weights.pth", *sizes, *subject[1], "--out", folder / "model.safetensors")
+    (folder / "weights.pth").unlink()
     return folder / "model.safetensors"
 
 
 def use_our_anchors(model, ours, maps):
     """Has the RPN sample our anchors, and checks that torchvision labels them as we did."""
-    sizes = torch.tensor([m.shape[-2] * m.shape[-1] * 3 for m in maps])
+    shapes = model.rpn.anchor_generator.num_anchors_per_location()[0]
+    sizes = torch.tensor([m.shape[-2] * m.shape[-1] * shapes for m in maps])
     first_of_level = sizes.cumsum(0) - sizes
     widths = torch.tensor([m.shape[-1] for m in maps])
 
@@ -60,7 +112,7 @@ def use_our_anchors(model, ours, maps):
             all_labels, ours["anchor_places"], ours["anchor_labels"], strict=True
         ):
             level, y, x, shape = places.long().unbind(1)
-            index = first_of_level[level] + (y * widths[level] + x) * 3 + shape
+            index = first_of_level[level] + (y * widths[level] + x) * shapes + shape
             assert len(index.unique()) == 256
             assert torch.equal(labels[index].double(), positive)
             assert positive.sum() == min(128, (labels == 1).sum())
@@ -78,6 +130,7 @@ def torchvision_step(model, ours, dtype):
         for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
     ]
     features = model.backbone(images.tensors)
+    features = features if isinstance(features, dict) else {"0": features}
     use_our_anchors(model, ours, list(features.values()))
     proposals, losses = model.rpn(images, features, targets)
 
@@ -128,6 +181,9 @@ def test_losses_and_gradients(
     )
     assert loss_error <= loss_tolerance
     assert {name: error for name, error in errors.items() if not error <= gradient_tolerance} == {}
+    for name, statistic in model.named_buffers():
+        if ".running_" in name:
+            torch.testing.assert_close(ours[f"statistic/{name}"], statistic.float(), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [(375, 500), (613, 401)])

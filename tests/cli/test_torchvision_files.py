@@ -10,7 +10,11 @@ from detections import as_rows, assert_same, open_onnx, run_onnx, run_predict
 from random_weights import detector_shapes, import_random, random_image, random_tensors
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights, fasterrcnn_resnet50_fpn
+from torchvision.models.detection import (
+    FasterRCNN_ResNet50_FPN_Weights,
+    fasterrcnn_resnet50_fpn,
+    fasterrcnn_resnet50_fpn_v2,
+)
 
 COCO_NAMES = FasterRCNN_ResNet50_FPN_Weights.COCO_V1.meta["categories"]
 
@@ -50,9 +54,16 @@ def load(frcnn, tmp_path):
     return run
 
 
-def test_round_trip_keeps_every_bit_and_the_detections(frcnn, tmp_path):
+@pytest.mark.parametrize(
+    ("config", "construct"),
+    [
+        ("torchvision_r50_fpn", fasterrcnn_resnet50_fpn),
+        ("torchvision_r50_fpn_v2", fasterrcnn_resnet50_fpn_v2),
+    ],
+)
+def test_round_trip_keeps_every_bit_and_the_detections(frcnn, tmp_path, config, construct):
     sizes = {"min_size": 200, "max_size": 300, "rpn_post_nms_top_n_test": 200}
-    original = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, num_classes=4, **sizes)
+    original = construct(weights=None, weights_backbone=None, num_classes=4, **sizes)
     state = original.state_dict()
     state |= random_tensors({name: tensor.shape for name, tensor in state.items() if tensor.ndim})
     state["backbone.body.bn1.num_batches_tracked"].fill_(2**40 + 1)
@@ -61,7 +72,7 @@ def test_round_trip_keeps_every_bit_and_the_detections(frcnn, tmp_path):
     torch.save(original.state_dict(), first)
 
     keys = ["input.short_side=200", "input.max_side=300", "test.proposals.count=200"]
-    frcnn("import", first, *keys, "--config", "torchvision_r50_fpn", "--out", model)
+    frcnn("import", first, *keys, "--config", config, "--out", model)
     frcnn("export", model, "--format", "torchvision", "--out", second)
     frcnn("export", model, "--format", "onnx", "--out", tmp_path / "model.onnx")
     returned = torch.load(second, weights_only=True)
@@ -78,10 +89,13 @@ def test_round_trip_keeps_every_bit_and_the_detections(frcnn, tmp_path):
         assert_same(found, rows)
 
 
-def test_the_printed_python_builds_the_same_detector(frcnn, tmp_path):
-    keys = ["model.backbone=resnet18", "model.norm_epsilon=0", "model.anchors.ratios=[1, 3]"]
+@pytest.mark.parametrize(
+    ("config", "epsilon"), [("torchvision_r50_fpn", 0), ("torchvision_r50_fpn_v2", 0.01)]
+)
+def test_the_printed_python_builds_the_same_detector(frcnn, tmp_path, config, epsilon):
+    keys = ["model.backbone=resnet18", f"model.norm_epsilon={epsilon}", "model.anchors.ratios=[1, 3]"]
     keys += ["input.short_side=96", "input.mean=[0.5, 0.4, 0.3]", "test.nms_iou=0.3", "test.min_score=0.2"]
-    model = import_random(frcnn, tmp_path, "torchvision_r50_fpn", *keys)
+    model = import_random(frcnn, tmp_path, config, *keys)
     done = frcnn("export", model, "--format", "torchvision", "--out", tmp_path / "out.pth")
     names = {}
     exec(done.stderr.split("\n\n")[1], names)

@@ -192,7 +192,10 @@ def test_bench_reports_the_peers_fields(frcnn, shapes):
     assert (
         0 <= frcnn.json("bench", "train", "tiny", "--batch", 2, "--data", shapes)[0]["data_wait_share"] <= 1
     )
-    assert frcnn.json("bench", "infer", "tiny")[0]["detections"] > 0
+    rows = frcnn.json("bench", "infer", "tiny", "--batch", 1, 2, "--device", "cpu")
+    assert [(row["batch"], row["detections"] > 0) for row in rows] == [(1, True), (2, True)]
+    rows = frcnn.json("bench", "targets", "tiny", "--batch", 2, "--data", shapes)
+    assert [row["targets_in"] for row in rows] == ["workers", "training_thread"]
     assert (
         frcnn.json("bench", "loader", "tiny", "data.workers=2", "--batch", 4, "--data", shapes)[0]["workers"]
         == 2

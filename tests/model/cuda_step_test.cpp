@@ -6,6 +6,7 @@
 #include <c10/cuda/CUDAFunctions.h>
 #endif
 
+#include "common/text.h"
 #include "detection/model/detector.h"
 #include "detection/model/fused_convolution.h"
 #include "detection/model/runtime.h"
@@ -14,6 +15,13 @@
 
 namespace frcnn {
 namespace {
+
+constexpr std::array kVariants{"model.norm=frozen",
+                               "model.norm=batch",
+                               "model.norm=group",
+                               "model.neck=c4 model.class_agnostic_boxes=true",
+                               "model.head_norm=batch model.rpn_convolutions=2 model.head_convolutions=2",
+                               "model.pooling.mode=max loss.box=giou"};
 
 class CudaStep : public testing::Test {
  protected:
@@ -46,27 +54,27 @@ class CudaStep : public testing::Test {
 };
 
 TEST_F(CudaStep, HasTheLossesAndGradientsOfTheCpu) {
-  for (const std::string norm : {"frozen", "batch", "group"}) {
-    const Config config = test_config({"model.norm=" + norm});
+  for (const std::string variant : kVariants) {
+    const Config config = test_config(split(variant, ' '));
     const StepInput input = test_input(config);
     TrainStep on_cpu(config, kTestClasses, test_weights(config), {at::kCPU, at::kFloat});
     TrainStep on_gpu(config, kTestClasses, test_weights(config), {device, at::kFloat});
     const at::Tensor want = on_cpu(input, kTestRates).narrow(0, 0, kLossTermCount);
     const at::Tensor got =
         on_gpu({input.layout, input.buffer.to(device)}, kTestRates).narrow(0, 0, kLossTermCount).cpu();
-    EXPECT_TRUE(got.allclose(want, 1e-3, 0)) << norm;
+    EXPECT_TRUE(got.allclose(want, 1e-3, 0)) << variant;
     const at::Tensor& gradients = on_cpu.parameters().flat().gradients;
     const at::Tensor error = on_gpu.parameters().flat().gradients.cpu().sub(gradients);
-    EXPECT_LE(error.norm().div(gradients.norm()).item<double>(), 2e-2) << norm;
+    EXPECT_LE(error.norm().div(gradients.norm()).item<double>(), 2e-2) << variant;
   }
 }
 
 TEST_F(CudaStep, GraphsGiveTheWeightsOfEagerSteps) {
-  for (const std::string norm : {"frozen", "batch"}) {
+  for (const std::string variant : kVariants) {
     const Placement placement{device, compute_type(Precision::kAuto, device)};
     const TensorMap eager =
-        train(test_config({"model.norm=" + norm, "train.cuda_graphs=false"}), placement, 10, 0);
-    EXPECT_EQ(distance(train(test_config({"model.norm=" + norm}), placement, 10, 2), eager), 0) << norm;
+        train(test_config(split(variant + " train.cuda_graphs=false", ' ')), placement, 10, 0);
+    EXPECT_EQ(distance(train(test_config(split(variant, ' ')), placement, 10, 2), eager), 0) << variant;
   }
 }
 
@@ -77,10 +85,11 @@ TEST_F(CudaStep, AFusedConvolutionIgnoresWhatItsOutputHeldBefore) {
   const at::Tensor input = at::randn({2, 64, 48, 64}, options).contiguous(at::MemoryFormat::ChannelsLast);
   const at::Tensor weight = at::randn({64, 64, 3, 3}, options).contiguous(at::MemoryFormat::ChannelsLast);
   const at::Tensor bias = at::randn({64}, options);
-  const at::Tensor want = convolve(input, weight, bias, {.padding = 1}).relu().to(at::kFloat);
+  const at::Tensor want = convolve({input, weight, {.padding = 1}}, bias).relu().to(at::kFloat);
   for (int round = 0; round < 3; ++round) {
     input.clone().fill_(std::nan(""));  // The allocator gives this memory out again.
-    const at::Tensor got = convolution_relu(input, weight, bias, std::nullopt, {.padding = 1});
+    const at::Tensor got =
+        fused_convolution({input, weight, {.padding = 1}}, {.bias = bias, .relu = true}).front();
     EXPECT_LE(got.sub(want).norm().div(want.norm()).item<double>(), 1e-2);
   }
 }
@@ -117,6 +126,27 @@ TEST_F(CudaStep, DetectionsAreThoseOfTheCpu) {
     EXPECT_NEAR(got[index].score, want[index].score, 1e-4);
     EXPECT_GT(iou(got[index].box, want[index].box), 0.99);
   }
+}
+
+TEST_F(CudaStep, InferenceGraphsGiveTheDetectionsOfEagerRuns) {
+  Model model{.config = test_config(),
+              .classes = std::vector<ClassInfo>(kTestClasses),
+              .weights = test_weights(test_config())};
+  const Detector captured(model, "cuda");
+  model.config.test.cuda_graphs = false;
+  const Detector eager(model, "cuda");
+  for (int round = 0; round < 12; ++round) {
+    const StepInput input = test_input(model.config, {128, 160}, 3, round);
+    const at::Tensor pixels = DeviceBatch(input.buffer, input.layout, 0, 1).pixels;
+    const ImageSize size = round % 2 == 0 ? ImageSize{128, 160 - round} : ImageSize{160 - round, 128};
+    const std::vector images(1 + round % 4 / 2, RgbImage{pixels.const_data_ptr<uint8_t>(), size});
+    const std::vector<Detection> want = eager.detect_batch(images).back();
+    const std::vector<Detection> got = captured.detect_batch(images).back();
+    EXPECT_FALSE(want.empty());
+    EXPECT_TRUE(std::ranges::equal(got, want, {}, &Detection::score, &Detection::score)) << round;
+  }
+  EXPECT_EQ(captured.graph_count(), 4);
+  EXPECT_EQ(eager.graph_count(), 0);
 }
 
 }  // namespace

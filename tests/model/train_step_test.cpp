@@ -1,7 +1,3 @@
-#include <ATen/ops/randn.h>
-#include <torch/csrc/autograd/autograd.h>
-
-#include "detection/model/fused_convolution.h"
 #include "tests/model/fixtures.h"
 
 namespace frcnn {
@@ -95,21 +91,6 @@ TEST(TrainStep, ANonFiniteStepLeavesWeightsAndStatisticsAlone) {
   DeviceBatch(input.buffer, input.layout, 0, 1).anchors.weights.fill_(std::nan(""));
   EXPECT_EQ(step(input, kTestRates)[int{kLossTermCount} + kSkippedSteps].item<double>(), 1);
   EXPECT_EQ(distance(step.parameters().inference_weights(), before), 0);
-}
-
-TEST(FusedConvolution, HasTheGradientsOfThePlainOps) {
-  const auto leaf = [](at::IntArrayRef shape) { return at::randn(shape, at::kDouble).requires_grad_(); };
-  const std::vector<at::Tensor> leaves = {leaf({2, 4, 8, 6}), leaf({6, 2, 3, 3}), leaf({6}),
-                                          leaf({2, 6, 4, 3})};
-  const ConvolutionShape shape{.stride = 2, .padding = 1, .groups = 2};
-  const at::Tensor fused = convolution_relu(leaves[0], leaves[1], leaves[2], leaves[3], shape);
-  const at::Tensor plain = convolve(leaves[0], leaves[1], leaves[2], shape).add(leaves[3]).relu();
-  const at::Tensor upstream = at::randn(plain.sizes(), at::kDouble);
-  EXPECT_TRUE(fused.allclose(plain, 1e-12, 1e-12));
-  const auto got = torch::autograd::grad({fused}, leaves, {upstream});
-  const auto want = torch::autograd::grad({plain}, leaves, {upstream});
-  for (size_t index = 0; index < leaves.size(); ++index)
-    EXPECT_TRUE(got[index].allclose(want[index], 1e-12, 1e-12));
 }
 
 TEST(Schedule, WarmsUpAndThenDecays) {

@@ -120,11 +120,44 @@ class Reference {
     }
   }
 
+  // A pixel belongs to a bin if any part of it does.
+  void add_maxima(const Link& link, const Values& box) {
+    const int size = scene_.options.size;
+    const auto covers = [&](int64_t pixel, int bin, double first, double last) {
+      const double length = std::max(last - first + 1, 1.0) / size;
+      const double place = static_cast<double>(pixel) - first;
+      return place + 1 > bin * length && place < (bin + 1) * length;
+    };
+    const int64_t width = scene_.maps[link.map].size(3);
+    const int64_t pixels = scene_.maps[link.map].size(2) * width;
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      int64_t best = -1;
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        if (!covers(pixel / width, link.cell / size, box[1], box[3]) ||
+            !covers(pixel % width, link.cell % size, box[0], box[2]))
+          continue;
+        const int64_t from = (link.image * channels_ + channel) * pixels + pixel;
+        if (best < 0 || maps_[link.map][from] > maps_[link.map][best]) best = from;
+      }
+      if (best < 0) continue;
+      const int64_t to = (link.row * channels_ + channel) * link.cells + link.cell;
+      results[0][to] = maps_[link.map][best];
+      results[2 + link.map][best] += upstream_[0][to];
+    }
+  }
+
   void add_roi(int image, int roi) {
-    const auto [size, ratio, aligned] = scene_.options;
+    const auto [size, ratio, aligned, mode] = scene_.options;
     Values box = values_of(scene_.boxes[image][roi]);
     const double area = (box[2] - box[0]) * (box[3] - box[1]);
     const int map = (area >= 224 * 224 ? 1 : 0) + (area >= 448 * 448 ? 1 : 0);
+    if (mode == PoolMode::kMax) {
+      for (double& value : box) value = std::round(value / (8 << map));
+      for (int cell = 0; cell < size * size; ++cell) {
+        add_maxima({0, image * scene_.boxes.size(1) + roi, cell, size * size, image, map}, box);
+      }
+      return;
+    }
     for (double& value : box) value = value / (8 << map) - (aligned ? 0.5 : 0);
     const double least = aligned ? -HUGE_VAL : 1;
     const double bin_width = std::max(box[2] - box[0], least) / size;
@@ -190,6 +223,14 @@ TEST_P(Pooling, MatchesTheReferenceInEveryMode) {
   }
 }
 
+// With a power of two of bins, their edges are exact in every type.
+TEST_P(Pooling, TakesMaximaAsTheReferenceDoes) {
+  for (const at::ScalarType type : floating_types()) {
+    expect_reference(make_scene(type, 3, 10, {.size = 4, .mode = PoolMode::kMax}));
+  }
+  expect_reference(make_scene(at::kFloat, 264, 3, {.size = 2, .mode = PoolMode::kMax}));
+}
+
 TEST_P(Pooling, TakesAnyChannelCountAndLayout) {
   for (const int channels : {1, 83, 264}) {
     Scene scene = make_scene(at::kFloat, channels, 5, {3, 2, true});
@@ -214,7 +255,8 @@ TEST_P(Pooling, GivesZeroGradientsWithoutRoisOrPatches) {
 }
 
 TEST_P(Pooling, StaysFiniteOnDivergedBoxesAndStrayIndices) {
-  for (const RoiAlignOptions& options : {RoiAlignOptions{7, 0, true}, {7, 2, false}, {3, 5, true}}) {
+  for (const RoiAlignOptions& options :
+       {RoiAlignOptions{7, 0, true}, {7, 2, false}, {3, 5, true}, {.size = 3, .mode = PoolMode::kMax}}) {
     Scene scene = make_scene(at::kFloat, 8, 100, options);
     scene.boxes = diverged(scene.boxes);
     scene.counts = ints({1e9, 80});

@@ -52,6 +52,9 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
   for (const auto& [name, tensor] : saved) file.tensors[name] = as_float64(tensor);
   for (const auto& [name, gradient] : step.parameters().named_gradients())
     file.tensors["gradient/" + name] = as_float64(gradient);
+  for (auto& [name, tensor] : step.parameters().inference_weights()) {
+    if (name.find(".running_") != std::string::npos) file.tensors["statistic/" + name] = std::move(tensor);
+  }
   write_safetensors(out, file);
 }
 

@@ -77,7 +77,7 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
   for (int image = 0; image < batch; ++image) {
     const OnnxBoxes proposals =
         add_proposals(graph, batch == 1 ? heads : of_one_image(graph, heads, image), input, config);
-    const OnnxRois rois = add_pooling(graph, maps, image, proposals, input, config.model.pooling);
+    const OnnxRois rois = add_pooling(graph, maps, image, proposals, input, config.model);
     detections.push_back(add_detections(graph, as_head(layers.box_head(rois.pooled)), rois, input, model));
   }
   add_outputs(graph, detections, input, config.test.detections.max_detections);

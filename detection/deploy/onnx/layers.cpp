@@ -47,6 +47,13 @@ OnnxGraph::Attributes window(int kernel, int stride, const OnnxGraph::Attributes
   return all;
 }
 
+// Constant scales let ONNX Runtime keep its blocked layout through the whole pyramid.
+OnnxValue enlarge(OnnxGraph& graph, const OnnxValue& map) {
+  return graph.op(
+      "Resize", {map, "", graph.floats({1, 1, 2, 2}, {4})},
+      {{"mode", "nearest"}, {"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
+}
+
 }  // namespace
 
 OnnxLayers::OnnxLayers(OnnxGraph& graph, const Model& model, bool fp16_weights)
@@ -70,20 +77,20 @@ OnnxValue OnnxLayers::apply(const Node& node, const std::vector<OnnxValue>& valu
   switch (node.op) {
     case Op::kLayer: {
       OnnxValue result = apply(network_.layers.at(node.layer), input);
-      if (node.other >= 0) result = graph_.op("Add", {result, values.at(node.other)});
+      if (node.other >= 0) {
+        const OnnxValue& other = values.at(node.other);
+        result = graph_.op("Add", {result, node.enlarges_other ? enlarge(graph_, other) : other});
+      }
       return node.relu ? graph_.op("Relu", {result}) : result;
     }
     case Op::kMaxPool:
       return graph_.op("MaxPool", {input}, window(3, 2));
     case Op::kSubsample:
       return graph_.op("MaxPool", {input}, window(1, 2));
-    case Op::kUpsampleAdd: {
-      // Constant scales let ONNX Runtime keep its blocked layout through the whole pyramid.
-      const OnnxValue enlarged = graph_.op(
-          "Resize", {values.at(node.other), "", graph_.floats({1, 1, 2, 2}, {4})},
-          {{"mode", "nearest"}, {"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
-      return graph_.op("Add", {input, enlarged});
-    }
+    case Op::kAveragePool:
+      return graph_.op("GlobalAveragePool", {input});
+    case Op::kRepeat:
+      return graph_.op("Tile", {input, graph_.ints({1, node.copies})});
   }
   throw RunError("the network has an operation that the ONNX writer does not know");
 }
@@ -98,7 +105,7 @@ OnnxValue OnnxLayers::apply(const Layer& layer, const OnnxValue& input) {
     inputs.insert(inputs.begin(), input);
     result = graph_.op("Conv", inputs, window(layer.kernel, layer.stride, {{"group", layer.groups}}));
   }
-  return !layer.norm.empty() && network_.norm == Norm::kGroup ? group_norm(layer, result) : result;
+  return layer.norm_kind == Norm::kGroup ? group_norm(layer, result) : result;
 }
 
 // Opset 17 has no GroupNormalization, so each group passes as one channel of an instance norm.
@@ -125,7 +132,7 @@ const std::vector<OnnxValue>& OnnxLayers::parameters(const Layer& layer) {
   std::optional<HostTensor> bias;
   if (layer.norm.empty()) {
     bias = weights_.at(layer.name + ".bias");
-  } else if (network_.norm != Norm::kGroup) {
+  } else if (layer.norm_kind != Norm::kGroup) {
     bias = fold_batch_norm(weight, weights_, layer.norm, network_.norm_epsilon);
   }
   stored.push_back(store_weight(weight, layer.name + ".weight"));

@@ -6,8 +6,6 @@
 namespace frcnn {
 namespace {
 
-constexpr int kPooledMaps = 4;
-
 // The anchors `indices` of a level as planes of one group, in the order of AnchorLevel::at.
 OnnxValue anchor_planes(OnnxGraph& graph, const OnnxValue& indices, const AnchorLevel& anchors, int stride,
                         const OnnxInput& input, bool rounded) {
@@ -32,23 +30,29 @@ OnnxValue anchor_planes(OnnxGraph& graph, const OnnxValue& indices, const Anchor
 }
 
 // int64 [R]: the index of the map that each box is pooled from.
-OnnxValue assign_maps(OnnxGraph& graph, const OnnxValue& boxes) {
+OnnxValue assign_maps(OnnxGraph& graph, const OnnxValue& boxes, int first_level, int map_count) {
   const OnnxValue sides = graph.op("Sub", {graph.slice(boxes, 1, 2, 4), graph.slice(boxes, 1, 0, 2)});
   const OnnxValue areas = graph.op("Mul", {graph.slice(sides, 1, 0, 1), graph.slice(sides, 1, 1, 2)});
   std::vector<float> least_areas;
-  for (int level = kFirstLevel + 1; level < kFirstLevel + kPooledMaps; ++level) {
+  for (int level = first_level + 1; level < first_level + map_count; ++level) {
     const double side = kCanonicalSize * std::exp2(level - kCanonicalLevel - double{kLevelEpsilon});
     least_areas.push_back(static_cast<float>(side * side));
   }
   const OnnxValue reached =
-      graph.op("GreaterOrEqual", {areas, graph.floats(least_areas, {1, kPooledMaps - 1})});
+      graph.op("GreaterOrEqual", {areas, graph.floats(least_areas, {1, map_count - 1})});
   return graph.op("ReduceSum", {graph.cast(reached, DType::kI64), graph.ints({1})}, {{"keepdims", 0}});
 }
 
-OnnxValue roi_align(OnnxGraph& graph, const OnnxValue& map, int level, int image, const OnnxValue& boxes,
-                    const RoiAlignOptions& options) {
+OnnxValue pool_map(OnnxGraph& graph, const OnnxValue& map, int level, int image, const OnnxValue& boxes,
+                   const RoiAlignOptions& options) {
   const OnnxValue images =
       graph.op("Expand", {graph.ints({image}), graph.slice(graph.op("Shape", {boxes}), 0, 0, 1)});
+  if (options.mode == PoolMode::kMax) {
+    const OnnxValue rois = graph.concat({graph.unsqueeze(graph.cast(images, DType::kF32), 1), boxes}, 1);
+    return graph.op(
+        "MaxRoiPool", {map, rois},
+        {{"pooled_shape", OnnxGraph::Ints(2, options.size)}, {"spatial_scale", std::ldexp(1.0F, -level)}});
+  }
   return graph.op("RoiAlign", {map, boxes, images},
                   {{"mode", "avg"},
                    {"output_height", options.size},
@@ -75,8 +79,9 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
         top_k(graph, logits,
               input.fixed_canvas ? graph.ints({std::min(options.top_per_level, level.count())})
                                  : at_most(graph, options.top_per_level, logits));
-    const OnnxValue anchors = anchor_planes(graph, best.indices, level, 1 << (kFirstLevel + index), input,
-                                            config.model.anchors.rounded);
+    const int stride = 1 << (config.model.anchors.first_level() + index);
+    const OnnxValue anchors =
+        anchor_planes(graph, best.indices, level, stride, input, config.model.anchors.rounded);
     const OnnxValue best_deltas =
         graph.unsqueeze(graph.transpose(graph.gather(deltas, best.indices), {1, 0}), 1);
     const OnnxValue planes = decode_planes(graph, best_deltas, anchors, kRpnCoder, input.resized_size);
@@ -91,17 +96,20 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
 }
 
 OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
-                     const OnnxBoxes& proposals, const OnnxInput& input, const RoiAlignOptions& options) {
-  const OnnxValue assigned = assign_maps(graph, proposals.boxes);
-  const auto belongs_to = [&](int index) { return graph.op("Equal", {assigned, graph.ints({index})}); };
+                     const OnnxBoxes& proposals, const OnnxInput& input, const ModelOptions& options) {
+  const int first_level = options.anchors.first_level();
+  const int map_count = options.anchors.pooled_levels();
   const auto pool = [&](int index, const OnnxValue& boxes) {
-    return roi_align(graph, maps.at(index), kFirstLevel + index, image, boxes, options);
+    return pool_map(graph, maps.at(index), first_level + index, image, boxes, options.pooling);
   };
+  if (map_count == 1) return {proposals.boxes, proposals.scores, pool(0, proposals.boxes)};
+  const OnnxValue assigned = assign_maps(graph, proposals.boxes, first_level, map_count);
+  const auto belongs_to = [&](int index) { return graph.op("Equal", {assigned, graph.ints({index})}); };
   if (input.fixed_canvas) {
     // Every map sees every box. Those of other maps shrink to nothing first, which makes them cheap. Some
     // runtimes pool NaN from such a box, so the results are selected, and not masked and summed.
     OnnxValue merged;
-    for (int index = 0; index < kPooledMaps; ++index) {
+    for (int index = 0; index < map_count; ++index) {
       const OnnxValue here = graph.unsqueeze(belongs_to(index), 1);
       const OnnxValue all = pool(index, graph.op("Where", {here, proposals.boxes, graph.scalar(0)}));
       merged = index == 0 ? all : graph.op("Where", {graph.reshape(here, {-1, 1, 1, 1}), all, merged});
@@ -110,7 +118,7 @@ OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int i
   }
   std::vector<OnnxValue> rows;
   std::vector<OnnxValue> pooled;
-  for (int index = 0; index < kPooledMaps; ++index) {
+  for (int index = 0; index < map_count; ++index) {
     rows.push_back(graph.squeeze(graph.op("NonZero", {belongs_to(index)}), 0));
     pooled.push_back(pool(index, graph.gather(proposals.boxes, rows.back())));
   }

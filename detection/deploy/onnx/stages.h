@@ -27,7 +27,7 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
 
 // `maps` are those of the whole batch. The ROIs may come in another order than the proposals.
 OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
-                     const OnnxBoxes& proposals, const OnnxInput& input, const RoiAlignOptions& options);
+                     const OnnxBoxes& proposals, const OnnxInput& input, const ModelOptions& options);
 
 // `head` is [R, 1 + classes] and [R, 4 * (1 + classes)]. Returns `max_detections` rows in canvas pixels,
 // whose groups are the labels.

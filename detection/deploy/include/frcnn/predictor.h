@@ -36,10 +36,12 @@ struct PredictorOptions {
 };
 
 // A trained detector. It gives what `frcnn predict` gives, best first, and an image's result never depends on
-// the others in its batch.
+// the others in its batch. On a GPU, where images of one shape run together, their number can change the
+// rounding.
 //
-// Any number of threads may use one Predictor, or its copies, at once. Copies share the weights.
-// A wrong model, device or image throws std::runtime_error, and leaves the Predictor usable.
+// Any number of threads may use one Predictor, or its copies, at once. Copies share the weights. On a GPU the
+// threads take turns. A wrong model, device or image throws std::runtime_error, and leaves the Predictor
+// usable.
 class Predictor {
  public:
   // `model` is a checkpoint or a safetensors export.

@@ -1,4 +1,6 @@
-#include "detection/train/graph_cache.h"
+#include "detection/model/graph_cache.h"
+
+#include <array>
 
 #ifdef FRCNN_WITH_CUDA
 #include <ATen/core/CachingHostAllocator.h>
@@ -13,6 +15,8 @@
 #endif
 
 namespace frcnn {
+
+using Shape = std::array<int, 3>;
 
 #ifdef FRCNN_WITH_CUDA
 
@@ -38,13 +42,12 @@ void free_cached_memory() {
 
 struct GraphCache::Graphs {
   using Graph = std::unique_ptr<at::cuda::CUDAGraph>;
-  static constexpr size_t kMostShapes = 32;
 
-  explicit Graphs(World* ranks) : world(ranks) {}
+  explicit Graphs(GraphCacheOptions given) : options(std::move(given)) {}
 
   // Null if the capture failed. Nothing has run in either case.
   Graph capture(const std::function<void()>& work) {
-    free_cached_memory();  // What the eager steps have left there is of no use to the graphs' own pool.
+    free_cached_memory();  // What the eager runs have left there is of no use to the graphs' own pool.
     auto graph = std::make_unique<at::cuda::CUDAGraph>();
     // Thread-local, so that other threads may go on calling CUDA.
     graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);
@@ -54,9 +57,7 @@ struct GraphCache::Graphs {
       if (failure.empty()) failure = at_end;
     }
     if (!failure.empty()) log_warning("going on without CUDA graphs, since a capture failed: {}", failure);
-    // NCCL demands that a collective be captured on all ranks or on none.
-    const bool has_failed = world != nullptr ? world->any(!failure.empty()) : !failure.empty();
-    return has_failed ? nullptr : std::move(graph);
+    return options.any_failed(!failure.empty()) ? nullptr : std::move(graph);
   }
 
   // A capture_end that throws leaves both allocators serving the pool.
@@ -72,7 +73,6 @@ struct GraphCache::Graphs {
     });
   }
 
-  // An eager step cannot borrow from the graphs' pool, so beside them it would need a step's memory twice.
   void drop_graphs() {
     if (count() == 0) return;
     c10::cuda::device_synchronize();
@@ -81,17 +81,20 @@ struct GraphCache::Graphs {
     free_cached_memory();
   }
 
-  void run(ImageSize canvas, const std::function<void()>& work) {
-    if (!has_given_up) {
-      const auto [place, is_new] = by_shape.try_emplace({canvas.height, canvas.width});
+  void run(const Shape& shape, const std::function<void()>& work) {
+    if (!has_given_up && by_shape.size() == kMostShapes && !by_shape.contains(shape)) {
+      has_given_up = options.frees_graphs_for_eager_runs;
+      if (has_given_up) drop_graphs();
+    } else if (!has_given_up) {
+      const auto [place, is_new] = by_shape.try_emplace(shape);
       Graph& graph = place->second;
       if (!is_new && !graph) graph = capture(work);
       if (graph) {
         graph->replay();
         return;
       }
-      has_given_up = !is_new || by_shape.size() > kMostShapes;
-      drop_graphs();
+      has_given_up = !is_new;
+      if (has_given_up || options.frees_graphs_for_eager_runs) drop_graphs();
     }
     work();
   }
@@ -101,29 +104,29 @@ struct GraphCache::Graphs {
         std::ranges::count_if(by_shape, [](const auto& item) { return item.second != nullptr; }));
   }
 
-  World* world;
+  GraphCacheOptions options;
   at::cuda::MempoolId_t pool = at::cuda::graph_pool_handle();
-  std::map<std::pair<int, int>, Graph> by_shape;
+  std::map<Shape, Graph> by_shape;
   bool has_given_up = false;
 };
 
 #else
 
 struct GraphCache::Graphs {
-  explicit Graphs(World* /*world*/) {}
-  static void run(ImageSize /*canvas*/, const std::function<void()>& work) { work(); }
+  explicit Graphs(const GraphCacheOptions& /*options*/) {}
+  static void run(const Shape& /*shape*/, const std::function<void()>& work) { work(); }
   static int count() { return 0; }
 };
 
 #endif
 
-GraphCache::GraphCache(bool enabled, World* world)
-    : graphs_(enabled ? std::make_unique<Graphs>(world) : nullptr) {}
+GraphCache::GraphCache(const GraphCacheOptions& options)
+    : graphs_(options.enabled ? std::make_unique<Graphs>(options) : nullptr) {}
 
 GraphCache::~GraphCache() = default;
 
-void GraphCache::run(ImageSize canvas, const std::function<void()>& work) {
-  graphs_ ? graphs_->run(canvas, work) : work();
+void GraphCache::run(int images, ImageSize canvas, const std::function<void()>& work) {
+  graphs_ ? graphs_->run({images, canvas.height, canvas.width}, work) : work();
 }
 
 int GraphCache::graph_count() const { return graphs_ ? graphs_->count() : 0; }

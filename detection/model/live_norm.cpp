@@ -1,0 +1,54 @@
+#include "detection/model/live_norm.h"
+
+#include <ATen/ops/addcmul.h>
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/group_norm.h>
+#include <ATen/ops/var_mean.h>
+
+namespace frcnn {
+namespace {
+
+constexpr double kBatchNormMomentum = 0.1;
+
+// Selecting the real rows would give a shape that changes. So the others are zeroed, and the statistics of
+// all rows are corrected for those zeros.
+at::Tensor batch_norm_of_real_rows(const at::Tensor& input, const LayerWeights& weights, double epsilon,
+                                   const at::Tensor& real_rows) {
+  const at::Tensor is_real = real_rows.to(weights.norm_weight.scalar_type());
+  const at::Tensor values = input.mul(is_real.view({-1, 1, 1, 1}));
+  const auto [padded_variance, padded_mean] = at::var_mean(values, {0, 2, 3}, /*unbiased=*/false);
+  const at::Tensor rows = is_real.sum().clamp_min(1);
+  const at::Tensor real_share = rows.div(input.size(0));
+  const at::Tensor mean = padded_mean.div(real_share);
+  const at::Tensor variance =
+      padded_variance.div(real_share).add(mean.square().mul(real_share.sub(1))).clamp_min(0);
+
+  const at::Tensor count = rows.mul(input.size(2) * input.size(3));
+  weights.running_mean.lerp_(mean.detach(), kBatchNormMomentum);
+  weights.running_variance.lerp_(variance.detach().mul(count.div(count.sub(1).clamp_min(1))),
+                                 kBatchNormMomentum);
+
+  const at::Tensor scale = weights.norm_weight.mul(variance.add(epsilon).rsqrt());
+  const at::Tensor shift = weights.norm_bias.sub(mean.mul(scale));
+  return at::addcmul(shift.view({1, -1, 1, 1}), values, scale.view({1, -1, 1, 1}))
+      .to(input.scalar_type())
+      .contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+}  // namespace
+
+at::Tensor apply_live_norm(const at::Tensor& input, const LayerWeights& weights, double epsilon,
+                           const at::Tensor& real_rows) {
+  if (!weights.running_mean.defined()) {
+    const at::ScalarType type = input.scalar_type();
+    return at::group_norm(input, norm_groups(static_cast<int>(input.size(1))), weights.norm_weight.to(type),
+                          weights.norm_bias.to(type), epsilon)
+        .contiguous(at::MemoryFormat::ChannelsLast);
+  }
+  if (real_rows.defined()) return batch_norm_of_real_rows(input, weights, epsilon, real_rows);
+  return at::batch_norm(input, weights.norm_weight, weights.norm_bias, weights.running_mean,
+                        weights.running_variance, /*training=*/true, kBatchNormMomentum, epsilon,
+                        /*cudnn_enabled=*/true);
+}
+
+}  // namespace frcnn

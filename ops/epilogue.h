@@ -1,0 +1,24 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+// The elementwise work around a convolution, one pass each way. Neither function has autograd. Maps are
+// [N, C, H, W], all of one type, and the results are channels-last.
+
+namespace frcnn {
+
+struct Epilogue {
+  at::Tensor bias;   // [C]; may be undefined
+  at::Tensor other;  // a map to add; may be undefined
+  bool enlarges_other =
+      false;  // `other` has half the height and width, and is enlarged by nearest neighbour.
+  bool relu = false;
+};
+
+// relu(values + bias + other). Overwrites `values` if that is channels-last.
+at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue);
+
+// The sum of one to three `parts`, and zero wherever `relu_output`, if defined, is not positive.
+at::Tensor sum_gradients(at::TensorList parts, const at::Tensor& relu_output);
+
+}  // namespace frcnn
