@@ -31,6 +31,18 @@ def median_ms(call: Callable[[], object], runs: int) -> float:
     return round(1e3 * statistics.median(samples), 2)
 
 
+def gains(calls: dict[str, Callable[[], object]], threads: int) -> dict[str, float]:
+    """The time on one thread over that on `threads`. They take turns, since machines drift."""
+    ratios: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(15):
+        for name, call in calls.items():
+            torch.set_num_threads(1)
+            alone = median_ms(call, 1)
+            torch.set_num_threads(threads)
+            ratios[name].append(alone / median_ms(call, 1))
+    return {f"{name}_gain": round(statistics.median(values), 2) for name, values in ratios.items()}
+
+
 def random_boxes() -> Any:
     """Sides log-uniform from 16 to 600 px, from 1:2 to 2:1, inside the image."""
     side = torch.empty(BATCH, ROIS, 1).uniform_(4, 9.23).exp2()
@@ -96,13 +108,15 @@ def measure(threads: int) -> dict[str, float]:
     upstream = torch.randn_like(expected)
     our_upstream = upstream.contiguous(memory_format=torch.channels_last)
     matrix = torch.randn(2048, 2048)
+    calls: dict[str, Callable[[], object]] = {
+        "matmul": lambda: matrix @ matrix,
+        "frcnn_forward": ours,
+        "frcnn_forward_backward": lambda: torch.autograd.grad(ours(), our_maps, our_upstream),
+    }
     row = {
         "threads": threads,
-        "matmul_ms": median_ms(lambda: matrix @ matrix, 9),
-        "frcnn_forward_ms": median_ms(ours, 21),
-        "frcnn_forward_backward_ms": median_ms(
-            lambda: torch.autograd.grad(ours(), our_maps, our_upstream), 21
-        ),
+        **{f"{name}_ms": median_ms(call, 15) for name, call in calls.items()},
+        **(gains(calls, threads) if threads > 1 else {}),
         "torchvision_forward_ms": median_ms(theirs, 3),
         "torchvision_forward_backward_ms": median_ms(
             lambda: torch.autograd.grad(theirs(), maps, upstream), 3

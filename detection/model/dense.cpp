@@ -63,8 +63,7 @@ std::vector<at::Tensor> DenseLayers::apply_layer(const Node& node, const at::Ten
   }
   Convolution convolution{
       input, weights.weight, {layer.stride, frame.is_patches ? 0 : layer.kernel / 2, layer.groups}};
-  if (layer.kernel == 7 && input.is_cuda() && input.element_size() == 2)
-    convolution = stem_on_blocks(convolution);
+  convolution = suited_to_device(convolution);
   const Epilogue epilogue{weights.bias, other, node.enlarges_other, node.relu};
   if (frame.is_patches) {
     // On a whole map, the next convolution would find its padding there.

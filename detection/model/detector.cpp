@@ -7,6 +7,8 @@
 #include <c10/core/StreamGuard.h>
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <map>
 #include <mutex>
 
@@ -71,36 +73,45 @@ std::vector<Detection> unpack(const float* row, ImageSize resized, ImageSize ori
   return detections;
 }
 
-// A graph cannot be captured on the default stream. Another that is current has memory cached already.
-c10::Stream capturable_stream(c10::Device device) {
-  const c10::Stream current = current_stream(device);
-  return current.id() == 0 ? side_stream(device) : current;
-}
+// All detectors of a GPU take turns, since none may wait for the device while another captures. Their stream
+// is neither the default one, on which nothing can be captured, nor that of a training step's graphs.
+class Turn {
+ public:
+  explicit Turn(c10::Device device) {
+    if (device.is_cpu()) return;
+    struct Gpu {
+      std::mutex mutex;
+      std::optional<c10::Stream> stream;
+    };
+    static std::array<Gpu, std::numeric_limits<c10::DeviceIndex>::max()> gpus;
+    Gpu& gpu = gpus.at(device.index());
+    lock_ = std::unique_lock(gpu.mutex);
+    if (!gpu.stream) gpu.stream = side_stream(device);
+    stream_.reset_stream(*gpu.stream);
+  }
+
+ private:
+  std::unique_lock<std::mutex> lock_;
+  c10::OptionalStreamGuard stream_;
+};
 
 }  // namespace
 
 class Detector::Engine {
  public:
   Engine(const Model& source, c10::Device device)
-      : model(source, device),
-        graphs({.enabled = device.is_cuda() && source.config.test.cuda_graphs}),
-        stream_(capturable_stream(device)) {
-    if (device.is_cpu()) return;
-    buffers_.emplace(model, kLargestBatch);
-    synchronize(device);  // The weights were uploaded on the caller's stream.
+      : model(source, device), graphs({.enabled = device.is_cuda() && source.config.test.cuda_graphs}) {
+    if (device.is_cuda()) buffers_.emplace(model, kLargestBatch);
   }
 
   // At most kLargestBatch images, all of one canvas.
   std::vector<std::vector<Detection>> run(const std::vector<RgbImage>& images, ImageSize canvas) {
     const at::NoGradGuard no_gradients;
-    if (!buffers_) return run_in(Buffers(model, std::ssize(images)), images, canvas);
-    const std::lock_guard lock(mutex);
-    const c10::StreamGuard guard(stream_);
-    return run_in(*buffers_, images, canvas);
+    const Turn turn(model.placement.device);
+    return run_in(buffers_ ? *buffers_ : Buffers(model, std::ssize(images)), images, canvas);
   }
 
   const FoldedModel model;
-  std::mutex mutex;  // guards the graphs and their buffers
   GraphCache graphs;
 
  private:
@@ -136,14 +147,20 @@ class Detector::Engine {
     return detections;
   }
 
-  c10::Stream stream_;
   std::optional<Buffers> buffers_;  // On the CPU each call has its own.
 };
 
-Detector::Detector(const Model& model, const std::string& device)
-    : engine_(std::make_unique<Engine>(model, parse_device(device))) {}
+Detector::Detector(const Model& model, const std::string& device) {
+  const c10::Device parsed = parse_device(device);
+  const Turn turn(parsed);
+  engine_ = std::make_unique<Engine>(model, parsed);
+  synchronize(parsed);  // `model()` may be used on any stream.
+}
 
-Detector::~Detector() = default;
+Detector::~Detector() {
+  const Turn turn(model().placement.device);
+  engine_.reset();
+}
 
 std::vector<Detection> Detector::detect(const uint8_t* rgb, ImageSize size) const {
   const RgbImage image{rgb, size};
@@ -178,7 +195,7 @@ const FoldedModel& Detector::model() const { return engine_->model; }
 bool Detector::is_on_gpu() const { return model().placement.device.is_cuda(); }
 
 int Detector::graph_count() const {
-  const std::lock_guard lock(engine_->mutex);
+  const Turn turn(model().placement.device);
   return engine_->graphs.graph_count();
 }
 

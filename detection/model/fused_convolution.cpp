@@ -109,6 +109,18 @@ std::vector<at::Tensor> fused_convolution(const Convolution& convolution, const 
                                  plan.has_other ? std::optional(epilogue.other) : std::nullopt, plan);
 }
 
+Convolution suited_to_device(const Convolution& convolution) {
+  const auto& [input, weight, shape] = convolution;
+  if (input.is_cuda() && input.element_size() == 2 && weight.size(2) == 7) return stem_on_blocks(convolution);
+  // For a strided 1 x 1 convolution whose channels do not fill its vectors, oneDNN's backward pass writes
+  // past the end of its workspace.
+  if (input.is_cpu() && weight.size(2) == 1 && shape.stride > 1 && weight.size(1) % 16 != 0) {
+    const at::Tensor cells = input.slice(2, 0, {}, shape.stride).slice(3, 0, {}, shape.stride);
+    return {cells.contiguous(at::MemoryFormat::ChannelsLast), weight, {.groups = shape.groups}};
+  }
+  return convolution;
+}
+
 // With a row and a column of zeros before it, the kernel covers the blocks from 2 before a cell to 1 after
 // it.
 Convolution stem_on_blocks(const Convolution& stem) {

@@ -27,6 +27,9 @@ at::Tensor convolve(const Convolution& convolution, const at::Tensor& bias = {})
 std::vector<at::Tensor> fused_convolution(const Convolution& convolution, const Epilogue& epilogue,
                                           int uses = 1);
 
+// An equal convolution, in the form that the input's device runs best. It has autograd.
+Convolution suited_to_device(const Convolution& convolution);
+
 // A ResNet's first convolution (3 channels, 7 x 7, stride 2) as an equal one on blocks of 2 x 2 pixels (16
 // channels, 4 x 4, stride 1), which tensor cores can run. The input's sides are even.
 Convolution stem_on_blocks(const Convolution& stem);

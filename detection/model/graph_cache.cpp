@@ -82,19 +82,21 @@ struct GraphCache::Graphs {
   }
 
   void run(const Shape& shape, const std::function<void()>& work) {
-    if (!has_given_up && by_shape.size() == kMostShapes && !by_shape.contains(shape)) {
-      has_given_up = options.frees_graphs_for_eager_runs;
-      if (has_given_up) drop_graphs();
-    } else if (!has_given_up) {
+    if (!has_given_up) {
+      const bool trains = options.work == GraphWork::kTraining;
       const auto [place, is_new] = by_shape.try_emplace(shape);
       Graph& graph = place->second;
-      if (!is_new && !graph) graph = capture(work);
+      if (!is_new && !graph && count() < kMostShapes) {
+        if (!trains) work();
+        graph = capture(work);
+        has_given_up = !graph;
+      }
       if (graph) {
         graph->replay();
         return;
       }
-      has_given_up = !is_new;
-      if (has_given_up || options.frees_graphs_for_eager_runs) drop_graphs();
+      has_given_up = has_given_up || (trains && std::ssize(by_shape) > kMostShapes);
+      if (has_given_up || trains) drop_graphs();
     }
     work();
   }

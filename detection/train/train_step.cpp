@@ -25,7 +25,7 @@ TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& wei
       world_(world != nullptr && world->size() > 1 ? world : nullptr),
       graphs_(
           {.enabled = config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(),
-           .frees_graphs_for_eager_runs = true,
+           .work = GraphWork::kTraining,
            .any_failed = [this](bool failed) { return world_ != nullptr ? world_->any(failed) : failed; }}) {
   if (world_ != nullptr) prepare_reducer();
 }

@@ -35,7 +35,7 @@ def write_dataset(folder):
 def write_run(folder, record):
     torch.manual_seed(0)
     tensors = {name: 0.05 * torch.rand(shape) for name, shape in record["weights"].items()}
-    tensors |= {name: tensor - 0.025 for name, tensor in tensors.items() if tensor.ndim > 1}  # else they blow up
+    tensors |= {name: tensor - 0.025 for name, tensor in tensors.items() if tensor.ndim > 1}
     for prefix in record["state_prefixes"]:
         trained = (name for name in record["weights"] if ".running_" not in name)
         tensors |= {prefix + name: 0.05 * torch.rand(record["weights"][name]) for name in trained}

@@ -22,10 +22,9 @@ REDUCED = [
     "input.max_side=96",
     "data.train=",
     "data.val=",
-    "train.steps=200",
     "train.batch_size=4",
     "train.clip_norm=5",
-    "train.validate_every=200",
+    "train.validate_every=1000",
     "train.anchors.samples=32",
     "train.rois.samples=16",
     "train.proposals.top_per_level=100",
@@ -42,15 +41,14 @@ def rows(folder):
 @pytest.mark.parametrize("config", [*SHIPPED, "tiny loss.box=giou"])
 def test_every_config_learns_at_a_reduced_size(frcnn, shapes, tmp_path, config):
     rate = 0.02 if "optimizer: sgd" in frcnn("config", *config.split()).stdout else 0.002
-    run = frcnn.json(
-        "train", *config.split(), *REDUCED, f"train.lr={rate}", "--data", shapes, "--out", tmp_path
-    )
-    print(config, run["best"]["AP50"])
+    steps = 500 if config.endswith(("v2", "c4")) else 200  # Their deeper heads start more slowly.
+    keys = [*REDUCED, f"train.lr={rate}", f"train.steps={steps}"]
+    run = frcnn.json("train", *config.split(), *keys, "--data", shapes, "--out", tmp_path)
     assert run["best"]["AP50"] > 0.2
 
 
 def test_voc07_trains_on_trainval(frcnn, test_data, tmp_path):
-    overrides = [word for word in REDUCED if not word.startswith(("data.", "train.steps"))]
+    overrides = [word for word in REDUCED if not word.startswith("data.")]
     done = frcnn(
         "train", "voc07", *overrides, "train.steps=1", "--data", test_data / "bccd/BCCD", "--out", tmp_path
     )
@@ -60,7 +58,12 @@ def test_voc07_trains_on_trainval(frcnn, test_data, tmp_path):
 
 def test_every_augmentation_resumes_exactly_on_other_workers(frcnn, shapes, tmp_path):
     recipe = ["augment.zoom=0.5,2", "augment.crop=0.6", "augment.mosaic=0.5", "augment.repeat_below=1"]
-    recipe += ["augment.color={brightness: 0.3, hue: 0.1}", "train.decay=constant", "train.warmup_steps=0"]
+    recipe += [
+        "augment.color.brightness=0.3",
+        "augment.color.hue=0.1",
+        "train.decay=constant",
+        "train.warmup_steps=0",
+    ]
     command = ["train", "tiny", *recipe, "--data", shapes, "--device", "cpu", "--resume", "--out"]
     frcnn(*command, tmp_path / "whole", "train.steps=40", "data.workers=1")
     frcnn(*command, tmp_path / "parts", "train.steps=17", "data.workers=3")

@@ -2,6 +2,8 @@
 #include <ATen/ops/randn.h>
 #include <c10/core/StreamGuard.h>
 
+#include <future>
+
 #ifdef FRCNN_WITH_CUDA
 #include <c10/cuda/CUDAFunctions.h>
 #endif
@@ -141,7 +143,8 @@ TEST_F(CudaStep, InferenceGraphsGiveTheDetectionsOfEagerRuns) {
     const ImageSize size = round % 2 == 0 ? ImageSize{128, 160 - round} : ImageSize{160 - round, 128};
     const std::vector images(1 + round % 4 / 2, RgbImage{pixels.const_data_ptr<uint8_t>(), size});
     const std::vector<Detection> want = eager.detect_batch(images).back();
-    const std::vector<Detection> got = captured.detect_batch(images).back();
+    const std::vector<Detection> got =
+        std::async(std::launch::async, [&] { return captured.detect_batch(images).back(); }).get();
     EXPECT_FALSE(want.empty());
     EXPECT_TRUE(std::ranges::equal(got, want, {}, &Detection::score, &Detection::score)) << round;
   }

@@ -56,6 +56,17 @@ TEST(FusedConvolution, TheStemOnBlocksIsTheStem) {
   expect_same_function({convolve(on_blocks)}, {convolve(stem)}, {stem.weight});
 }
 
+TEST(FusedConvolution, ANarrowStridedProjectionHasTheGradientOfFloat64) {
+  const at::Tensor input = at::randn({2, 8, 200, 336}).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor weight = at::randn({16, 8, 1, 1}).requires_grad_();
+  const auto gradient = [&](const Convolution& convolution) {
+    return torch::autograd::grad({convolve(convolution).square().mean()}, {weight}).front();
+  };
+  EXPECT_TRUE(
+      gradient(suited_to_device({input, weight, {.stride = 2}}))
+          .allclose(gradient({input.to(at::kDouble), weight.to(at::kDouble), {.stride = 2}}), 1e-3, 1e-5));
+}
+
 TEST(LiveNorm, PaddingHasNoPartInABatchNorm) {
   const Tensors leaves = {leaf({6, 4, 3, 2}), leaf({4}), leaf({4})};
   const at::Tensor real = at::tensor({0, 1, 4}, at::kLong);
