@@ -3,12 +3,41 @@
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/group_norm.h>
+#include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/var_mean.h>
+#include <torch/csrc/autograd/custom_function.h>
 
 namespace frcnn {
 namespace {
 
 constexpr double kBatchNormMomentum = 0.1;
+
+at::Tensor per_channel(const at::Tensor& values) { return values.view({1, -1, 1, 1}); }
+
+// On the CPU, LibTorch adds up a channels-last map's statistics one value after another in float32, which
+// costs two digits. `mean` adds in a tree.
+struct PreciseBatchNorm : torch::autograd::Function<PreciseBatchNorm> {
+  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& input,
+                            const at::Tensor& weight, const at::Tensor& bias, const LayerWeights& running,
+                            double epsilon) {
+    const at::Tensor mean = input.mean({0, 2, 3});
+    const at::Tensor variance = input.sub(per_channel(mean)).square_().mean({0, 2, 3});
+    const int64_t count = input.numel() / input.size(1);
+    running.running_mean.lerp_(mean, kBatchNormMomentum);
+    running.running_variance.lerp_(variance.mul(count).div(std::max<int64_t>(count - 1, 1)),
+                                   kBatchNormMomentum);
+    context->save_for_backward({input, weight, mean, variance.add(epsilon).rsqrt()});
+    return at::batch_norm(input, weight, bias, mean, variance, /*training=*/false, 0, epsilon, false);
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const std::vector<at::Tensor> saved = context->get_saved_variables();
+    const auto [input, weight, bias] = at::native_batch_norm_backward(
+        gradients[0], saved[0], saved[1], {}, {}, saved[2], saved[3], /*train=*/true, 0, {true, true, true});
+    return {input, weight, bias, {}, {}};
+  }
+};
 
 // Selecting the real rows would give a shape that changes. So the others are zeroed, and the statistics of
 // all rows are corrected for those zeros.
@@ -30,7 +59,7 @@ at::Tensor batch_norm_of_real_rows(const at::Tensor& input, const LayerWeights& 
 
   const at::Tensor scale = weights.norm_weight.mul(variance.add(epsilon).rsqrt());
   const at::Tensor shift = weights.norm_bias.sub(mean.mul(scale));
-  return at::addcmul(shift.view({1, -1, 1, 1}), values, scale.view({1, -1, 1, 1}))
+  return at::addcmul(per_channel(shift), values, per_channel(scale))
       .to(input.scalar_type())
       .contiguous(at::MemoryFormat::ChannelsLast);
 }
@@ -46,6 +75,9 @@ at::Tensor apply_live_norm(const at::Tensor& input, const LayerWeights& weights,
         .contiguous(at::MemoryFormat::ChannelsLast);
   }
   if (real_rows.defined()) return batch_norm_of_real_rows(input, weights, epsilon, real_rows);
+  if (input.is_cpu() && input.element_size() > 2) {
+    return PreciseBatchNorm::apply(input, weights.norm_weight, weights.norm_bias, weights, epsilon);
+  }
   return at::batch_norm(input, weights.norm_weight, weights.norm_bias, weights.running_mean,
                         weights.running_variance, /*training=*/true, kBatchNormMomentum, epsilon,
                         /*cudnn_enabled=*/true);

@@ -157,7 +157,11 @@ def test_losses_and_gradients(
     subprocess.run([build / "bin/frcnn_parity_probe", model_file, dtype, tmp_path / "ours"], check=True)
     ours = load_file(tmp_path / "ours")
     (tmp_path / "ours").unlink()
-    model = copy.deepcopy(reference).to(getattr(torch, dtype)).train()
+    # A live norm all but cancels the gradient of the bias before it. In float32, torchvision's own value for
+    # that is off by 1.8e-2, so it is no reference.
+    has_live_norm = isinstance(reference.backbone.body.bn1, torch.nn.BatchNorm2d)
+    reference_type = torch.float64 if has_live_norm else getattr(torch, dtype)
+    model = copy.deepcopy(reference).to(reference_type).train()
 
     for pixels, (height, width), given in zip(
         ours["pixels"], ours["image_sizes"].int(), ours["input"], strict=True
@@ -168,7 +172,7 @@ def test_losses_and_gradients(
         )
         torch.testing.assert_close(given, expected, rtol=0, atol=1e-6)
 
-    losses = torchvision_step(model, ours, getattr(torch, dtype))
+    losses = torchvision_step(model, ours, reference_type)
     loss_error = ((ours["losses"] - losses).abs() / losses).max().item()
     gradients = {name: p.grad.double() for name, p in model.named_parameters() if p.requires_grad}
     assert {name.removeprefix("gradient/") for name in ours if name.startswith("gradient/")} == set(gradients)

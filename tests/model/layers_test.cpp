@@ -87,6 +87,15 @@ TEST(LiveNorm, PaddingHasNoPartInABatchNorm) {
       apply_live_norm(input, weights, 1e-5, real.new_zeros({6}).to(at::kBool)).isfinite().all().item<bool>());
 }
 
+TEST(LiveNorm, KeepsFloat32sDigitsOnALargeMap) {
+  const at::Tensor input = at::randn({2, 16, 240, 272}).add(1.5).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor ones = input.new_ones({16});
+  const at::Tensor got =
+      apply_live_norm(input, {{}, {}, ones, ones.mul(0), ones.mul(0), ones.clone()}, 1e-5, {});
+  const at::Tensor want = at::batch_norm(input.to(at::kDouble), {}, {}, {}, {}, true, 0.1, 1e-5, false);
+  EXPECT_LE(got.sub(want).norm().div(want.norm()).item<double>(), 5e-7);
+}
+
 TEST(DenseLayers, TheRpnAtPatchesIsTheRpnEverywhere) {
   for (const std::string variant :
        {"model.rpn_convolutions=1", "model.rpn_convolutions=2", "model.rpn_convolutions=3"}) {
