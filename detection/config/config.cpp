@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/log.h"
 #include "common/text.h"
+#include "data/formats/text_file.h"
 #include "detection/config/reader.h"
 
 namespace frcnn {
@@ -19,6 +21,24 @@ const std::map<std::string, std::string>& shipped_configs() {
 #include "shipped_configs.inc"
   };
   return configs;
+}
+
+// Lone carriage returns end lines, and no-break spaces, as web pages give them, are spaces. Text in double
+// quotes stays as it is, since that is how paths and class names are saved.
+std::string with_plain_layout(std::string_view text) {
+  std::string plain;
+  bool is_quoted = false;
+  while (!text.empty()) {
+    const bool is_no_break_space = !is_quoted && text.starts_with("\u00a0");
+    const bool is_escape = is_quoted && text.front() == '\\';
+    const bool is_pair = is_no_break_space || is_escape || text.starts_with("\r\n");
+    const std::string_view piece = text.substr(0, is_pair ? 2 : 1);
+    const bool ends_line = piece.front() == '\r' || piece.front() == '\n';
+    plain += ends_line ? "\n" : is_no_break_space ? " " : piece;
+    is_quoted = !ends_line && is_quoted != (piece == "\"");
+    text.remove_prefix(piece.size());
+  }
+  return plain;
 }
 
 struct Source {
@@ -41,8 +61,10 @@ Source find_source(const std::string& name, const Source* user) {
                      user == nullptr ? "" : user->origin + ": base ", name,
                      join(shipped_config_names(), ", "));
   }
-  return {file.lexically_normal().string(), read_file(file, kMaxConfigBytes),
-          fs::absolute(file).parent_path()};
+  std::vector<Problem> guesses;
+  std::string text = with_plain_layout(to_utf8(read_file(file, kMaxConfigBytes), file, guesses));
+  for (const Problem& guess : guesses) log_warning("{}: {}", guess.file, guess.message);
+  return {file.lexically_normal().string(), std::move(text), fs::absolute(file).parent_path()};
 }
 
 void read_chain(Config& config, const Source& source, std::vector<std::string> chain) {

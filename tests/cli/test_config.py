@@ -16,12 +16,12 @@ def resolve(frcnn, tmp_path):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_resolved_config_resolves_to_itself(frcnn, tmp_path, name):
     odd = [
-        'data.classes=["a: b", "c\\"d", "é\\t", "1"]',
+        'data.classes=["a: b", "c\\"d", "é\\t\u00a0", "1"]',
         "loss.class_weights.by_name={x y: 2}",
         "data.val=#1",
     ]
     resolved = frcnn("config", name, *odd, cwd=tmp_path).stdout
-    assert yaml.safe_load(resolved)["data"]["classes"] == ["a: b", 'c"d', "é\t", "1"]
+    assert yaml.safe_load(resolved)["data"]["classes"] == ["a: b", 'c"d', "é\t\u00a0", "1"]
     (tmp_path / "resolved.yaml").write_text(resolved)
     assert frcnn("config", tmp_path / "resolved.yaml").stdout == resolved
 
@@ -46,6 +46,7 @@ def test_epochs_replace_inherited_steps_but_not_given_ones(resolve):
         b"\xef\xbb\xbftrain:\r\n  lr: 1e-3\r\n  deterministic: Yes\r\n  optimizer: SGD\r\n\r\n",
         "---\ntrain.lr: '0.001'\ntrain.deterministic: on  # why not\ntrain.optimizer: sgd\nmodel:\n...\n",
         "train: {lr: .001, deterministic: true, optimizer: sgd}\n".encode("utf-16"),
+        "train:\r\u00a0\u00a0lr:\u00a00.001\r  deterministic: true\r  optimizer: sgd\r",
     ],
 )
 def test_configs_as_people_save_them(resolve, text):
