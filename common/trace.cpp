@@ -105,8 +105,8 @@ std::string Trace::summary() const {
 Stage::~Stage() {
   try {
     next(nullptr);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): a device's error is reported by its next use.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // A device's error is reported by its next use.
   }
 }
 

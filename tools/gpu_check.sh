@@ -40,9 +40,13 @@ done
 
 step bench_ops "$bin/frcnn" bench ops --device cuda --batch 2 8 --json
 step bench_train "$bin/frcnn" bench train torchvision_r50_fpn --device cuda --batch 2 8 --json
-step bench_infer "$bin/frcnn" bench infer torchvision_r50_fpn --device cuda --json
+step bench_deterministic "$bin/frcnn" bench train train.deterministic=true --device cuda --batch 8 --json
+for depth in 18 50 152; do
+  step "bench_infer_$depth" "$bin/frcnn" bench infer "model.backbone=resnet$depth" --device cuda --batch 1 2 8 --json
+done
 if [[ -n ${FRCNN_TEST_DATA:-} ]]; then
-  step bench_jpegs "$bin/frcnn" bench train r50_fpn --data "$FRCNN_TEST_DATA/coco_sample" --device cuda --batch 8 --json
+  step bench_jpegs "$bin/frcnn" bench targets r50_fpn --data "$FRCNN_TEST_DATA/coco_sample" --device cuda --batch 8 --json
+  step bench_loader "$bin/frcnn" bench loader r50_fpn --data "$FRCNN_TEST_DATA/coco_sample" --device cuda --batch 8 --json
   run=$(mktemp -d "$out/bccd-XXXX")
   step bccd_train "$bin/frcnn" train r50_fpn --data "$FRCNN_TEST_DATA/bccd" --device cuda --out "$run"
   step bccd_test "$bin/frcnn" eval "$run/best.safetensors" --split test --device cuda

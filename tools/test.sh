@@ -7,5 +7,6 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 tools/build.sh
 status=0
 ctest --test-dir build --verbose --no-tests=error || status=1
-.venv/bin/pytest --quiet --durations=10 || status=1
+# Two files at a time. Their programs share the cores, so idle OpenMP threads must sleep rather than spin.
+OMP_WAIT_POLICY=passive .venv/bin/pytest --quiet --durations=10 --numprocesses 2 --dist loadfile || status=1
 exit "$status"

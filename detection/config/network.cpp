@@ -231,9 +231,10 @@ void box_head(GraphBuilder builder, int map_channels, const ModelOptions& option
 }  // namespace
 
 Network describe_network(const ModelOptions& options, int class_count) {
-  Network network{.norm_epsilon = options.norm_epsilon,
-                  .first_level = options.anchors.first_level(),
-                  .pooled_levels = options.anchors.pooled_levels()};
+  Network network;
+  network.norm_epsilon = options.norm_epsilon;
+  network.first_level = options.anchors.first_level();
+  network.pooled_levels = options.anchors.pooled_levels();
   const int channels = backbone({network.layers, network.backbone}, options);
   rpn_head({network.layers, network.rpn_head}, channels, options);
   box_head({network.layers, network.box_head}, channels, options, class_count);
