@@ -82,7 +82,10 @@ find_library(FRCNN_CUDART NAMES libcudart.so.13 cudart NAMES_PER_DIR REQUIRED
 add_library(frcnn::torch_cuda INTERFACE IMPORTED GLOBAL)
 target_include_directories(frcnn::torch_cuda INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_compile_definitions(frcnn::torch_cuda INTERFACE FRCNN_WITH_CUDA)
-# libtorch_cuda registers its operators on loading, so it stays even where no symbol of it is named.
-target_link_libraries(frcnn::torch_cuda INTERFACE
-  "-Wl,--push-state,--no-as-needed,${FRCNN_TORCH_LIB}/libtorch_cuda.so,--pop-state"
+# These stay even where no symbol of theirs is named. libtorch_cuda registers its operators on loading. NVRTC, which
+# compiles some of cuDNN's engines, opens its builtins by a bare name, and without a toolkit finds them only if
+# they are already loaded.
+file(GLOB nvrtc_builtins "${FRCNN_TORCH_ROOT}/../nvidia/cu13/lib/libnvrtc-builtins.so.*")
+string(JOIN "," always_loaded "${FRCNN_TORCH_LIB}/libtorch_cuda.so" ${nvrtc_builtins})
+target_link_libraries(frcnn::torch_cuda INTERFACE "-Wl,--push-state,--no-as-needed,${always_loaded},--pop-state"
   "${FRCNN_TORCH_LIB}/libc10_cuda.so" "${FRCNN_CUDART}" frcnn::torch)

@@ -112,6 +112,9 @@ Stage::~Stage() {
 
 void Stage::next(const char* name) {
   if (!is_recording) return;
+  thread_local const Stage* outermost = nullptr;
+  if (outermost != nullptr && outermost != this) return;
+  outermost = name != nullptr ? this : nullptr;
   if (name_ != nullptr) record(lane_, name_, start_);
   name_ = name;
   start_ = Clock::now();

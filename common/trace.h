@@ -27,7 +27,7 @@ enum class Lane { kTraining, kLoader };
 
 // A named stretch of one thread's time, to the next name or the end of the scope. Without a Trace it costs
 // one load. With one, a stage of the training lane ends by waiting for the device, so that it gets the
-// device's time. The names are string literals.
+// device's time. A stage inside another counts as part of that one. The names are string literals.
 class Stage {
  public:
   explicit Stage(const char* name, Lane lane = Lane::kTraining) : lane_(lane) { next(name); }

@@ -86,6 +86,8 @@ class Turn {
     static std::array<Gpu, std::numeric_limits<c10::DeviceIndex>::max()> gpus;
     Gpu& gpu = gpus.at(device.index());
     lock_ = std::unique_lock(gpu.mutex);
+    // LibTorch after 2.11 frees a stream's cuBLAS workspace with any of its graphs, and so needs a stream for
+    // each detector.
     if (!gpu.stream) gpu.stream = side_stream(device);
     stream_.reset_stream(*gpu.stream);
   }

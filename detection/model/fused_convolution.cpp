@@ -1,5 +1,6 @@
 #include "detection/model/fused_convolution.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/convolution_backward.h>
@@ -22,7 +23,9 @@ std::array<int64_t, 2> both(int64_t value) { return {value, value}; }
 
 at::Tensor convolve_and_finish(const Convolution& convolution, const Epilogue& epilogue) {
   const auto& [input, weight, shape] = convolution;
-  if (input.is_cuda() && epilogue.relu && !epilogue.enlarges_other) {
+  // LibTorch's fused calls ignore the request for repeatable results.
+  if (input.is_cuda() && epilogue.relu && !epilogue.enlarges_other &&
+      !at::globalContext().deterministicCuDNN()) {
     return epilogue.other.defined()
                ? at::cudnn_convolution_add_relu(input, weight, epilogue.other, 1, epilogue.bias,
                                                 both(shape.stride), both(shape.padding), both(1),

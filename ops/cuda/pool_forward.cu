@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kTableBins = 16;
-constexpr int kTablePixels = 24;
+constexpr int kTablePixels = 56;  // A seventh of the widest usual map, for long thin ROIs.
 constexpr int kThreadsPerBin = kThreads / (2 * kTableBins);
 
 // The weights of one direction of an ordinary ROI, worked out once for all of the block's threads.

@@ -67,7 +67,8 @@ def test_a_trained_model_gives_the_detections_of_predict(frcnn, trained, picture
 def test_blank_images_give_count_zero(frcnn, trained, tmp_path):
     session = export(frcnn, trained, tmp_path)
     for size in [(16, 16), (200, 120), (120, 200)]:
-        assert len(run_onnx(session, np.full((*size, 3), 128, np.uint8))) == 0
+        for shade in (0, 60):  # The data's backgrounds are dark. A bright blank is one of its rectangles.
+            assert len(run_onnx(session, np.full((*size, 3), shade, np.uint8))) == 0
 
 
 def test_average_precision_is_that_of_eval(frcnn, root, trained, shapes, tmp_path):
@@ -88,7 +89,9 @@ def test_average_precision_is_that_of_eval(frcnn, root, trained, shapes, tmp_pat
     ids=" ".join,
 )
 def test_every_config_and_kind_of_layer_exports(frcnn, tmp_path, config):
-    model = import_random(frcnn, tmp_path, *config)
+    # Random weights give overlapping boxes whose scores tie to 1e-5, so that rounding would decide the last
+    # NMS. That NMS is the same for every config, and the other tests hold it.
+    model = import_random(frcnn, tmp_path, *config, "test.nms_iou=1")
     session = export(frcnn, model, tmp_path)
     images = [random_image(75, 110), random_image(301, 230)]
     for image, expected in zip(images, run_predict(frcnn, model, images, tmp_path), strict=True):

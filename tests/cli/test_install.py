@@ -26,6 +26,13 @@ def test_it_trains_evaluates_predicts_and_exports_with_its_own_libraries(root, p
     subprocess.run([root / "tools/check_install.sh", prefix], check=True)
 
 
+def test_a_cuda_build_loads_the_builtins_that_nvrtc_cannot_find_without_a_toolkit(prefix):
+    libraries = subprocess.check_output(["ldd", prefix / "bin/frcnn"], text=True)
+    if "libtorch_cuda" not in libraries:
+        pytest.skip("the build is CPU-only")
+    assert f"libnvrtc-builtins.so.13.0 => {prefix}/" in libraries
+
+
 def test_nothing_in_it_leads_back_to_the_checkout(root, build, prefix):
     assert not [
         path for path in prefix.rglob("*") if path.is_symlink() and prefix not in path.resolve().parents

@@ -55,19 +55,24 @@ class CudaStep : public testing::Test {
   c10::OptionalStreamGuard stream;
 };
 
-TEST_F(CudaStep, HasTheLossesAndGradientsOfTheCpu) {
+TEST_F(CudaStep, HasTheLossesAndGradientsOfTheCpuEagerlyAndInAGraph) {
+  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);  // as by default, with cuDNN's fused calls
+  constexpr StepRates kStandstill{.learning_rate = 0, .average_decay = 0.5};
   for (const std::string variant : kVariants) {
     const Config config = test_config(split(variant, ' '));
     const StepInput input = test_input(config);
     TrainStep on_cpu(config, kTestClasses, test_weights(config), {at::kCPU, at::kFloat});
     TrainStep on_gpu(config, kTestClasses, test_weights(config), {device, at::kFloat});
-    const at::Tensor want = on_cpu(input, kTestRates).narrow(0, 0, kLossTermCount);
-    const at::Tensor got =
-        on_gpu({input.layout, input.buffer.to(device)}, kTestRates).narrow(0, 0, kLossTermCount).cpu();
-    EXPECT_TRUE(got.allclose(want, 1e-3, 0)) << variant;
+    const at::Tensor want = on_cpu(input, kStandstill).narrow(0, 0, kLossTermCount);
     const at::Tensor& gradients = on_cpu.parameters().flat().gradients;
-    const at::Tensor error = on_gpu.parameters().flat().gradients.cpu().sub(gradients);
-    EXPECT_LE(error.norm().div(gradients.norm()).item<double>(), 2e-2) << variant;
+    const StepInput on_device{input.layout, input.buffer.to(device)};
+    for (int step = 0; step < 3; ++step) {
+      const at::Tensor got = on_gpu(on_device, kStandstill).narrow(0, 0, kLossTermCount).cpu();
+      EXPECT_TRUE(got.allclose(want, 1e-3, 0)) << variant << " at step " << step;
+      const at::Tensor error = on_gpu.parameters().flat().gradients.cpu().sub(gradients);
+      EXPECT_LE(error.norm().div(gradients.norm()).item<double>(), 2e-2) << variant << " at step " << step;
+    }
+    EXPECT_EQ(on_gpu.graph_count(), 1) << variant;
   }
 }
 
@@ -80,19 +85,33 @@ TEST_F(CudaStep, GraphsGiveTheWeightsOfEagerSteps) {
   }
 }
 
-// LibTorch hands cuDNN the unwritten output as a summand with the factor 0.
-TEST_F(CudaStep, AFusedConvolutionIgnoresWhatItsOutputHeldBefore) {
-  configure_cudnn(/*autotune=*/true, /*deterministic=*/false);
-  const auto options = at::TensorOptions(device).dtype(compute_type(Precision::kAuto, device));
-  const at::Tensor input = at::randn({2, 64, 48, 64}, options).contiguous(at::MemoryFormat::ChannelsLast);
-  const at::Tensor weight = at::randn({64, 64, 3, 3}, options).contiguous(at::MemoryFormat::ChannelsLast);
-  const at::Tensor bias = at::randn({64}, options);
-  const at::Tensor want = convolve({input, weight, {.padding = 1}}, bias).relu().to(at::kFloat);
-  for (int round = 0; round < 3; ++round) {
-    input.clone().fill_(std::nan(""));  // The allocator gives this memory out again.
-    const at::Tensor got =
-        fused_convolution({input, weight, {.padding = 1}}, {.bias = bias, .relu = true}).front();
-    EXPECT_LE(got.sub(want).norm().div(want.norm()).item<double>(), 1e-2);
+// Without a residual, LibTorch hands cuDNN the unwritten output as a summand with the factor 0.
+TEST_F(CudaStep, FusedConvolutionsAreThoseOfTheCpuWhateverTheirOutputHeldBefore) {
+  const auto random = [&](at::IntArrayRef shape) {
+    return at::randn(shape).to(device, compute_type(Precision::kAuto, device));
+  };
+  const auto maps = [&](at::IntArrayRef shape) {
+    return random(shape).contiguous(at::MemoryFormat::ChannelsLast);
+  };
+  const auto on_cpu = [](const at::Tensor& tensor) { return tensor.to(at::kCPU, at::kFloat); };
+  for (const bool autotune : {false, true}) {
+    configure_cudnn(autotune, /*deterministic=*/false);
+    const int64_t images = autotune ? 3 : 2;  // LibTorch keeps the first engine that it finds for a shape.
+    for (const auto& [channels, side, stride] : {std::array<int64_t, 3>{64, 3, 1}, {256, 1, 1}, {3, 7, 2}}) {
+      const Convolution plain{maps({images, channels, 48, 64}), maps({64, channels, side, side}),
+                              ConvolutionShape{.stride = stride, .padding = side / 2}};
+      const at::Tensor bias = random({64});
+      const at::Tensor sums =
+          convolve({on_cpu(plain.input), on_cpu(plain.weight), plain.shape}, on_cpu(bias));
+      for (const at::Tensor& residual : {at::Tensor(), maps(sums.sizes()), at::Tensor()}) {
+        const Convolution suited = suited_to_device(plain);
+        maps(sums.sizes()).fill_(std::nan(""));  // The allocator gives this memory out again.
+        const at::Tensor got =
+            on_cpu(fused_convolution(suited, {.bias = bias, .other = residual, .relu = true}).front());
+        const at::Tensor want = (residual.defined() ? sums.add(on_cpu(residual)) : sums).relu();
+        EXPECT_LE(got.sub(want).norm().div(want.norm()).item<double>(), 1e-2) << channels << " channels";
+      }
+    }
   }
 }
 
