@@ -14,7 +14,6 @@ augment:
 train:
   epochs: 16
   batch_size: 4
-  lr: 0.0004
   warmup_steps: 100
   clip_norm: 10
   proposals: {top_per_level: 1000, count: 500}

@@ -147,7 +147,8 @@ void train_keys(const Section& key, TrainOptions& train) {
   key("seed", value(train.seed), "Seeds new weights, the order of the data, augmentation and sampling.");
   key("optimizer", choice(train.optimizer, {"sgd", "adamw"}), "The update rule, as PyTorch defines it.");
   key("lr", or_auto(value(train.lr), kAuto),
-      "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD, and 2e-4 x sqrt(batch / 8) for AdamW.");
+      "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8), "
+      "which a run of under 20,000 steps raises by sqrt(20,000 / steps), to at most 1e-3.");
   key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
   key("weight_decay", or_auto(value(train.weight_decay), kAuto),
       "`auto` is 1e-4 for SGD and 0.05 for AdamW.");

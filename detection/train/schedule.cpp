@@ -19,12 +19,22 @@ int count_steps(const TrainOptions& options, int steps_per_epoch) {
   return static_cast<int>(steps);
 }
 
+// AdamW moves each weight by about its rate in a step, so a short run needs a higher one to get far enough.
+double adamw_rate(int batch_size, int steps) {
+  constexpr double kLongRun = 20'000;
+  constexpr double kMostRaised = 1e-3;
+  const double rate = 2e-4 * std::sqrt(batch_size / 8.0);
+  return std::max(rate, std::min(kMostRaised, rate * std::sqrt(kLongRun / steps)));
+}
+
 }  // namespace
 
-void resolve_optimizer(TrainOptions& options) {
+void resolve_optimizer(TrainOptions& options, int steps_per_epoch) {
   const bool is_sgd = options.optimizer == OptimizerKind::kSgd;
-  if (options.lr == kAuto)
-    options.lr = is_sgd ? 0.02 * options.batch_size / 16 : 2e-4 * std::sqrt(options.batch_size / 8.0);
+  if (options.lr == kAuto) {
+    options.lr = is_sgd ? 0.02 * options.batch_size / 16
+                        : adamw_rate(options.batch_size, count_steps(options, steps_per_epoch));
+  }
   if (options.weight_decay == kAuto) options.weight_decay = is_sgd ? 1e-4 : 0.05;
 }
 

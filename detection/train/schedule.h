@@ -5,7 +5,7 @@
 namespace frcnn {
 
 // Replaces `auto` in the learning rate and the weight decay by what it stands for.
-void resolve_optimizer(TrainOptions& options);
+void resolve_optimizer(TrainOptions& options, int steps_per_epoch = 1);
 
 struct StepRates {
   double learning_rate = 0;

@@ -134,6 +134,15 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
           finished ? 0 : stop_signal_of_any_rank(world)};
 }
 
+// An automatic learning rate depends on the run's length, but a resumed run keeps the one that it began with.
+Config config_to_run(const TrainRequest& request) {
+  Config config = request.config;
+  const fs::path last = RunFolder::last_checkpoint(request.folder);
+  if (config.train.lr == kAuto && request.resume && fs::exists(last))
+    config.train.lr = read_model(last).config.train.lr;
+  return config;
+}
+
 void check_batch_divides(const TrainOptions& options, int ranks) {
   if (options.batch_size % (ranks * options.accumulate) == 0) return;
   throw InputError(
@@ -159,7 +168,7 @@ TrainSummary train(const TrainRequest& request, World& world) {
   if (world.leads() && !request.profile.empty()) check_output_file(request.profile, {});
   const TrainingJob job = [&] {
     const MutedLog muted(!world.leads());
-    return prepare_job(request.config, world.place());
+    return prepare_job(config_to_run(request), world.place());
   }();
 
   const c10::StreamGuard stream(side_stream(device));  // A graph cannot be captured on the default stream.

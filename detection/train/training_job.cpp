@@ -77,11 +77,11 @@ TrainingJob prepare_job(Config config, const Place& place) {
   config.data.path = fs::weakly_canonical(fs::absolute(config.data.path));
   config.data.holdout_of = divide_splits(job.dataset, config.data);
   if (config.input.bit_depth == 0) config.input.bit_depth = measure_bit_depth(job.train());
-  resolve_optimizer(config.train);
   job.config = std::move(config);
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
+  resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
   check_validation_images(job.val(), job.config.input.bit_depth, place);
   if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 
 SHIPPED = sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.yaml"))
@@ -70,6 +71,16 @@ def test_every_augmentation_resumes_exactly_on_other_workers(frcnn, shapes, tmp_
     frcnn(*command, tmp_path / "parts", "train.steps=40", "data.workers=2")
     whole, parts = (load_file(tmp_path / name / "last.safetensors") for name in ("whole", "parts"))
     assert all(torch.equal(tensor, parts[name]) for name, tensor in whole.items())
+
+
+def test_a_resumed_run_keeps_the_automatic_rate_of_its_first_length(frcnn, trained_run, shapes, tmp_path):
+    keys = [f"model.weights={trained_run / 'best.safetensors'}", "train.patience=1", "train.lr=auto"]
+    command = ["train", "tiny", *keys, "train.validate_every=1", "train.batch_size=2"]
+    command += ["--data", shapes, "--out", tmp_path, "--resume", "--device", "cpu"]
+    for steps in (5000, 20_000):
+        frcnn(*command, f"train.steps={steps}")
+        config = yaml.safe_load((tmp_path / "config.yaml").read_text())["train"]
+        assert (config["steps"], float(config["lr"])) == (steps, pytest.approx(2e-4))
 
 
 def test_validation_loss_falls_with_the_training_loss(trained_run):

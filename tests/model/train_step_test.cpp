@@ -93,6 +93,20 @@ TEST(TrainStep, ANonFiniteStepLeavesWeightsAndStatisticsAlone) {
   EXPECT_EQ(distance(step.parameters().inference_weights(), before), 0);
 }
 
+TEST(Schedule, TheAutomaticRateFollowsTheBatchAndTheLength) {
+  const auto rate = [](OptimizerKind optimizer, int batch_size, int steps_per_epoch) {
+    TrainOptions options{.epochs = 10, .batch_size = batch_size, .optimizer = optimizer};
+    resolve_optimizer(options, steps_per_epoch);
+    return options.lr;
+  };
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kSgd, 8, 10), 0.01);
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 8, 9000), 2e-4);
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 8, 500), 4e-4);
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 2, 500), 2e-4);
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 8, 10), 1e-3);
+  EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 800, 10), 2e-3);
+}
+
 TEST(Schedule, WarmsUpAndThenDecays) {
   TrainOptions options{
       .epochs = 20, .lr = 1, .warmup_steps = 4, .decay = Decay::kStep, .decay_at = {0.5, 0.75}};
