@@ -1,59 +1,24 @@
 #include "data/formats/yolo_description.h"
 
-#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "common/text.h"
 #include "data/formats/paths.h"
 #include "data/formats/text_file.h"
+#include "data/formats/yaml_documents.h"
 #include "data/limits.h"
 
 namespace frcnn {
 namespace {
 
-// Holds a document to the limits before a tree is built of it.
-class LimitChecker : public YAML::EventHandler {
- public:
-  explicit LimitChecker(const std::string& file) : file_(file) {}
-
-  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
-  void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
-  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                const std::string& /*value*/) override {}
-  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {
-    if (++aliases_ > kMaxYamlAliases)
-      throw InputError("{}: is past the limit of {} aliases", file_, kMaxYamlAliases);
-  }
-  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                       YAML::EmitterStyle::value /*style*/) override {
-    if (++depth_ > kMaxNesting)
-      throw InputError("{}: is nested past the limit of {} levels", file_, kMaxNesting);
-  }
-  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value style) override {
-    OnSequenceStart(mark, tag, anchor, style);
-  }
-  void OnSequenceEnd() override { --depth_; }
-  void OnMapEnd() override { --depth_; }
-
- private:
-  const std::string& file_;
-  int aliases_ = 0;
-  int depth_ = 0;
-};
-
 YAML::Node load_yaml(Draft& draft, const std::string& file) {
   const std::string text = read_text(file, kMaxDescriptionBytes, draft.problems);
   try {
-    std::istringstream stream(text);
-    LimitChecker checker(file);
-    YAML::Parser(stream).HandleNextDocument(checker);
-    return YAML::Load(text);
+    const std::vector<YAML::Node> documents = load_yaml_documents(text, file);
+    return documents.empty() ? YAML::Node() : documents.front();
   } catch (const YAML::Exception& error) {
     const char* hint = "";
     if (text.find("\n\t") != std::string::npos) hint = "; indent with spaces, not tabs";

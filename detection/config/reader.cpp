@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "data/formats/yaml_documents.h"
 
 namespace frcnn {
 namespace {
@@ -61,13 +62,12 @@ std::string resolve_path(const std::string& text, const fs::path& folder) {
 YAML::Node parse_yaml_map(const std::string& text, const std::string& origin) {
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(text);
+    documents = load_yaml_documents(text, origin);
   } catch (const YAML::Exception& error) {
     const bool has_tab = text.find("\n\t") != std::string::npos;
     throw InputError("{}:{}: not valid YAML: {}{}", origin, error.mark.line + 1, error.msg,
                      has_tab ? "; indent with spaces, not tabs" : "");
   }
-  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.empty()) return {};
   if (documents.size() > 1)
     throw InputError("{}: holds several YAML documents; remove the '---' between them", origin);
@@ -108,7 +108,9 @@ void LayerReader::read_override(const std::string& assignment) {
     return;
   }
   try {
-    assign(*key, raw_from_node(YAML::Load(text), *key));
+    const std::vector<YAML::Node> values = load_yaml_documents(text, name);
+    if (values.size() != 1) throw InputError("{}: has text after its closing bracket", assignment);
+    assign(*key, raw_from_node(values.front(), *key));
   } catch (const YAML::Exception& error) {
     throw InputError("{}: not valid YAML: {}", assignment, error.msg);
   }

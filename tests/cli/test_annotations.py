@@ -272,6 +272,7 @@ def test_yolo_names_in_every_form(frcnn, tmp_path, names):
         ("names:\n\t0: cat", "tabs"),
         ('names: [cat]\nval: "C:\\Users\\me"', "single quotes"),
         ("names: [cat]\nnames: [dog]", "twice"),
+        ("names: [cat]\n---\n,", "comma"),
     ],
 )
 def test_a_wrong_data_yaml_is_refused(frcnn, tmp_path, text, cause):

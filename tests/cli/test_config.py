@@ -75,6 +75,9 @@ def test_configs_as_people_save_them(resolve, text):
         ("base: mine.yaml\n", ["circle"]),
         ("base: smal\n", ["smal", "small"]),
         ("base: tiny\n---\nbase: small\n", ["several"]),
+        (",", ["mine.yaml:1", "comma"]),
+        ("# mine\n{train: {lr: 1}},\n", ["mine.yaml:2", "comma"]),
+        ("base: tiny\n---\n, a\n", ["mine.yaml:3", "comma"]),
         ("", ["empty"]),
         ("- a\n", ["not a config"]),
         ("model: &a {anchors: *a}\n", ["model.anchors.anchors"]),
@@ -85,6 +88,11 @@ def test_configs_as_people_save_them(resolve, text):
 def test_a_wrong_config_is_named(frcnn, tmp_path, text, words):
     (tmp_path / "mine.yaml").write_text(text)
     frcnn.refuses("config", tmp_path / "mine.yaml", naming=words)
+
+
+@pytest.mark.parametrize(("value", "cause"), [("[1],2", "comma"), ("[1] [2]", "after its closing bracket")])
+def test_no_part_of_an_override_is_dropped(frcnn, value, cause):
+    frcnn.refuses("config", "tiny", f"augment.scales={value}", naming=["augment.scales", cause])
 
 
 def test_a_long_chain_of_bases_is_refused(frcnn, tmp_path):
