@@ -12,7 +12,7 @@ ARG DEBIAN_FRONTEND=noninteractive
 # One layer, so that the image holds LibTorch once: in the install, and not in .venv as well.
 COPY . /src
 RUN /src/tools/setup.sh -DFRCNN_CUDA=ON -DFRCNN_TESTS=OFF "-DCMAKE_CUDA_ARCHITECTURES=${CUDA_ARCHITECTURES}" \
- && cmake --build /src/build --parallel "$(nproc)" \
+ && /src/tools/build.sh \
  && cmake --install /src/build --prefix /opt/frcnn \
  && rm -rf /src/build /src/.venv /root/.cache /var/lib/apt/lists/*
 

@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/text.h"
+#include "detection/config/foreign_settings.h"
 
 namespace frcnn {
 namespace {
@@ -24,6 +26,32 @@ struct HelpFormatter : CLI::Formatter {
     return replaced(CLI::Formatter::make_option_name(option, is_positional), kEquals, '=');
   }
 };
+
+// Names the right call for an option of another trainer, or a misspelt one.
+void refuse_unknown_options(const CLI::App& parser, const std::vector<std::string>& words) {
+  std::vector<std::string> known;
+  bool takes_keys = false;
+  for (const CLI::Option* option : parser.get_options()) {
+    if (option->get_name().starts_with("--")) known.push_back(option->get_name());
+    takes_keys = takes_keys || option->get_name() == replaced("KEY=VALUE", '=', kEquals);
+  }
+  for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
+    const std::vector<std::string> parts = split(words[index], '=');
+    const std::string& name = parts.front();
+    if (!name.starts_with("--") || std::ranges::count(known, name) > 0) continue;
+    const bool has_next = index + 1 < words.size() && !words[index + 1].starts_with("--");
+    const std::string value =
+        parts.size() > 1 ? words[index].substr(name.size() + 1) : (has_next ? words[index + 1] : "VALUE");
+    std::string ours = our_spelling(name.substr(2), value);
+    if (ours.starts_with("test.min_score") && std::ranges::count(known, "--min-score") > 0)
+      ours = "--min-score " + value;
+    const bool applies = ours.starts_with("--") ? std::ranges::count(known, split(ours, ' ').front()) > 0
+                                                : takes_keys && !ours.empty();
+    if (applies) throw InputError("there is no option {}; write {}", name, ours);
+    throw InputError("there is no option {}; did you mean {}? See `{} --help`", name,
+                     nearest_word(name, known), parser.get_name());
+  }
+}
 
 }  // namespace
 
@@ -61,13 +89,14 @@ void Arguments::flag(const std::string& name, bool& value, const std::string& he
 }
 
 void Arguments::parse() {
-  std::ranges::reverse(words_);  // CLI11 takes them from the back.
+  std::vector<std::string> backwards(words_.rbegin(), words_.rend());  // CLI11 takes them from the back.
   try {
-    parser_->parse(words_);
+    parser_->parse(backwards);
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", parser_->help());
     throw HelpShown{};
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_options(*parser_, words_);
     throw InputError("{}; see `{} --help`", error.what(), parser_->get_name());
   }
 }

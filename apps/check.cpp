@@ -6,24 +6,36 @@
 #include "data/images.h"
 #include "data/load_dataset.h"
 #include "detection/config/config.h"
+#include "detection/io/outputs.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {
 namespace {
 
-void draw_samples(const Dataset& dataset, int bit_depth, const fs::path& folder) {
+using Drawings = std::vector<std::pair<const ImageRecord*, fs::path>>;
+
+Drawings plan_drawings(const Dataset& dataset, const fs::path& folder) {
   constexpr size_t kSamplesPerSplit = 16;
   constexpr size_t kLongestStem = 200;
-  size_t drawn = 0;
+  Drawings drawings;
   for (const Split& split : dataset.splits) {
-    for (const ImageRecord* image : pick_samples(dataset, split, kSamplesPerSplit)) {
-      cv::Mat rgb = read_image(*image, bit_depth);
-      draw_objects(rgb, image->objects, dataset.classes);
+    for (const ImageRecord* image : pick_samples(dataset, split, folder.empty() ? 0 : kSamplesPerSplit)) {
       const std::string stem = fs::path(image->path).stem().string().substr(0, kLongestStem);
-      write_image(folder / fmt::format("{}_{:02}_{}.jpg", split.name, ++drawn, stem), rgb);
+      drawings.emplace_back(image,
+                            folder / fmt::format("{}_{:02}_{}.jpg", split.name, drawings.size() + 1, stem));
     }
   }
-  log_info("drew {} samples in {}", drawn, folder.string());
+  return drawings;
+}
+
+void check_outputs(const Dataset& dataset, const Drawings& drawings, const fs::path& coco_folder) {
+  Outputs outputs;
+  for (const auto& [image, file] : drawings) outputs.add("--draw", file, OutputKind::kDrawing);
+  for (const Split& split : dataset.splits) {
+    if (!coco_folder.empty()) outputs.add("--to-coco", coco_file(coco_folder, split), OutputKind::kCoco);
+  }
+  outputs.spare(dataset);
+  outputs.check();
 }
 
 }  // namespace
@@ -31,24 +43,37 @@ void draw_samples(const Dataset& dataset, int bit_depth, const fs::path& folder)
 int check_command(Arguments& arguments) {
   std::string path;
   std::vector<std::string> overrides;
+  std::string config_name;
   std::string draw_folder;
   std::string coco_folder;
   bool json = false;
   arguments.required("PATH", path, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
   arguments.optional("KEY=VALUE", overrides, "Config keys under data, input and model.anchors");
+  arguments.optional("--config", config_name,
+                     "The config that will be trained, for its input size and anchors");
   arguments.optional("--draw", draw_folder, "Draw samples of each split, with their boxes, in this folder");
   arguments.optional("--to-coco", coco_folder, "Write what was understood to this folder, as SPLIT.json");
   arguments.flag("--json", json, "Print the report as JSON");
   arguments.parse();
 
-  Config config;
+  Config config = config_name.empty() ? Config() : load_config(config_name);
   apply_overrides(config, overrides);
   config.data.path = path;
   Dataset dataset = inspect_dataset(config.data, Images::kNeeded);
-  const Survey survey = survey_dataset(dataset, config.data, config.input, config.model.anchors);
+  check_outputs(dataset, plan_drawings(dataset, draw_folder), coco_folder);
+  Survey survey = survey_dataset(dataset, config.data, config.input, config.model.anchors);
+  survey.config_name = config_name;
+  const Drawings drawings =
+      plan_drawings(dataset, draw_folder);  // without the images that decoding found bad
+  check_outputs(dataset, drawings, coco_folder);
   fmt::print("{}", json ? survey_json(dataset, survey) : survey_text(dataset, survey));
   std::fflush(stdout);
-  if (!draw_folder.empty()) draw_samples(dataset, survey.bit_depth, draw_folder);
+  for (const auto& [image, file] : drawings) {
+    cv::Mat rgb = read_image(*image, survey.bit_depth);
+    draw_objects(rgb, image->objects, dataset.classes);
+    write_image(file, rgb);
+  }
+  if (!draw_folder.empty()) log_info("drew {} samples in {}", drawings.size(), draw_folder);
   if (!coco_folder.empty()) {
     refuse_invalid_annotations(dataset);
     write_coco(dataset, coco_folder);

@@ -5,6 +5,7 @@
 namespace frcnn {
 
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
+constexpr const char* kInferenceRemedy = "lower input.short_side and input.max_side, or test.proposals.count";
 
 // Each declares its arguments, parses them, does its work and returns the exit status.
 int train_command(Arguments& arguments);

@@ -1,9 +1,11 @@
 #include "apps/commands.h"
 #include "common/log.h"
 #include "data/load_dataset.h"
+#include "detection/device/device.h"
 #include "detection/dist/muted_log.h"
 #include "detection/doctor/first_use.h"
 #include "detection/eval/evaluation.h"
+#include "detection/io/outputs.h"
 #include "detection/model/evaluation_data.h"
 #include "detection/report/html_report.h"
 #include "detection/train/ranks.h"
@@ -17,6 +19,7 @@ struct EvalRequest {
   std::string results_file;
   std::string report_file;
   bool json = false;
+  Outputs outputs;
 };
 
 void report(const EvalRequest& request, const Model& model, const Dataset& dataset,
@@ -41,11 +44,10 @@ void report(const EvalRequest& request, const Model& model, const Dataset& datas
 void evaluate_on_rank(const EvalRequest& request, const Model& model, World& world,
                       const std::string& device) {
   const MutedLog muted(!world.leads());
-  for (const std::string& output : {request.results_file, request.report_file}) {
-    if (world.leads() && !output.empty()) check_output_file(output, request.model_file);
-  }
+  if (world.leads()) request.outputs.check();
   const Detector detector(model, device);
   const Dataset dataset = load_evaluation_data(model, request.split_name);
+  request.outputs.spare(dataset);
   const Split& split = dataset.splits.front();
   if (world.size() > 1) {
     require_agreement(world,
@@ -55,8 +57,8 @@ void evaluate_on_rank(const EvalRequest& request, const Model& model, World& wor
 
   log_info("evaluating on the {} images of {}", split.images.size(), split.name);
   const std::optional<SplitDetections> detections =
-      detect_on_ranks(world, detector, split, model.config.input.bit_depth, [] { return true; });
-  if (world.leads()) report(request, model, dataset, detections.value());
+      detect_on_ranks(world, detector, split, model.config.input, [] { return true; });
+  if (detections && world.leads()) report(request, model, dataset, *detections);
 }
 
 }  // namespace
@@ -79,12 +81,16 @@ int eval_command(Arguments& arguments) {
   arguments.flag("--json", request.json, "Print the metrics as JSON");
   arguments.parse();
 
+  request.outputs.add("--save-results", request.results_file, OutputKind::kResults);
+  request.outputs.add("--report", request.report_file, OutputKind::kReport);
+  request.outputs.spare(request.model_file);
   Model model = read_model(request.model_file);
+  model.config.data.is_of_a_run = true;
   if (arguments.given("--data")) model.config.data = data_options_at(model.config.data, data);
   apply_overrides(model.config, overrides);
   return run_on_ranks(ranks, model.config.dist, [&](World& world, const std::string& device) {
     check_before_first_use(device);
-    evaluate_on_rank(request, model, world, device);
+    explain_lack_of_memory(kInferenceRemedy, [&] { evaluate_on_rank(request, model, world, device); });
     return 0;
   });
 }

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
+#include "detection/io/outputs.h"
 #include "detection/io/torchvision.h"
 
 namespace frcnn {
@@ -21,6 +22,12 @@ ImageSize parse_size(const std::string& text) {
   }
   if (sides.size() != 2) throw InputError("--size is '{}', but must be HEIGHTxWIDTH, such as 480x640", text);
   return {sides[0], sides[1]};
+}
+
+std::string format_of(const fs::path& out) {
+  const std::string extension = lower_case(out.extension().string());
+  if (extension == ".safetensors") return "safetensors";
+  return extension == ".pth" || extension == ".pt" ? "torchvision" : "onnx";
 }
 
 void check_call(const Arguments& arguments, const std::string& format,
@@ -49,16 +56,23 @@ int export_command(Arguments& arguments) {
   OnnxOptions onnx;
   arguments.required("MODEL", path, "A checkpoint or a safetensors export");
   arguments.optional("KEY=VALUE", overrides, "Changes to the model's `input` and `test` settings");
-  arguments.required("--format", format, "onnx, safetensors or torchvision");
-  arguments.required("--out", out, "The file to write");
+  arguments.optional("--format", format,
+                     "onnx, safetensors or torchvision; by default that of --out's extension, or onnx");
+  arguments.optional("--out", out, "The file to write; for ONNX, by default the model's name with .onnx");
   arguments.optional("--size", size, "ONNX: takes float images of this fixed HEIGHTxWIDTH");
   arguments.optional("--batch", onnx.batch, "ONNX: the number of images of --size (default 1)");
   arguments.flag("--fp16", onnx.fp16_weights, "ONNX: stores the weights in half precision");
   arguments.parse();
+  if (!arguments.given("--format")) format = format_of(out);
   check_call(arguments, format, overrides);
+  if (out.empty() && format != "onnx") throw InputError("--format {} needs --out, the file to write", format);
+  if (out.empty()) out = fs::path(path).replace_extension(".onnx");
   if (arguments.given("--size")) onnx.size = parse_size(size);
 
-  require_other_file(path, out);
+  Outputs outputs;
+  outputs.add("--out", out, OutputKind::kExport);
+  outputs.spare(path);
+  outputs.check();
   Model model = read_model(path);
   apply_overrides(model.config, overrides);
   if (format == "onnx") {

@@ -1,5 +1,6 @@
 #include "apps/commands.h"
 #include "common/log.h"
+#include "detection/io/outputs.h"
 #include "detection/io/torchvision.h"
 
 namespace frcnn {
@@ -17,7 +18,10 @@ int import_command(Arguments& arguments) {
   arguments.required("--out", out, "The model file to write");
   arguments.parse();
 
-  require_other_file(weights, out);
+  Outputs outputs;
+  outputs.add("--out", out, OutputKind::kExport);
+  for (const std::string& input : {weights, config, classes}) outputs.spare(input);
+  outputs.check();
   const Model model = import_torchvision(weights, load_config(config, overrides), classes);
   write_model(out, model);
   log_info("Wrote {}, a model of {} classes", out, model.classes.size());

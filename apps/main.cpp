@@ -1,4 +1,8 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <string_view>
@@ -42,6 +46,7 @@ int dispatch(const std::vector<std::string>& words) {
     print_usage(stderr);
     return 2;
   }
+  if (words[0] == "help" && words.size() > 1 && words[1] != "help") return dispatch({words[1], "--help"});
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
     print_usage(stdout);
     return 0;
@@ -61,14 +66,23 @@ int dispatch(const std::vector<std::string>& words) {
 }
 
 int fail(const std::exception& error, int status) {
-  // LibTorch appends a stack dump to its messages.
-  const std::string_view message = error.what();
   set_status_line("");
-  log_info("error: {}", trim(message.substr(0, message.find("\nException raised from"))));
+  log_info("error: {}", status == 1 && lacks_host_memory(error)
+                            ? "out of memory; free some, or raise this process's limit"
+                            : message_of(error));
   return status;
 }
 
+void prepare_process() {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other.
+  // A closed stream's number would go to the next file that is opened, and the log into that file.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
 int run(const std::vector<std::string>& words) {
+  prepare_process();
   try {
     const int status = dispatch(words);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)

@@ -5,9 +5,11 @@
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
-#include "data/images.h"
+#include "data/image_header.h"
+#include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/first_use.h"
+#include "detection/io/outputs.h"
 #include "detection/model/detect_split.h"
 #include "detection/report/draw.h"
 
@@ -25,10 +27,9 @@ std::vector<std::string> expand_folders(const std::vector<std::string>& inputs) 
   return images;
 }
 
-// One file for each image. Equal names are numbered, and no input is written over.
+// One file for each image. Equal names are numbered.
 std::vector<fs::path> drawing_paths(const std::vector<std::string>& images, const fs::path& folder) {
-  std::set<fs::path> inputs;
-  for (const std::string& image : images) inputs.insert(fs::weakly_canonical(fs::absolute(image)));
+  Outputs outputs;
   std::set<fs::path> taken;
   std::vector<fs::path> paths;
   for (const fs::path image : images) {
@@ -37,12 +38,11 @@ std::vector<fs::path> drawing_paths(const std::vector<std::string>& images, cons
     for (int number = 2; !taken.insert(path).second; ++number) {
       path = folder / fmt::format("{}-{}{}", image.stem().string(), number, extension);
     }
-    if (inputs.contains(fs::weakly_canonical(fs::absolute(path)))) {
-      throw InputError("--draw {} would write over the input {}; choose another folder", folder.string(),
-                       path.string());
-    }
+    outputs.add("--draw", path, OutputKind::kDrawing);
     paths.push_back(path);
   }
+  for (const std::string& image : images) outputs.spare(image);
+  outputs.check();
   return paths;
 }
 
@@ -84,29 +84,44 @@ int predict_command(Arguments& arguments) {
   require_between("--min-score", min_score, 0, 1);
 
   const Model model = read_model(model_file);
-  if (!arguments.given("--min-score")) min_score = model.min_score;
+  if (!arguments.given("--min-score")) {
+    min_score = model.min_score;
+  } else if (const float floor = model.config.test.detections.min_score;
+             static_cast<float>(min_score) < floor) {
+    log_warning(
+        "--min-score is {0:g}, but the model gives no detection up to its test.min_score of {1:g}. For "
+        "those, predict "
+        "with a copy: `frcnn export {2} test.min_score={0:g} --out low.safetensors`",
+        min_score, floor, model_file);
+  }
   const std::vector<std::string> images = expand_folders(inputs);
   const std::vector<fs::path> drawings =
       draw_folder.empty() ? std::vector<fs::path>() : drawing_paths(images, draw_folder);
   tune_process();
   check_before_first_use(device);
-  const Detector detector(model, device);
 
   auto results = nlohmann::ordered_json::array();
-  const auto read = [&](size_t index) { return read_image(images[index], model.config.input.bit_depth); };
-  read_ahead(images.size(), read, [&](size_t index, cv::Mat& rgb) {
-    std::vector<Detection> detections = detector.detect(rgb.data, {rgb.rows, rgb.cols});
-    std::erase_if(detections, [&](const Detection& detection) { return detection.score < min_score; });
-    if (json) {
-      results.push_back(describe(images[index], detections, model));
-    } else {
-      print_lines(images[index], detections, model);
-    }
-    if (!drawings.empty()) {
-      draw_detections(rgb, detections, model.classes);
-      write_image(drawings[index], rgb);
-    }
-    return true;
+  explain_lack_of_memory(fmt::format("`frcnn export` a copy with which you {}", kInferenceRemedy), [&] {
+    const Detector detector(model, device);
+    const auto read = [&](size_t index) { return read_input_image(images[index], model.config.input); };
+    read_ahead(images.size(), read, [&](size_t index, const InputImage& image) {
+      const std::string& path = images[index];
+      for (const Problem& part : unread_parts(read_image_header(path), path))
+        log_warning("{}: {}", path, part.message);
+      std::vector<Detection> detections = detect_image(detector, image);
+      std::erase_if(detections, [&](const Detection& detection) { return detection.score < min_score; });
+      if (json) {
+        results.push_back(describe(path, detections, model));
+      } else {
+        print_lines(path, detections, model);
+      }
+      if (!drawings.empty()) {
+        cv::Mat rgb = image.size() == image.full ? image.rgb : read_image(path, model.config.input.bit_depth);
+        draw_detections(rgb, detections, model.classes);
+        write_image(drawings[index], rgb);
+      }
+      return true;
+    });
   });
   if (json) print_json(results);
   if (!drawings.empty()) log_info("drew {} images into {}", drawings.size(), draw_folder);

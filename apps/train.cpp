@@ -2,34 +2,54 @@
 
 #include <nlohmann/json.hpp>
 
+#include <csignal>
+
 #include "apps/commands.h"
 #include "apps/print_json.h"
 #include "common/error.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "detection/doctor/first_use.h"
 #include "detection/train/ranks.h"
+#include "detection/train/run_folder.h"
 
 namespace frcnn {
 namespace {
 
 void print_summary(const TrainSummary& summary, bool json) {
   const RunState& state = summary.state;
-  const std::string best = summary.folder / "best.safetensors";
+  const std::string best = summary.folder / kBestFile;
+  const bool has_best = state.best_at > 0 && fs::exists(best);
   if (summary.signal != 0) {
-    log_info("stopped at step {} of {}; continue with --out {} --resume", state.done, summary.total_steps,
-             summary.folder.string());
+    log_info("stopped at step {} of {}; continue with `frcnn train --out {} --resume`", state.done,
+             summary.total_steps, summary.folder.string());
   }
   if (json) {
     nlohmann::ordered_json result = {
         {"run", summary.folder.string()}, {"steps", state.done}, {"best", nullptr}};
-    if (state.best_at > 0)
+    if (has_best)
       result["best"] = {
           {"model", best}, {"step", state.best_at}, {"AP", state.best_ap}, {"AP50", state.best_ap50}};
-    print_json(result);
-  } else if (state.best_at > 0) {
-    fmt::print("best model: {} (step {}, validation AP {:.1f}, AP50 {:.1f})\n", best, state.best_at,
-               100 * state.best_ap, 100 * state.best_ap50);
+    return print_json(result);
   }
+  if (state.validated_at == 0) return;
+  const std::string line = has_best
+                               ? fmt::format("best model: {} (step {}, validation AP {:.1f}, AP50 {:.1f})",
+                                             best, state.best_at, 100 * state.best_ap, 100 * state.best_ap50)
+                               : fmt::format("latest model: {} (step {}); there is no {}",
+                                             (summary.folder / kLastFile).string(), state.done, kBestFile);
+  std::puts(printable(line).c_str());
+  // This line is the end of the log, and no more of a result than the rest of it.
+  if (std::fflush(stdout) != 0 && (errno == EPIPE || errno == EIO)) std::clearerr(stdout);
+}
+
+Outputs outputs_of(const TrainRequest& request, const std::string& config) {
+  Outputs outputs;
+  outputs.add("--profile", request.profile, OutputKind::kTrace);
+  outputs.add_run(request.folder.empty() ? RunFolder::next_numbered(request.name) : request.folder);
+  outputs.spare(config);
+  outputs.spare(request.run.config.model.weights);
+  return outputs;
 }
 
 }  // namespace
@@ -43,7 +63,9 @@ int train_command(Arguments& arguments) {
   TrainRequest request;
   RankRequest ranks;
   bool json = false;
-  arguments.required("CONFIG", config, "A YAML file, or a shipped config such as tiny, small or r50_fpn");
+  arguments.optional("CONFIG", config,
+                     "A YAML file, or a shipped config such as tiny, small or r50_fpn; with --resume, by "
+                     "default the run's own");
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides, such as train.epochs=20; `frcnn config --reference` lists them");
   arguments.optional("--data", data, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
@@ -58,18 +80,28 @@ int train_command(Arguments& arguments) {
   if (request.resume && out.empty())
     throw InputError("--resume needs --out, the folder of the run to continue");
 
-  request.config = {config, overrides, arguments.given("--data") ? std::optional(data) : std::nullopt};
+  if (config.find('=') != std::string::npos && !fs::exists(config))
+    overrides.insert(overrides.begin(), std::exchange(config, {}));
+  if (config.empty() && !request.resume) {
+    Config probe;
+    apply_overrides(probe, overrides);  // It knows the settings of other trainers.
+    throw InputError("CONFIG is required, as in `frcnn train small --data DATA`; see `frcnn train --help`");
+  }
+  std::signal(SIGPIPE, SIG_IGN);  // A lost log never ends a run.
+
+  const ConfigCall call{config, overrides, arguments.given("--data") ? std::optional(data) : std::nullopt};
+  request.run = request.resume ? resumed_config(call, out) : fresh_config(call);
   request.folder = out;
   request.profile = profile;
   request.name = fs::path(config).stem();
-  return run_on_ranks(ranks, load_config(config, overrides).dist,
-                      [&](World& world, const std::string& device) {
-                        check_before_first_use(device);
-                        request.device = device;
-                        const TrainSummary summary = train(request, world);
-                        if (world.leads()) print_summary(summary, json);
-                        return summary.signal == 0 ? 0 : 128 + summary.signal;
-                      });
+  request.outputs = outputs_of(request, config);
+  return run_on_ranks(ranks, request.run.config.dist, [&](World& world, const std::string& device) {
+    check_before_first_use(device);
+    request.device = device;
+    const TrainSummary summary = train(request, world);
+    if (world.leads()) print_summary(summary, json);
+    return summary.signal == 0 ? 0 : 128 + summary.signal;
+  });
 }
 
 }  // namespace frcnn

@@ -1,1 +1,3 @@
-frcnn_library(frcnn_common SOURCES *.cpp PUBLIC fmt::fmt Threads::Threads)
+find_package(ICU REQUIRED COMPONENTS uc i18n)
+
+frcnn_library(frcnn_common SOURCES *.cpp PUBLIC fmt::fmt Threads::Threads PRIVATE ICU::uc ICU::i18n)

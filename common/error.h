@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <stdexcept>
 
 namespace frcnn {
@@ -22,5 +23,12 @@ class RunError : public std::runtime_error {
   explicit RunError(fmt::format_string<Args...> format, Args&&... args)
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
+
+// As C++, LibTorch and OpenCV report it.
+inline bool lacks_host_memory(const std::exception& error) {
+  const auto says = [&](const char* words) { return std::strstr(error.what(), words) != nullptr; };
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr || says("can't allocate memory") ||
+         says("Insufficient memory");
+}
 
 }  // namespace frcnn

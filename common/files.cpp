@@ -50,11 +50,13 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   if (fs::exists(path_, error) && !fs::is_regular_file(path_, error)) {
     throw InputError("{}: is not a regular file, so it cannot be replaced", path_.string());
   }
-  if (path_.has_parent_path()) fs::create_directories(path_.parent_path(), error);
+  std::error_code no_folder;
+  if (path_.has_parent_path()) fs::create_directories(path_.parent_path(), no_folder);
   static std::atomic<int> serial;
   partial_ = path_.parent_path() / fmt::format(".frcnn-{}-{}{}", ::getpid(), serial++, kPartialExtension);
   descriptor_ = ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor_ >= 0) return;
+  if (no_folder && errno == ENOENT) errno = no_folder.value();
   if (errno == ENOSPC || errno == EDQUOT)
     throw RunError("{}: cannot be written: {}", path_.string(), last_error());
   throw InputError("{}: cannot be created: {}", path_.string(), last_error());
@@ -86,13 +88,6 @@ void write_file(const fs::path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);
   file.commit();
-}
-
-void check_output_file(const fs::path& output, const fs::path& input) {
-  if (std::error_code ignored; fs::equivalent(output, input, ignored)) {
-    throw InputError("{}: is the input too; name another file to write", output.string());
-  }
-  const AtomicFile trial(output);
 }
 
 bool is_partial_file(const fs::path& path) {

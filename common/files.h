@@ -33,9 +33,6 @@ class AtomicFile {
 
 void write_file(const fs::path& path, std::string_view bytes);  // through AtomicFile
 
-// Before long work: InputError if `output` cannot be written, or is the file `input`.
-void check_output_file(const fs::path& output, const fs::path& input);
-
 // Whether `path` is named like the temporary file of an AtomicFile, which a killed process leaves behind.
 bool is_partial_file(const fs::path& path);
 

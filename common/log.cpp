@@ -19,14 +19,14 @@ std::string status_line;
 
 void emit(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-size_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 bool log_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 void log_line(std::string_view text) {
   const std::lock_guard lock(console_mutex);

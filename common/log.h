@@ -9,6 +9,7 @@ namespace frcnn {
 // Everything here writes to standard error, and may be called from any thread.
 
 bool log_is_terminal();
+int terminal_columns();  // 80 if it does not tell
 
 // Prints one message above the status line. Control characters other than newlines are escaped.
 void log_line(std::string_view text);

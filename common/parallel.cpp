@@ -5,24 +5,53 @@
 #include <algorithm>
 #include <atomic>
 #include <fstream>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "common/text.h"
+
 namespace frcnn {
 
-int usable_cores() {
-  cpu_set_t mask;
-  int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
-                  ? CPU_COUNT(&mask)
-                  : static_cast<int>(std::thread::hardware_concurrency());
+namespace {
+
+// In whole cores, or 0 for none. Without one, version 2 writes "max" and version 1 writes -1.
+int64_t quota_of(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
-  // Without a quota the file begins with "max", which does not parse.
-  if (std::ifstream file("/sys/fs/cgroup/cpu.max"); file >> quota >> period && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, (quota + period - 1) / period));
+  std::ifstream(group / "cpu.max") >> quota >> period;
+  std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+  std::ifstream(group / "cpu.cfs_period_us") >> period;
+  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+}
+
+}  // namespace
+
+int quota_cores(const fs::path& root) {
+  int64_t cores = std::numeric_limits<int>::max();
+  std::ifstream memberships(root / "proc/self/cgroup");
+  for (std::string line; std::getline(memberships, line);) {
+    const std::vector<std::string> fields = split(line, ':');  // number, controllers, path
+    if (fields.size() < 3 || !(fields[1].empty() || std::ranges::count(split(fields[1], ','), "cpu") > 0))
+      continue;
+    // A container may see its own group at the top, under a path that names it as the host does.
+    fs::path group = root / "sys/fs/cgroup" / (fields[1].empty() ? "" : "cpu");
+    for (const std::string& name : split(fields[2], '/')) {
+      group /= name;
+      if (const int64_t quota = quota_of(group); quota > 0) cores = std::min(cores, quota);
+    }
   }
-  return std::max(cores, 1);
+  return static_cast<int>(cores);
+}
+
+int usable_cores() {
+  static const int quota = quota_cores("/");
+  cpu_set_t mask;
+  const int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
+                        ? CPU_COUNT(&mask)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores, 1, quota);
 }
 
 void parallel_for_each(size_t count, const std::function<void(size_t)>& body) {

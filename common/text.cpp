@@ -1,6 +1,8 @@
 #include "common/text.h"
 
 #include <fmt/core.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <charconv>
@@ -70,13 +72,18 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 }
 
 std::string printable(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   std::string safe;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7f) {
+  for (size_t at = 0; at < text.size();) {
+    const size_t start = at;
+    UChar32 code = 0;
+    U8_NEXT(bytes, at, text.size(), code);
+    if (code < 0) {
+      for (size_t index = start; index < at; ++index) safe += fmt::format("\\x{:02x}", bytes[index]);
+    } else if (u_isISOControl(code) != 0) {
       safe += fmt::format("\\x{:02x}", code);
     } else {
-      safe += letter;
+      safe += text.substr(start, at - start);
     }
   }
   return safe;
@@ -92,6 +99,12 @@ std::string nearest_word(std::string_view word, const std::vector<std::string>& 
     return edit_distance(lowered, lower_case(candidate));
   });
   return nearest == candidates.end() ? std::string() : *nearest;
+}
+
+std::string_view message_of(const std::exception& error) {
+  const std::string_view message = error.what();
+  return trim(
+      message.substr(0, std::min(message.find("\nException raised from"), message.find("\nframe #"))));
 }
 
 }  // namespace frcnn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@ std::string lower_case(std::string_view text);  // ASCII letters only
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-// `text` with control characters written as \xNN, for a terminal.
+// `text` with control characters, and bytes that are not UTF-8, written as \xNN, for a terminal.
 std::string printable(std::string_view text);
 
 // The whole of `text`, blanks aside, as a number, whatever the locale. "nan" and "inf" are numbers.
@@ -22,5 +23,8 @@ std::optional<int64_t> parse_integer(std::string_view text);
 
 // The candidate that takes the fewest edits to reach from `word`; empty if there are no candidates.
 std::string nearest_word(std::string_view word, const std::vector<std::string>& candidates);
+
+// An error's message without the stack dump that LibTorch appends.
+std::string_view message_of(const std::exception& error);
 
 }  // namespace frcnn

@@ -1,7 +1,7 @@
 # The standard "1x" schedule: about 12 epochs of COCO train2017, with short sides from 640 to 800.
 model:
   backbone: resnet50
-  weights: timm/resnet50.a1_in1k
+  weights: timm/resnet50.tv_in1k
 augment:
   scales: [0.8, 0.84, 0.88, 0.92, 0.96, 1.0]
 train:

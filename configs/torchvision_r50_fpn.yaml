@@ -2,7 +2,7 @@
 # model correct, opens torchvision's checkpoints, and is the config of every speed comparison.
 model:
   backbone: resnet50
-  weights: timm/resnet50.a1_in1k
+  weights: timm/resnet50.tv_in1k
   anchors: {rounded: true}
   pooling: {aligned: false, sampling_ratio: 2}
 input:

@@ -2,7 +2,7 @@
 # --data is the folder VOC2007. Report last.safetensors, since the best one is chosen on the test split.
 model:
   backbone: resnet50
-  weights: timm/resnet50.a1_in1k
+  weights: timm/resnet50.tv_in1k
 input:
   short_side: 600
   max_side: 1000

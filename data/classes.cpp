@@ -29,6 +29,13 @@ void complete_ids(std::vector<Id>& ids, const std::vector<ClassInfo>& wishes) {
   }
 }
 
+void relabel(Federation& federation, const std::vector<int>& new_labels) {
+  for (std::vector<int>* labels : {&federation.absent, &federation.incomplete}) {
+    for (int& label : *labels) label = new_labels[label];
+    std::erase(*labels, -1);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> class_names(const std::vector<ClassInfo>& classes) {
@@ -59,6 +66,7 @@ std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<Clas
         object.label = new_labels[object.label];
       }
       std::erase_if(image.objects, [](const Object& object) { return object.label < 0; });
+      if (image.federation) relabel(*image.federation, new_labels);
     }
   }
   dataset.classes = std::move(order);

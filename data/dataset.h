@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,10 +38,23 @@ struct Object {
   bool difficult = false;  // One object that counts neither as found nor as missed.
 
   bool ignored() const { return crowd || difficult; }
+  void scale(double across, double down) {  // all but `area`
+    x *= across;
+    width *= across;
+    y *= down;
+    height *= down;
+  }
   Box box() const {
     return {static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
             static_cast<float>(y + height)};
   }
+};
+
+// LVIS's federated labels. Nobody looked for the classes that have neither objects nor a place in these
+// lists.
+struct Federation {
+  std::vector<int> absent;      // the labels of which the image is known to have no object
+  std::vector<int> incomplete;  // those of which it has more objects than boxes
 };
 
 struct ImageRecord {
@@ -47,6 +62,7 @@ struct ImageRecord {
   std::string path;  // ready to open
   ImageSize size;    // the frame of the boxes; always known if the dataset was loaded with its images
   std::vector<Object> objects;
+  std::optional<Federation> federation;
 };
 
 struct Split {
@@ -62,11 +78,19 @@ struct Problem {
   std::string message;
 };
 
+struct UnusedField {
+  size_t shapes = 0;         // that have it
+  bool is_harmless = false;  // known to leave a box's meaning alone
+};
+using UnusedFields = std::map<std::string, UnusedField, std::less<>>;
+
 struct Dataset {
   std::string format;  // coco, voc, yolo or cvat
   std::vector<ClassInfo> classes;
   std::vector<Split> splits;
   std::vector<Problem> problems;
+  UnusedFields unused_fields;
+  std::vector<std::string> text_files;  // all that were read
 };
 
 }  // namespace frcnn

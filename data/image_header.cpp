@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <fstream>
+#include <set>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -78,35 +79,62 @@ struct TiffValue {
   uint64_t offset = 0;  // 0 if the tag is absent
 };
 
-// A tag's first value in the first directory of the TIFF structure at `base`, which EXIF has too.
-TiffValue tiff_tag(Bytes& bytes, uint64_t base, uint64_t tag) {
-  constexpr uint64_t kBigTiff = 43;
-  constexpr uint64_t kShort = 3;
-  constexpr uint64_t kLong = 4;
-  constexpr uint64_t kMostEntries = 65535;
-  const Endian endian = bytes.holds(base, "II") ? Endian::kLittle : Endian::kBig;
-  const size_t word = bytes.number(base + 2, 2, endian) == kBigTiff ? 8 : 4;
-  const size_t count_bytes = word == 8 ? 8 : 2;
-  const uint64_t directory = base + bytes.number(base + word, word, endian);
-  const uint64_t entries = std::min(bytes.number(directory, count_bytes, endian), kMostEntries);
-  for (uint64_t index = 0; index < entries; ++index) {
-    const uint64_t entry = directory + count_bytes + index * (4 + 2 * word);
-    if (bytes.number(entry, 2, endian) != tag) continue;
-    const uint64_t type = bytes.number(entry + 2, 2, endian);
-    const size_t size = type == kShort ? 2 : (type == kLong ? 4 : 8);
-    uint64_t offset = entry + 4 + word;
-    if (bytes.number(entry + 4, word, endian) > word / size)
-      offset = base + bytes.number(offset, word, endian);
-    return {bytes.number(offset, size, endian), offset};
+// The TIFF structure at `base`, which EXIF has too, opened at its first directory.
+class TiffDirectory {
+ public:
+  TiffDirectory(Bytes& bytes, uint64_t base)
+      : bytes_(bytes),
+        base_(base),
+        endian_(bytes.holds(base, "II") ? Endian::kLittle : Endian::kBig),
+        word_(number(base + 2, 2) == kBigTiff ? 8 : 4),
+        start_(base + number(base + word_, word_)) {}
+
+  // A tag's first value.
+  TiffValue find(uint64_t tag) {
+    constexpr uint64_t kShort = 3;
+    constexpr uint64_t kLong = 4;
+    for (uint64_t entry = entry_at(0), end = entry_at(entries()); entry < end; entry += entry_bytes()) {
+      if (number(entry, 2) != tag) continue;
+      const uint64_t type = number(entry + 2, 2);
+      const size_t size = type == kShort ? 2 : (type == kLong ? 4 : 8);
+      uint64_t offset = entry + 4 + word_;
+      if (number(entry + 4, word_) > word_ / size) offset = base_ + number(offset, word_);
+      return {number(offset, size), offset};
+    }
+    return {};
   }
-  return {};
-}
+
+  // Moves to the next directory; false if there is none, or the chain of them runs in a circle.
+  bool advance() {
+    const uint64_t next = number(entry_at(entries()), word_);
+    start_ = base_ + next;
+    return next != 0 && visited_.insert(next).second;
+  }
+
+ private:
+  static constexpr uint64_t kBigTiff = 43;
+  static constexpr uint64_t kMostEntries = 65535;
+
+  uint64_t number(uint64_t offset, size_t count) { return bytes_.number(offset, count, endian_); }
+  size_t count_bytes() const { return word_ == 8 ? 8 : 2; }
+  size_t entry_bytes() const { return 4 + 2 * word_; }
+  uint64_t entries() { return std::min(number(start_, count_bytes()), kMostEntries); }
+  uint64_t entry_at(uint64_t index) const { return start_ + count_bytes() + index * entry_bytes(); }
+
+  Bytes& bytes_;
+  uint64_t base_;
+  Endian endian_;
+  size_t word_;
+  uint64_t start_;
+  std::set<uint64_t> visited_;
+};
 
 void read_orientation(Bytes& bytes, uint64_t base, ImageHeader& header) {
   constexpr uint64_t kOrientationTag = 274;
   if (header.orientation_offset != 0) return;
   try {
-    const TiffValue found = tiff_tag(bytes, bytes.holds(base, "Exif") ? base + 6 : base, kOrientationTag);
+    const TiffValue found =
+        TiffDirectory(bytes, bytes.holds(base, "Exif") ? base + 6 : base).find(kOrientationTag);
     if (found.value < 1 || found.value > 8) return;
     header.orientation = static_cast<int>(found.value);
     header.orientation_offset = found.offset;
@@ -119,6 +147,7 @@ ImageHeader jpeg_header(Bytes& bytes) {
   constexpr uint64_t kStartOfScan = 0xda;
   constexpr uint64_t kApp1 = 0xe1;
   ImageHeader header{.format = ImageFormat::kJpeg};
+  uint64_t sequential_components = 0;  // 0 in a progressive file
   for (uint64_t at = 2;;) {
     const uint64_t marker = bytes.number(at + 1, 1);
     const bool has_length = marker >= 0xc0 && marker != 0xff && (marker < 0xd0 || marker > 0xd9);
@@ -126,10 +155,14 @@ ImageHeader jpeg_header(Bytes& bytes) {
       ++at;
       continue;
     }
-    if (marker == kStartOfScan) break;
+    if (marker == kStartOfScan) {
+      header.is_read_in_one_pass = bytes.has(at + 4, 1) && bytes.number(at + 4, 1) == sequential_components;
+      break;
+    }
     if (marker == kApp1 && bytes.holds(at + 4, "Exif\0"sv)) read_orientation(bytes, at + 4, header);
     const bool is_frame = marker <= 0xcf && marker != 0xc4 && marker != 0xc8 && marker != 0xcc;
     if (is_frame) header.stored = checked_size(bytes, bytes.number(at + 7, 2), bytes.number(at + 5, 2));
+    if (is_frame) sequential_components = marker <= 0xc1 ? bytes.number(at + 9, 1) : 0;
     at += 2 + bytes.number(at + 2, 2);
   }
   if (header.stored.width == 0) bytes.refuse("is corrupt: it has no frame header");
@@ -169,14 +202,37 @@ ImageHeader webp_header(Bytes& bytes) {
   return header;
 }
 
+int count_pages(TiffDirectory& directory) {
+  constexpr uint64_t kSubfileTypeTag = 254;
+  constexpr uint64_t kOverviewOrMask = 0b101;
+  constexpr int kMostCounted = 10'000;
+  int pages = 1;
+  try {
+    for (int seen = 1; seen < kMostCounted && directory.advance(); ++seen) {
+      if ((directory.find(kSubfileTypeTag).value & kOverviewOrMask) == 0) ++pages;
+    }
+  } catch (const InputError&) {
+    return pages;  // The first page may well be whole.
+  }
+  return pages;
+}
+
 ImageHeader tiff_header(Bytes& bytes) {
   constexpr uint64_t kWidthTag = 256;
   constexpr uint64_t kHeightTag = 257;
   constexpr uint64_t kBitsTag = 258;
-  ImageHeader header{.format = ImageFormat::kTiff,
-                     .stored = checked_size(bytes, tiff_tag(bytes, 0, kWidthTag).value,
-                                            tiff_tag(bytes, 0, kHeightTag).value),
-                     .bits = tiff_tag(bytes, 0, kBitsTag).value > 8 ? 16 : 8};
+  constexpr uint64_t kMeaningTag = 262;
+  constexpr uint64_t kBandsTag = 277;
+  constexpr uint64_t kCmyk = 5;
+  TiffDirectory directory(bytes, 0);
+  const int bands = static_cast<uint16_t>(directory.find(kBandsTag).value);
+  const int bands_read = directory.find(kMeaningTag).value == kCmyk ? 4 : (bands < 3 ? 1 : 3);
+  ImageHeader header{
+      .format = ImageFormat::kTiff,
+      .stored = checked_size(bytes, directory.find(kWidthTag).value, directory.find(kHeightTag).value),
+      .bits = directory.find(kBitsTag).value > 8 ? 16 : 8,
+      .pages = count_pages(directory),
+      .extra_bands = std::max(bands - bands_read, 0)};
   read_orientation(bytes, 0, header);
   return header;
 }
@@ -249,6 +305,22 @@ ImageHeader read_image_header(const std::string& path) {
 ImageHeader parse_image_header(std::string_view contents, const std::string& path) {
   Bytes bytes(path, contents);
   return any_header(bytes);
+}
+
+std::vector<Problem> unread_parts(const ImageHeader& header, const std::string& path) {
+  std::vector<Problem> parts;
+  if (header.pages > 1) {
+    parts.push_back(
+        {path, "extra_pages", fmt::format("only the first of its {} pages is read", header.pages)});
+  }
+  if (header.extra_bands > 0) {
+    parts.push_back(
+        {path, "extra_bands",
+         fmt::format("{} dropped, whether alpha or data such as infrared",
+                     header.extra_bands == 1 ? "its last band is"
+                                             : fmt::format("its last {} bands are", header.extra_bands))});
+  }
+  return parts;
 }
 
 }  // namespace frcnn

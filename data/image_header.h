@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ops/box.h"
+#include "data/dataset.h"
 
 namespace frcnn {
 
@@ -13,9 +13,12 @@ enum class ImageFormat { kJpeg, kPng, kWebp, kTiff, kBmp, kPnm };
 struct ImageHeader {
   ImageFormat format = ImageFormat::kJpeg;
   ImageSize stored;
-  int bits = 8;                     // of one channel
-  int orientation = 1;              // EXIF's, from 1 to 8
-  uint64_t orientation_offset = 0;  // where its two bytes lie in the file; 0 if it has none
+  int bits = 8;                      // of one channel
+  int orientation = 1;               // EXIF's, from 1 to 8
+  uint64_t orientation_offset = 0;   // where its two bytes lie in the file; 0 if it has none
+  int pages = 1;                     // of a TIFF, without thumbnails and overviews
+  int extra_bands = 0;               // of a TIFF, beyond its grey or its colours
+  bool is_read_in_one_pass = false;  // a JPEG whose decoder needs no memory for the whole image
 
   ImageSize upright() const { return orientation >= 5 ? ImageSize{stored.width, stored.height} : stored; }
 };
@@ -24,5 +27,8 @@ struct ImageHeader {
 // decoded, is past the limits, or has fewer bytes than its header promises.
 ImageHeader read_image_header(const std::string& path);
 ImageHeader parse_image_header(std::string_view contents, const std::string& path);
+
+// The pages and bands that the decoder leaves out, as problems of the file `path`.
+std::vector<Problem> unread_parts(const ImageHeader& header, const std::string& path);
 
 }  // namespace frcnn

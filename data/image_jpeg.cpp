@@ -31,7 +31,7 @@ class Decoder {
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
   // Gives RGB, or CMYK with 255 for no ink.
-  bool decode(std::string_view bytes, ImageSize size, cv::Mat& pixels) {
+  bool decode(std::string_view bytes, ImageSize size, int reduction, cv::Mat& pixels) {
     if (setjmp(exit_) != 0) return false;
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
@@ -43,8 +43,11 @@ class Decoder {
     // In one Huffman scan lost data is noticed as such, so a file that lacks only its end marker can pass.
     needs_end_marker_ = jpeg_has_multiple_scans(&info_) != 0 || info_.arith_code != 0;
     info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_RGB;
+    info_.scale_num = 1;
+    info_.scale_denom = reduction;
     jpeg_start_decompress(&info_);
-    pixels.create(size.height, size.width, CV_8UC(info_.output_components));
+    pixels.create(static_cast<int>(info_.output_height), static_cast<int>(info_.output_width),
+                  CV_8UC(info_.output_components));
     while (info_.output_scanline < info_.output_height) {
       JSAMPROW row = pixels.ptr(static_cast<int>(info_.output_scanline));
       jpeg_read_scanlines(&info_, &row, 1);
@@ -53,6 +56,7 @@ class Decoder {
   }
 
   std::string cause() const {
+    if (lacks_memory_) throw std::bad_alloc();
     return cause_ != nullptr ? cause_ : fmt::format("is corrupt: {}", message_.data());
   }
 
@@ -65,6 +69,7 @@ class Decoder {
   }
 
   static void on_error(j_common_ptr info) {
+    if (info->err->msg_code == JERR_OUT_OF_MEMORY) of(info).lacks_memory_ = true;
     info->err->format_message(info, of(info).message_.data());
     of(info).fail(nullptr);
   }
@@ -89,6 +94,7 @@ class Decoder {
   std::array<char, JMSG_LENGTH_MAX> message_{};
   const char* cause_ = nullptr;
   bool needs_end_marker_ = true;
+  bool lacks_memory_ = false;
 };
 
 cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
@@ -103,10 +109,10 @@ cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
 
 }  // namespace
 
-cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, const std::string& path) {
+cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const std::string& path) {
   Decoder decoder;
   cv::Mat pixels;
-  if (!decoder.decode(bytes, size, pixels)) throw InputError("{}: {}", path, decoder.cause());
+  if (!decoder.decode(bytes, size, reduction, pixels)) throw InputError("{}: {}", path, decoder.cause());
   return pixels.channels() == 4 ? rgb_from_cmyk(pixels) : pixels;
 }
 

@@ -9,8 +9,9 @@
 
 namespace frcnn {
 
-// uint8 RGB in the stored orientation. It calls libjpeg itself because OpenCV fills the lost part of a
-// truncated or corrupt file with grey and reports success; here that is an InputError naming `path`.
-cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, const std::string& path);
+// uint8 RGB in the stored orientation, with its sides divided by `reduction` (1, 2, 4 or 8) and rounded up.
+// It calls libjpeg itself because OpenCV fills the lost part of a truncated or corrupt file with grey and
+// reports success; here that is an InputError naming `path`.
+cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const std::string& path);
 
 }  // namespace frcnn

@@ -5,24 +5,42 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <mutex>
 
 #include "common/error.h"
 #include "common/files.h"
 #include "common/parallel.h"
+#include "data/decoding_budget.h"
 #include "data/formats/file_index.h"
 #include "data/formats/paths.h"
+#include "data/geometry.h"
 #include "data/image_header.h"
 #include "data/image_jpeg.h"
+#include "data/image_tiff.h"
 #include "data/limits.h"
 
 namespace frcnn {
 namespace {
 
+int64_t pixel_count(ImageSize size) { return int64_t{size.height} * size.width; }
+
+// What decoding takes beside the result. Null for images that are not huge, which need no turn.
+std::unique_ptr<DecodingBudget> budget_for(const std::string& path) {
+  if (!is_file(path)) return nullptr;
+  const ImageHeader header = read_image_header(path);
+  if (pixel_count(header.stored) <= kHugeImagePixels) return nullptr;
+  const int bytes_a_pixel = header.is_read_in_one_pass ? 1 : header.bits;  // two copies of four channels
+  return std::make_unique<DecodingBudget>(pixel_count(header.stored) * bytes_a_pixel);
+}
+
 struct ImageFile {
   explicit ImageFile(const std::string& path)
-      : bytes(read_file(path, kMaxImageBytes)), header(parse_image_header(bytes, path)) {}
+      : budget(budget_for(path)),
+        bytes(read_file(path, kMaxImageBytes)),
+        header(parse_image_header(bytes, path)) {}
 
+  std::unique_ptr<DecodingBudget> budget;
   std::string bytes;
   ImageHeader header;
 };
@@ -42,6 +60,7 @@ cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
     const cv::Mat encoded(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data());
     pixels = cv::imdecode(encoded, cv::IMREAD_UNCHANGED);
   } catch (const cv::Exception& error) {
+    if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
     throw InputError("{}: cannot be decoded: {}", path, error.err);
   }
   if (ImageSize{pixels.rows, pixels.cols} != header.stored) {
@@ -57,13 +76,16 @@ cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
   return pixels;
 }
 
-// RGB of 8 or 16 bits, in the stored orientation.
-cv::Mat decode(ImageFile& file, const std::string& path) {
+// RGB of 8 or 16 bits, in the stored orientation. Only a JPEG is reduced here.
+cv::Mat decode(ImageFile& file, const std::string& path, int reduction = 1) {
   // Callers bring their own threads, which OpenCV's pool would only compete with.
   static std::once_flag once;
   std::call_once(once, [] { cv::setNumThreads(1); });
-  if (file.header.format == ImageFormat::kJpeg) return decode_jpeg(file.bytes, file.header.stored, path);
-  return decode_with_opencv(file, path);
+  if (file.header.format == ImageFormat::kJpeg)
+    return decode_jpeg(file.bytes, file.header.stored, reduction, path);
+  const bool is_tiff = file.header.format == ImageFormat::kTiff;
+  const cv::Mat bands = is_tiff ? decode_tiff_bands(file.bytes, file.header.stored, path) : cv::Mat();
+  return bands.empty() ? decode_with_opencv(file, path) : bands;
 }
 
 unsigned brightest_value(const cv::Mat& pixels) {
@@ -101,22 +123,66 @@ cv::Mat turn_upright(cv::Mat pixels, int orientation) {
   return pixels;
 }
 
+int reduction_for(ImageSize size, const InputOptions& input, double scale) {
+  constexpr int kLargest = 8;  // that libjpeg has
+  if (pixel_count(size) <= kHugeImagePixels) return 1;
+  const ImageSize needed = resized_size(size, input, scale);
+  const int room = std::min(size.height / needed.height, size.width / needed.width);
+  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(room, 1, kLargest)));
+}
+
+cv::Mat read_pixels(ImageFile& file, const std::string& path, int bit_depth, int orientation, int reduction) {
+  cv::Mat pixels = to_eight_bits(decode(file, path, reduction), bit_depth, path);
+  const ImageSize stored = file.header.stored;
+  const cv::Size reduced((stored.width + reduction - 1) / reduction,
+                         (stored.height + reduction - 1) / reduction);
+  if (pixels.size() != reduced) cv::resize(pixels, pixels, reduced, 0, 0, cv::INTER_AREA);
+  return turn_upright(pixels, orientation);
+}
+
+// The EXIF orientation that turns the file into the frame of the record's boxes.
+int orientation_for(const ImageRecord& record, const ImageHeader& header) {
+  const ImageSize upright = header.upright();
+  if (record.size != upright && record.size != header.stored) {
+    throw InputError("{}: is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced", record.path,
+                     upright.width, upright.height, record.size.width, record.size.height);
+  }
+  return record.size == upright ? header.orientation : 1;
+}
+
 }  // namespace
 
 cv::Mat read_image(const std::string& path, int bit_depth) {
   ImageFile file(path);
-  return turn_upright(to_eight_bits(decode(file, path), bit_depth, path), file.header.orientation);
+  return read_pixels(file, path, bit_depth, file.header.orientation, 1);
 }
 
 cv::Mat read_image(const ImageRecord& record, int bit_depth) {
   ImageFile file(record.path);
-  const ImageSize upright = file.header.upright();
-  if (record.size != upright && record.size != file.header.stored) {
-    throw InputError("{}: is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced", record.path,
-                     upright.width, upright.height, record.size.width, record.size.height);
-  }
-  return turn_upright(to_eight_bits(decode(file, record.path), bit_depth, record.path),
-                      record.size == upright ? file.header.orientation : 1);
+  return read_pixels(file, record.path, bit_depth, orientation_for(record, file.header), 1);
+}
+
+Box InputImage::full_from_read(const Box& box) const {
+  return size() == full ? box : clip(rescale(box, size(), full), full);
+}
+
+std::vector<Object> InputImage::read_from_full(std::vector<Object> objects) const {
+  for (Object& object : objects) object.scale(1.0 * rgb.cols / full.width, 1.0 * rgb.rows / full.height);
+  return objects;
+}
+
+InputImage read_input_image(const std::string& path, const InputOptions& input) {
+  ImageFile file(path);
+  const ImageSize full = file.header.upright();
+  return {read_pixels(file, path, input.bit_depth, file.header.orientation, reduction_for(full, input, 1)),
+          full};
+}
+
+InputImage read_input_image(const ImageRecord& record, const InputOptions& input, double scale) {
+  ImageFile file(record.path);
+  return {read_pixels(file, record.path, input.bit_depth, orientation_for(record, file.header),
+                      reduction_for(record.size, input, scale)),
+          record.size};
 }
 
 int measure_bit_depth(const Split& split) {

@@ -25,4 +25,8 @@ constexpr int64_t kMaxImagePixels = 200'000'000;
 constexpr int kMaxImageSide = 65'500;
 constexpr int kMaxJpegScans = 100;
 
+// These two refuse nothing.
+constexpr int64_t kHugeImagePixels = 25'000'000;      // A larger image is reduced as it is read.
+constexpr uint64_t kDecodingBytes = 768 * kMebibyte;  // for the huge images that are being decoded at once
+
 }  // namespace frcnn

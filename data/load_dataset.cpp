@@ -2,22 +2,72 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "common/files.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "data/classes.h"
+#include "data/formats/paths.h"
 #include "data/formats/readers.h"
 
 namespace frcnn {
 
-Dataset inspect_dataset(const DataOptions& options, Images images) {
-  Draft draft(options, images);
-  const Layout layout = detect_layout(draft);
+namespace {
+
+Dataset read_layout(Draft& draft, const Layout& layout) {
   if (layout.format == DataFormat::kCoco) read_coco(draft, layout);
   if (layout.format == DataFormat::kVoc) read_voc(draft, layout);
   if (layout.format == DataFormat::kYolo) read_yolo(draft, layout);
   if (layout.format == DataFormat::kCvat) read_cvat(draft, layout);
-  Dataset dataset = finish(draft, layout.format);
+  return finish(draft, layout.format);
+}
+
+// Whether `other` annotates images of its own, wherever they lie, and is not just a conversion of `dataset`.
+bool is_a_second_dataset(const Layout& other, const Dataset& dataset, const Layout& layout) {
+  // By name and length, since a conversion may point to where the same images lay before they were copied.
+  const auto mark_of = [](const ImageRecord& image) {
+    std::error_code missing;
+    return std::pair(std::string(name_of(image.path)), fs::file_size(image.path, missing));
+  };
+  std::set<std::pair<std::string, uintmax_t>> known;
+  for (const Split& split : dataset.splits)
+    std::ranges::transform(split.images, std::inserter(known, known.end()), mark_of);
+  const auto is_its_own = [&](const ImageRecord& image) {
+    return is_file(image.path) && !is_under(image.path, layout.folder) && !known.contains(mark_of(image));
+  };
+  const DataOptions options{.path = other.folder, .format = other.format};
+  try {
+    Draft draft(options, Images::kNeeded);
+    const Dataset second = read_layout(draft, detect_layout(draft));
+    return std::ranges::any_of(
+        second.splits, [&](const Split& split) { return std::ranges::any_of(split.images, is_its_own); });
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+void account_for_bystanders(Dataset& dataset, const Layout& layout, const Draft& draft) {
+  for (const Layout& other : layout.bystanders) {
+    const bool is_chosen = draft.options.is_of_a_run || !draft.options.train.empty();
+    if (!is_chosen && is_a_second_dataset(other, dataset, layout)) {
+      throw InputError("{}: holds several datasets ({}); give one of them", draft.options.path,
+                       name_some({layout.folder, other.folder}, draft.folder));
+    }
+    if (other.format != layout.format) continue;  // The log has named the other format.
+    dataset.problems.push_back({other.folder, "unused_file",
+                                fmt::format("its annotations are not read; those in {} are",
+                                            name_some({layout.folder}, draft.folder))});
+  }
+}
+
+}  // namespace
+
+Dataset inspect_dataset(const DataOptions& options, Images images) {
+  Draft draft(options, images);
+  const Layout layout = detect_layout(draft);
+  Dataset dataset = read_layout(draft, layout);
+  account_for_bystanders(dataset, layout, draft);
   if (dataset.splits.empty()) {
     refuse_invalid_annotations(dataset);
     const std::string first = dataset.problems.empty()
@@ -64,6 +114,12 @@ void announce(const Dataset& dataset) {
     log_warning("{} ({}): {}: {}", kind, count, printable(first.file), printable(first.message));
   }
   if (dataset.problems.size() > counts.size()) log_info("  `frcnn check` lists every problem");
+  std::vector<std::string> unknown;
+  for (const auto& [name, field] : dataset.unused_fields) {
+    if (!field.is_harmless) unknown.push_back(name);
+  }
+  if (!unknown.empty())
+    log_info("  fields of unknown meaning, which are not used: {}", name_some(unknown, "/"));
 }
 
 }  // namespace frcnn

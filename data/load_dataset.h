@@ -19,6 +19,7 @@ constexpr const char* kInvalidAnnotation = "invalid_annotation";
 constexpr const char* kMissingImage = "missing_image";
 constexpr const char* kUnreadableImage = "unreadable_image";
 constexpr const char* kSizeMismatch = "size_mismatch";
+constexpr const char* kClassNeverLearnt = "class_never_learnt";
 
 // `load_dataset` that goes on past the annotation files that it would refuse, and lists each as a
 // kInvalidAnnotation. `refuse_invalid_annotations` then throws what it would have thrown.
@@ -28,7 +29,7 @@ void refuse_invalid_annotations(const Dataset& dataset);
 // The dataset's classes with the ids that `split` gives them, which are the ids of its results.
 std::vector<ClassInfo> classes_of(const Dataset& dataset, const Split& split);
 
-// Logs the format, classes and splits, and a count of each kind of problem.
+// Logs the format, classes and splits, a count of each kind of problem, and the fields of unknown meaning.
 void announce(const Dataset& dataset);
 
 // Leaves the dataset with a `train` and a `val` split: `all` or a lone split becomes `train`, and where there

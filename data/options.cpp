@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/encoding.h"
 #include "common/require.h"
 #include "ops/anchor_grid.h"
 #include "ops/options.h"
@@ -13,6 +14,10 @@ void DataOptions::validate() const {
   require_between("data.max_unreadable_share", max_unreadable_share, 0, 0.5);
   require_between("data.workers", workers, 0, 256);
   require_between("data.prefetch", prefetch, 1, 64);
+  if (!encoding.empty() && !is_known_encoding(encoding)) {
+    throw InputError("data.encoding is '{}', but must be a name such as gbk, big5, shift_jis or windows-1251",
+                     encoding);
+  }
   std::set<std::string> seen;
   for (const std::string& name : classes) {
     if (!seen.insert(name).second) throw InputError("data.classes lists '{}' twice", name);

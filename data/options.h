@@ -11,6 +11,18 @@ namespace frcnn {
 
 enum class DataFormat { kAuto, kCoco, kVoc, kYolo, kCvat };
 
+enum class Crowds {
+  kAuto,  // ignored, but for the masks that CVAT marks so
+  kIgnored,
+  kObjects,
+};
+
+enum class HoldoutBy {
+  kAuto,    // kSource, but kName for a run that has divided its images and records no choice
+  kSource,  // Tiles and augmented copies of one photo stay together.
+  kName,    // Each file goes by itself.
+};
+
 struct DataOptions {
   std::string path;
   DataFormat format = DataFormat::kAuto;
@@ -21,13 +33,21 @@ struct DataOptions {
   std::string images;                // The folder that file names are relative to; empty searches.
   std::vector<std::string> classes;  // The classes to use, in this order; empty takes the dataset's.
   bool voc_one_based = false;        // Reads VOC corners as the devkit's 1-based inclusive pixels.
-  double holdout_share = 0.1;        // Of the training images, where there is no `val` split.
+  std::string encoding;              // of text files without a byte-order mark; empty for Unicode
+  Crowds crowds = Crowds::kAuto;
+  double holdout_share = 0.1;  // Of the training images, where there is no `val` split.
   int holdout_seed = 0;
+  HoldoutBy holdout_by = HoldoutBy::kAuto;
   std::string holdout_of;  // The fingerprint of the split that training divided, if it did.
   double max_unreadable_share = 0.01;
   int workers = 0;  // 0 chooses by the number of cores.
   int prefetch = 4;
+  // No key sets this. A run has used the dataset at `path`, so a second one there leaves no doubt.
+  bool is_of_a_run = false;
 
+  bool holds_out_by_source() const {
+    return holdout_by == HoldoutBy::kAuto ? holdout_of.empty() : holdout_by == HoldoutBy::kSource;
+  }
   void validate() const;
 };
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <set>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "common/text.h"
 #include "data/digest.h"
 #include "data/formats/paths.h"
+#include "data/holdout.h"
 #include "data/load_dataset.h"
 
 namespace frcnn {
@@ -23,36 +23,6 @@ std::string split_names(const Dataset& dataset) {
   std::vector<std::string> names(dataset.splits.size());
   std::ranges::transform(dataset.splits, names.begin(), &Split::name);
   return join(names, ", ");
-}
-
-// Of the file's name alone, so that it is the same wherever the dataset lies and whether or not its images
-// were looked for. Roboflow's augmented copies of one image differ after ".rf.", and rank together.
-uint64_t holdout_rank(const ImageRecord& image, int seed) {
-  const std::string stem = fold(image_stem(image.path));
-  return Digest().add_number(seed).add_text(stem.substr(0, stem.find(".rf."))).value();
-}
-
-Split take_holdout(Split& train, const DataOptions& options) {
-  const size_t total = train.images.size();
-  if (total == 1) {
-    log_warning("there is no 'val' split, and the only training image serves as one: its scores say little");
-    return {"val", train.images, train.class_ids};
-  }
-  std::vector<std::pair<uint64_t, size_t>> ranks(total);
-  for (size_t index = 0; index < total; ++index)
-    ranks[index] = {holdout_rank(train.images[index], options.holdout_seed), index};
-  std::ranges::sort(ranks);
-  const auto count =
-      std::clamp<size_t>(std::llround(options.holdout_share * static_cast<double>(total)), 1, total - 1);
-  std::vector<bool> is_held(total);
-  for (size_t rank = 0; rank < count; ++rank) is_held[ranks[rank].second] = true;
-  Split val{.name = "val", .class_ids = train.class_ids};
-  std::vector<ImageRecord> all = std::exchange(train.images, {});
-  for (size_t index = 0; index < total; ++index)
-    (is_held[index] ? val : train).images.push_back(std::move(all[index]));
-  log_info("there is no 'val' split: {} of the {} training images are held out (data.holdout_seed={})", count,
-           total, options.holdout_seed);
-  return val;
 }
 
 // `all` beside `val` or `test` may well include them.
@@ -98,8 +68,9 @@ void ensure_train_and_val(Dataset& dataset, const DataOptions& options) {
     leave_out_other_splits(dataset, *train);
   }
   if (std::ranges::none_of(train->images, has_usable_box)) {
-    const auto dropped = std::ranges::find_if(
-        dataset.problems, [](const Problem& problem) { return problem.message.ends_with("dropped"); });
+    const auto dropped = std::ranges::find_if(dataset.problems, [](const Problem& problem) {
+      return problem.kind == kClassNeverLearnt || problem.message.ends_with("dropped");
+    });
     throw InputError("{}: the training images have no boxes to learn from{}", options.path,
                      dropped == dataset.problems.end()
                          ? ""

@@ -43,7 +43,7 @@ std::vector<Decoded> decode_all(const Split& split, const std::set<std::string>&
     }
     if (unusable.contains(image.path)) return;
     try {
-      read_image(image, bit_depth);
+      read_input_image(image, {.bit_depth = bit_depth});
       results[index].digest = std::hash<std::string>()(read_file(image.path, kMaxImageBytes));
     } catch (const InputError& error) {
       results[index].failure = cause_of(error, image.path);
@@ -198,7 +198,8 @@ Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOpti
                       const AnchorOptions& anchors) {
   Survey survey{
       .boxes = measure_boxes(dataset, input, anchors),
-      .bit_depth = input.bit_depth != 0 ? input.bit_depth : measure_bit_depth(dataset.splits.front())};
+      .bit_depth = input.bit_depth != 0 ? input.bit_depth : measure_bit_depth(dataset.splits.front()),
+      .input = input};
   for (const Split& split : dataset.splits) survey.splits.push_back(count_split(dataset, split));
   inspect_classes(dataset, survey, normal_path(data.path));
   inspect_images(dataset, survey.bit_depth);

@@ -40,10 +40,15 @@ std::string counts_table(const Dataset& dataset, const Survey& survey) {
   return text;
 }
 
-std::string shapes_text(const BoxShapes& boxes) {
+std::string shapes_text(const Survey& survey) {
+  const BoxShapes& boxes = survey.boxes;
   if (boxes.count == 0) return {};
   std::string text = fmt::format("\nbox sizes: {} small, {} medium, {} large\n", boxes.by_size[0],
                                  boxes.by_size[1], boxes.by_size[2]);
+  text += fmt::format("input size: short side {}, long side up to {} ({})\n", survey.input.short_side,
+                      survey.input.max_side,
+                      survey.config_name.empty() ? "assumed; --config names the config that you will train"
+                                                 : "of " + printable(survey.config_name));
   text += "                        least       5%   median      95%     most\n";
   text += "side at input size  ";
   for (const double side : boxes.side) text += fmt::format("{:>9.0f}", side);
@@ -58,6 +63,19 @@ std::string shapes_text(const BoxShapes& boxes) {
   if (boxes.coverage[0] < 0.9)
     text += "  many boxes fit no anchor: change input.short_side, or the anchors' sizes and ratios\n";
   return text;
+}
+
+std::string fields_text(const UnusedFields& fields) {
+  std::string text;
+  for (const bool harmless : {true, false}) {
+    std::vector<std::string> names;
+    for (const auto& [name, field] : fields) {
+      if (field.is_harmless == harmless) names.push_back(fmt::format("{} ({})", name, field.shapes));
+    }
+    if (!names.empty())
+      text += fmt::format("  {}: {}\n", harmless ? "harmless" : "of unknown meaning", join(names, ", "));
+  }
+  return text.empty() ? text : "\nfields of shapes that are not used\n" + text;
 }
 
 std::string problems_text(const std::vector<Problem>& problems) {
@@ -91,7 +109,8 @@ std::string json_string(std::string_view text) { return dump(text); }
 
 std::string survey_text(const Dataset& dataset, const Survey& survey) {
   return fmt::format(
-      "format: {}\n\n{}{}{}{}{}", dataset.format, counts_table(dataset, survey), shapes_text(survey.boxes),
+      "format: {}\n\n{}{}{}{}{}{}", dataset.format, counts_table(dataset, survey), shapes_text(survey),
+      fields_text(dataset.unused_fields),
       survey.bit_depth == 16 ? "" : fmt::format("\n16-bit images are read as {} bits\n", survey.bit_depth),
       problems_text(dataset.problems), survey.obstacle.empty() ? "\nthe data can be trained on\n" : "");
 }
@@ -119,6 +138,10 @@ std::string survey_json(const Dataset& dataset, const Survey& survey) {
       report["anchor_coverage"][fmt::format("{}", kCoverageIous[step])] = boxes.coverage[step];
     }
   }
+  report["input_size"] = {{"short_side", survey.input.short_side}, {"max_side", survey.input.max_side}};
+  Json& fields = report["unused_fields"] = Json::object();
+  for (const auto& [name, field] : dataset.unused_fields)
+    fields[name] = {{"shapes", field.shapes}, {"harmless", field.is_harmless}};
   report["bit_depth"] = survey.bit_depth;
   report["trainable"] = survey.obstacle.empty();
   Json& problems = report["problems"] = Json::array();

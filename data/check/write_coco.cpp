@@ -1,14 +1,14 @@
 #include "data/check/write_coco.h"
 
+#include "common/encoding.h"
 #include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
 #include "data/check/json_text.h"
-#include "data/formats/text_file.h"
 #include "data/load_dataset.h"
 
 namespace frcnn {
 namespace {
-
-constexpr std::string_view kOpening = R"({"info":{"description":"Written by frcnn check"},"licenses":[])";
 
 std::string json_id(const Id& id) { return id.is_number ? id.text : json_string(id.text); }
 
@@ -34,19 +34,37 @@ class ListWriter {
   size_t count_ = 0;
 };
 
+std::string federation_fields(const ImageRecord& image, const std::vector<ClassInfo>& classes) {
+  if (!image.federation) return {};
+  const auto ids_of = [&](const std::vector<int>& labels) {
+    std::vector<std::string> ids;
+    ids.reserve(labels.size());
+    for (const int label : labels) ids.push_back(json_id(classes[label].id));
+    return join(ids, ",");
+  };
+  return fmt::format(R"(,"neg_category_ids":[{}],"not_exhaustive_category_ids":[{}])",
+                     ids_of(image.federation->absent), ids_of(image.federation->incomplete));
+}
+
 void write_split(const Split& split, const std::vector<ClassInfo>& classes, const fs::path& path) {
   AtomicFile file(path);
-  file.write(kOpening);
+  file.write(kWrittenByCheck);
   ListWriter categories(file, "categories");
   for (const ClassInfo& entry : classes) {
     categories.add(fmt::format(R"({{"id":{},"name":{}}})", json_id(entry.id), json_string(entry.name)));
   }
   categories.finish();
   ListWriter images(file, "images");
+  size_t odd_paths = 0;
   for (const ImageRecord& image : split.images) {
-    images.add(fmt::format(R"({{"id":{},"file_name":{},"width":{},"height":{}}})", json_id(image.id),
-                           json_string(image.path), image.size.width, image.size.height));
+    images.add(fmt::format(R"({{"id":{},"file_name":{},"width":{},"height":{}{}}})", json_id(image.id),
+                           json_string(image.path), image.size.width, image.size.height,
+                           federation_fields(image, classes)));
+    odd_paths += as_valid_utf8(image.path) == image.path ? 0 : 1;
   }
+  if (odd_paths > 0)
+    log_warning("{}: JSON cannot hold the {} image paths that are not UTF-8; rename them", path.string(),
+                odd_paths);
   images.finish();
   ListWriter annotations(file, "annotations");
   for (const ImageRecord& image : split.images) {
@@ -66,13 +84,8 @@ void write_split(const Split& split, const std::vector<ClassInfo>& classes, cons
 }  // namespace
 
 void write_coco(const Dataset& dataset, const fs::path& folder) {
-  const auto path_of = [&](const Split& split) { return folder / (split.name + ".json"); };
-  for (const Split& split : dataset.splits) {
-    if (!fs::exists(path_of(split)) || peek_text(path_of(split).string()).starts_with(kOpening)) continue;
-    throw InputError("{}: exists, and `frcnn check` did not write it; choose another folder",
-                     path_of(split).string());
-  }
-  for (const Split& split : dataset.splits) write_split(split, classes_of(dataset, split), path_of(split));
+  for (const Split& split : dataset.splits)
+    write_split(split, classes_of(dataset, split), coco_file(folder, split));
 }
 
 }  // namespace frcnn

@@ -5,8 +5,14 @@
 
 namespace frcnn {
 
-// Writes each split as `folder`/SPLIT.json, with the dataset's ids and the images' full paths. InputError,
-// before anything is written, if that would replace a file that came from elsewhere.
+constexpr std::string_view kWrittenByCheck =
+    R"({"info":{"description":"Written by frcnn check"},"licenses":[])";
+
+inline fs::path coco_file(const fs::path& folder, const Split& split) {
+  return folder / (split.name + ".json");
+}
+
+// Writes each split to its `coco_file`, with the dataset's ids and the images' full paths.
 void write_coco(const Dataset& dataset, const fs::path& folder);
 
 }  // namespace frcnn

@@ -53,10 +53,11 @@ struct Category {
 class CocoFile {
  public:
   CocoFile(Draft& draft, const std::string& path) : draft_(draft), path_(path) {
-    visit_coco_entries(path, draft.problems,
-                       {.image = [&](CocoImage image) { add_image(std::move(image)); },
-                        .category = [&](CocoCategory category) { add_category(std::move(category)); },
-                        .annotation = [&](const CocoAnnotation& annotation) { add_annotation(annotation); }});
+    writer_ = visit_coco_entries(
+        path, draft,
+        {.image = [&](CocoImage image) { add_image(std::move(image)); },
+         .category = [&](CocoCategory category) { add_category(std::move(category)); },
+         .annotation = [&](const CocoAnnotation& annotation) { add_annotation(annotation); }});
   }
 
   DraftSplit take_split() {
@@ -69,12 +70,12 @@ class CocoFile {
                   "{} annotations name image {}, which the file does not list; dropped", box_counts_[slot],
                   excerpt(images_[slot].record.id.text));
     }
+    federate_images();
+    for (DraftImage& image : images_) image.boxes_are_upright = writer_.is_label_studio;
     split.images.reserve(listed_.size());
     for (const size_t slot : listed_) split.images.push_back(std::move(images_[slot]));
-    if (from_polygons_ > 0) {
-      draft_.note(path_, "shape_as_box", "{} annotations have no 'bbox'; their polygons' bounds are used",
-                  from_polygons_);
-    }
+    draft_.note_shapes(path_, counts_);
+    note_masks();
     return split;
   }
 
@@ -110,6 +111,7 @@ class CocoFile {
     image.record.size = entry.size;
     image.written = std::move(entry.file_name);
     listed_.push_back(slot);
+    if (entry.absent) federated_.emplace_back(slot, std::move(entry));
   }
 
   void add_category(CocoCategory entry) {
@@ -130,9 +132,16 @@ class CocoFile {
   void add_annotation(const CocoAnnotation& annotation) {
     ++annotations_;
     Object object = annotation.object;
+    ShapeFields fields = annotation.fields;
+    if (fields.crowd && annotation.is_mask && draft_.options.crowds == Crowds::kAuto) {
+      ++(annotation.is_from_cvat ? cvat_masks_ : crowd_masks_);
+      fields.crowd = !annotation.is_from_cvat;
+    }
+    if (!draft_.apply(fields, object, counts_)) return;
+    if (std::isfinite(annotation.area) && annotation.area >= 0) object.area = annotation.area;
     object.label = category_slot(annotation.category_id);
     ++categories_[object.label].boxes;
-    if (annotation.from_polygon && std::isfinite(object.x)) ++from_polygons_;
+    if (annotation.is_reshaped) ++counts_.reshaped;
     const uint32_t slot = image_slot(annotation.image_id);
     const auto where = [&] {
       const std::string& id = annotation.id.text;
@@ -141,6 +150,46 @@ class CocoFile {
                          excerpt(annotation.image_id.text));
     };
     if (draft_.admits(object, ++box_counts_[slot], path_, where)) boxes_.emplace_back(object, slot);
+  }
+
+  // CVAT and supervision set `iscrowd` to say that a shape is stored as a mask. In COCO itself one in 80 is a
+  // crowd.
+  void note_masks() {
+    if (cvat_masks_ > 0) {
+      draft_.note(path_, "masks_as_crowds",
+                  "{} masks are marked iscrowd, as CVAT marks every mask; read as objects. "
+                  "data.crowds=ignored takes them as crowds",
+                  cvat_masks_);
+    }
+    if (crowd_masks_ > 1 && 10 * crowd_masks_ > annotations_) {
+      draft_.note(path_, "masks_as_crowds",
+                  "{} of {} annotations are masks marked iscrowd, and are not learnt; if each is one object, "
+                  "set data.crowds=objects",
+                  crowd_masks_, annotations_);
+    }
+  }
+
+  void federate_images() {
+    if (federated_.empty()) return;
+    std::unordered_map<std::string, int> labels;
+    for (const Category& category : categories_) {
+      if (category.label >= 0) labels[category.entry.id.text] = category.label;
+    }
+    const auto labels_of = [&](const std::vector<Id>& ids) {
+      std::vector<int> known;
+      for (const Id& id : ids) {
+        if (const auto found = labels.find(id.text); found != labels.end()) known.push_back(found->second);
+      }
+      return known;
+    };
+    for (const auto& [slot, entry] : federated_) {
+      images_[slot].record.federation = {labels_of(entry.absent.value_or(std::vector<Id>())),
+                                         labels_of(entry.incomplete)};
+    }
+    draft_.note(path_, "federated_labels",
+                "is federated, as LVIS is: evaluation judges only the classes that were looked for in an "
+                "image, but training "
+                "takes all that has no box as background");
   }
 
   // An image's annotations are scattered over the file. Sorting them in while parsing would wait for the
@@ -206,7 +255,11 @@ class CocoFile {
   std::vector<Category> categories_;
   Slots category_slots_;
   size_t annotations_ = 0;
-  size_t from_polygons_ = 0;
+  size_t cvat_masks_ = 0;
+  size_t crowd_masks_ = 0;
+  ShapeCounts counts_;
+  CocoWriter writer_;
+  std::vector<std::pair<size_t, CocoImage>> federated_;  // with their slots
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/formats/draft.h"
 
 // The entries of a COCO file, one at a time and in the file's order. An absent id has an empty text.
 
@@ -14,6 +16,8 @@ struct CocoImage {
   Id id;
   std::string file_name;
   ImageSize size;
+  std::optional<std::vector<Id>> absent;  // LVIS's lists of categories; see Federation
+  std::vector<Id> incomplete;
 };
 
 struct CocoCategory {
@@ -26,8 +30,18 @@ struct CocoAnnotation {
   Id id;
   Id image_id;
   Id category_id;
-  Object object;  // without its label; not finite where the entry has no box
-  bool from_polygon = false;
+  Object object;  // its box before `fields` apply; not finite where the entry has none
+  double area = NAN;
+  ShapeFields fields;
+  bool is_reshaped = false;  // The box is the bounds of its `segmentation`.
+  bool is_mask = false;
+  bool is_from_cvat = false;
+};
+
+// The tools that name themselves in `info`, and have habits of their own.
+struct CocoWriter {
+  bool is_label_studio = false;
+  bool is_detectron2 = false;
 };
 
 struct CocoVisitor {
@@ -37,6 +51,6 @@ struct CocoVisitor {
 };
 
 // InputError naming the file and the entry if it is not COCO JSON.
-void visit_coco_entries(const std::string& path, std::vector<Problem>& problems, const CocoVisitor& visitor);
+CocoWriter visit_coco_entries(const std::string& path, Draft& draft, const CocoVisitor& visitor);
 
 }  // namespace frcnn

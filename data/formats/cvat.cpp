@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <set>
 
 #include "common/text.h"
 #include "data/formats/locate.h"
 #include "data/formats/paths.h"
 #include "data/formats/readers.h"
+#include "data/formats/shapes.h"
 #include "data/formats/text_file.h"
 #include "data/formats/xml_file.h"
 #include "data/limits.h"
@@ -18,7 +18,7 @@ namespace {
 class CvatFile {
  public:
   CvatFile(Draft& draft, const std::string& path, std::string split)
-      : draft_(draft), path_(path), split_(std::move(split)), xml_(path, kMaxWholeTextBytes, draft.problems) {
+      : draft_(draft), path_(path), split_(std::move(split)), xml_(path, kMaxWholeTextBytes, draft.texts) {
     if (!is_named(xml_.root(), "annotations")) {
       throw InputError("{}: is not CVAT XML: it starts with <{}>", path, excerpt(xml_.root().name()));
     }
@@ -27,10 +27,7 @@ class CvatFile {
     }
     for (const pugi::xml_node image : xml_.root().children("image")) read_image(image);
     if (!xml_.root().child("track").empty()) read_video();
-    if (reshaped_ > 0) {
-      draft.note(path, "shape_as_box",
-                 "{} polygons, masks, ellipses or rotated boxes are read as their bounds", reshaped_);
-    }
+    draft.note_shapes(path, counts_);
   }
 
   std::map<std::string, std::vector<DraftImage>> splits;
@@ -55,55 +52,56 @@ class CvatFile {
     return bounding_box(points);
   }
 
-  // A box or an ellipse, turned about its centre.
-  Object turned_bounds(pugi::xml_node shape, bool is_ellipse) {
-    Object box;
-    if (is_ellipse) {
-      const double rx = number(shape, "rx");
-      const double ry = number(shape, "ry");
-      box = {number(shape, "cx") - rx, number(shape, "cy") - ry, 2 * rx, 2 * ry};
-    } else {
-      box = {number(shape, "xtl"), number(shape, "ytl")};
-      box.width = number(shape, "xbr") - box.x;
-      box.height = number(shape, "ybr") - box.y;
+  Object box_of(pugi::xml_node shape) {
+    Object box{number(shape, "xtl"), number(shape, "ytl")};
+    box.width = number(shape, "xbr") - box.x;
+    box.height = number(shape, "ybr") - box.y;
+    return box;
+  }
+
+  Object ellipse_bounds(pugi::xml_node shape, double degrees) {
+    const double rx = number(shape, "rx");
+    const double ry = number(shape, "ry");
+    return turned_bounds({number(shape, "cx") - rx, number(shape, "cy") - ry, 2 * rx, 2 * ry},
+                         radians_of(degrees), true);
+  }
+
+  ShapeFields read_fields(pugi::xml_node shape) {
+    static const std::set<std::string_view> kRead{"label", "xtl",    "ytl",      "xbr",     "ybr",  "cx",
+                                                  "cy",    "rx",     "ry",       "points",  "left", "top",
+                                                  "width", "height", "rotation", "outside", "frame"};
+    ShapeFields fields;
+    for (const pugi::xml_attribute field : shape.attributes()) {
+      if (!kRead.contains(field.name())) fields.read(field.name(), field.value(), draft_.unused_fields);
     }
-    const double angle = number(shape, "rotation") * std::numbers::pi / 180;
-    if (std::isnan(angle) || angle == 0 || box.width <= 0 || box.height <= 0) return box;
-    reshaped_ += is_ellipse ? 0 : 1;
-    const auto extent = [&](double along, double across) {
-      const double a = std::abs(along * std::cos(angle));
-      const double b = std::abs(across * std::sin(angle));
-      return is_ellipse ? std::hypot(a, b) : a + b;
-    };
-    const double width = extent(box.width, box.height);
-    const double height = extent(box.height, box.width);
-    return {box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height};
+    for (const pugi::xml_node field : shape.children("attribute")) {
+      fields.read(field.attribute("name").value(), field.text().get(), draft_.unused_fields);
+    }
+    if (const double degrees = number(shape, "rotation"); !std::isnan(degrees)) fields.degrees = degrees;
+    return fields;
   }
 
   void read_shape(DraftImage& image, pugi::xml_node shape, std::string_view label) {
     const std::string_view type = shape.name();
-    Object object;
-    if (type == "box" || type == "ellipse") {
-      object = turned_bounds(shape, type == "ellipse");
-    } else if (type == "polygon") {
-      object = polygon_bounds(shape);
-    } else if (type == "mask") {
-      object = {number(shape, "left"), number(shape, "top"), number(shape, "width"), number(shape, "height")};
-    } else {
+    if (type != "box" && type != "ellipse" && type != "polygon" && type != "mask") {
       if (!type.empty())
         draft_.note(path_, "unsupported_shape", "{}: <{}> has no box; dropped", xml_.where(shape), type);
       return;
     }
     if (trim(label).empty()) throw InputError("{}: {}: the shape has no label", path_, xml_.where(shape));
-    reshaped_ += type == "box" ? 0 : 1;
-    object.area = object.width * object.height;
-    object.label = draft_.label_of(label, path_);
-    for (const pugi::xml_node attribute : shape.children("attribute")) {
-      const std::string name = lower_case(attribute.attribute("name").value());
-      if (name == "difficult") object.difficult = xml_.flag(attribute.text().get(), attribute);
-      if (name == "iscrowd" || name == "is_crowd")
-        object.crowd = xml_.flag(attribute.text().get(), attribute);
+    ShapeFields fields = read_fields(shape);
+    Object object;
+    if (type == "box") object = box_of(shape);
+    if (type == "ellipse") object = ellipse_bounds(shape, fields.degrees);
+    if (type == "polygon") object = polygon_bounds(shape);
+    if (type == "mask")
+      object = {number(shape, "left"), number(shape, "top"), number(shape, "width"), number(shape, "height")};
+    if (type != "box") {
+      fields.degrees = 0;
+      ++counts_.reshaped;
     }
+    if (!draft_.apply(fields, object, counts_)) return;
+    object.label = draft_.label_of(label, path_);
     draft_.add_object(image, object, [&] { return xml_.where(shape); });
   }
 
@@ -163,7 +161,7 @@ class CvatFile {
   std::string split_;
   XmlFile xml_;
   std::set<std::pair<std::string, std::string>> names_;
-  size_t reshaped_ = 0;
+  ShapeCounts counts_;
 };
 
 }  // namespace

@@ -1,15 +1,16 @@
 #include "data/formats/draft.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "common/text.h"
 #include "data/formats/paths.h"
+#include "data/formats/shapes.h"
 #include "data/limits.h"
 
 namespace frcnn {
 
-Draft::Draft(const DataOptions& data_options, Images need) : options(data_options), images(need) {
+Draft::Draft(const DataOptions& data_options, Images need)
+    : options(data_options), images(need), texts(options.encoding, problems) {
   if (options.path.empty()) throw InputError("no dataset is given; pass --data PATH or set data.path");
   path = normal_path(options.path);
   if (!is_file(path) && !is_folder(path)) throw InputError("{}: no such file or folder", options.path);
@@ -35,6 +36,36 @@ int Draft::label_of(std::string_view name, const std::string& file) {
     throw InputError("{}: is past the limit of {} classes", file, kMaxClasses);
   classes.push_back({.name = key});
   return labels_[std::move(key)] = static_cast<int>(classes.size()) - 1;
+}
+
+bool Draft::apply(const ShapeFields& fields, Object& object, ShapeCounts& counts) const {
+  if (fields.deleted) {
+    ++counts.deleted;
+    return false;
+  }
+  object = turned_bounds(object, radians_of(fields.degrees));
+  if (fields.degrees != 0) ++counts.reshaped;
+  if (!fields.doubtful.empty() && counts.doubtful++ == 0) counts.doubtful_field = fields.doubtful;
+  // Writers mark difficult objects as crowds too, for pycocotools' sake, and crowds as `ignore`.
+  object.crowd = fields.crowd && !fields.difficult && (fields.ignore || options.crowds != Crowds::kObjects);
+  object.difficult = fields.difficult || (fields.ignore && !object.crowd);
+  return true;
+}
+
+void Draft::note_shapes(const std::string& file, const ShapeCounts& counts) {
+  if (counts.reshaped > 0) {
+    note(file, "shape_as_box", "{} polygons, masks, ellipses or rotated boxes are read as their bounds",
+         counts.reshaped);
+  }
+  if (counts.deleted > 0)
+    note(file, "deleted_shape", "{} shapes are marked as deleted; dropped", counts.deleted);
+  if (counts.doubtful > 0) {
+    note(file, "ambiguous_field",
+         "{} boxes have an '{}', which is not applied, since its unit is unknown. If it turns the box about "
+         "its "
+         "centre, write it in degrees as 'rotation'",
+         counts.doubtful, counts.doubtful_field);
+  }
 }
 
 bool Draft::admits(const Object& object, size_t count, const std::string& file, const Where& where) {
@@ -65,18 +96,6 @@ std::map<std::string, std::string> Draft::given_splits() const {
     if (!is_file(place) && !is_folder(place)) throw InputError("data.{}: {} does not exist", name, place);
   }
   return given;
-}
-
-Object bounding_box(const std::vector<double>& points) {
-  if (points.size() < 2 || !std::ranges::all_of(points, [](double value) { return std::isfinite(value); })) {
-    return {.x = NAN};
-  }
-  BasicBox<double> bounds{points[0], points[1], points[0], points[1]};
-  for (size_t at = 2; at + 1 < points.size(); at += 2) {
-    bounds = {std::min(bounds.x1, points[at]), std::min(bounds.y1, points[at + 1]),
-              std::max(bounds.x2, points[at]), std::max(bounds.y2, points[at + 1])};
-  }
-  return {bounds.x1, bounds.y1, bounds.width(), bounds.height(), bounds.area()};
 }
 
 int annotated_side(double value) {

@@ -11,6 +11,8 @@
 #include "common/error.h"
 #include "data/dataset.h"
 #include "data/formats/file_index.h"
+#include "data/formats/shape_fields.h"
+#include "data/formats/text_file.h"
 #include "data/load_dataset.h"
 
 namespace frcnn {
@@ -25,13 +27,22 @@ struct DraftImage {
   std::string source;   // the file that annotates or lists it
   std::string written;  // its name there
   Location location = Location::kUnknown;
-  std::string rivals;     // the files that fit equally well, where that left it unknown
-  size_t boxes_seen = 0;  // dropped ones too
+  std::string rivals;              // the files that fit equally well, where that left it unknown
+  size_t boxes_seen = 0;           // dropped ones too
+  bool boxes_are_upright = false;  // as EXIF turns the image, whichever way round its size is annotated
 };
 
 struct DraftSplit {
   std::vector<DraftImage> images;
   std::map<int, Id> class_ids;  // by label, as the split's own file has them
+};
+
+// What became of the shapes of one file.
+struct ShapeCounts {
+  size_t reshaped = 0;  // read as their bounds
+  size_t deleted = 0;
+  size_t doubtful = 0;
+  std::string doubtful_field;
 };
 
 // A dataset while a reader fills it.
@@ -47,6 +58,8 @@ class Draft {
   std::vector<ClassInfo> classes;
   std::map<std::string, DraftSplit> splits;  // by the names in kSplitNames
   std::vector<Problem> problems;
+  UnusedFields unused_fields;
+  TextFiles texts;
 
   template <typename... Args>
   void note(const std::string& file, const char* kind, fmt::format_string<Args...> format, Args&&... args) {
@@ -59,6 +72,10 @@ class Draft {
   // The label of the class called `name`, which is added if it is new.
   int label_of(std::string_view name, const std::string& file);
 
+  // Turns and flags `object` as `fields` say, and gives it its area. False if it is marked as deleted.
+  bool apply(const ShapeFields& fields, Object& object, ShapeCounts& counts) const;
+  void note_shapes(const std::string& file, const ShapeCounts& counts);
+
   // Whether the `count`th box of an image can be used. If not it notes why, and `where` in `file` it stands.
   using Where = std::function<std::string()>;
   bool admits(const Object& object, size_t count, const std::string& file, const Where& where);
@@ -70,9 +87,6 @@ class Draft {
  private:
   std::unordered_map<std::string, int> labels_;
 };
-
-// The bounds of the points x, y, x, y, ...; not finite if any of them is not, or if there are none.
-Object bounding_box(const std::vector<double>& points);
 
 // An annotated width or height; 0 for what cannot be one.
 int annotated_side(double value);

@@ -8,38 +8,61 @@
 #include "data/formats/paths.h"
 #include "data/formats/readers.h"
 #include "data/image_header.h"
+#include "data/related_images.h"
 
 namespace frcnn {
 namespace {
 
 bool is_known(ImageSize size) { return size.height > 0 && size.width > 0; }
 
+bool boxes_fit(const ImageRecord& record, ImageSize size, double slack) {
+  return std::ranges::all_of(record.objects, [&](const Object& box) {
+    return box.x + box.width <= size.width * (1 + slack) && box.y + box.height <= size.height * (1 + slack);
+  });
+}
+
+// Whether the boxes were drawn on an image whose width is the annotated height.
+bool boxes_fit_only_turned(const ImageRecord& record) {
+  return !boxes_fit(record, record.size, 0.05) &&
+         boxes_fit(record, {record.size.width, record.size.height}, 0.01);
+}
+
 // Gives the image its file's size if none is annotated, and says what is amiss between the two.
-std::optional<Problem> measure(DraftImage& image, const std::string& folder) {
+std::optional<Problem> settle_size(DraftImage& image, const ImageHeader& header) {
   ImageRecord& record = image.record;
-  if (image.location == Location::kUnknown) {
-    const std::string_view source = relative_to(image.source, folder);
-    if (image.rivals.empty())
-      return Problem{record.path, kMissingImage, fmt::format("is missing; {} names it", source)};
-    return Problem{record.path, kMissingImage,
-                   fmt::format("is missing; '{}' in {} could be {}", image.written, source, image.rivals)};
-  }
-  ImageHeader header;
-  try {
-    header = read_image_header(record.path);
-  } catch (const InputError& error) {
-    return Problem{record.path, kUnreadableImage, cause_of(error, record.path)};
-  }
   const ImageSize upright = header.upright();
   if (!is_known(record.size)) record.size = upright;
   if (record.size == upright) return std::nullopt;
-  if (record.size == header.stored) {
+  if (record.size != header.stored) {
+    return Problem{record.path, kSizeMismatch,
+                   fmt::format("is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced",
+                               upright.width, upright.height, record.size.width, record.size.height)};
+  }
+  if (!image.boxes_are_upright && !boxes_fit_only_turned(record)) {
     return Problem{record.path, "exif_ignored",
                    "only its stored orientation fits the annotated size, and is used"};
   }
-  return Problem{record.path, kSizeMismatch,
-                 fmt::format("is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced",
-                             upright.width, upright.height, record.size.width, record.size.height)};
+  record.size = upright;
+  return Problem{record.path, "exif_applied",
+                 "has its stored size annotated, but boxes on the upright picture; turned upright"};
+}
+
+std::vector<Problem> measure(DraftImage& image, const std::string& folder) {
+  const std::string& path = image.record.path;
+  if (image.location == Location::kUnknown) {
+    const std::string_view source = relative_to(image.source, folder);
+    if (image.rivals.empty()) return {{path, kMissingImage, fmt::format("is missing; {} names it", source)}};
+    return {{path, kMissingImage,
+             fmt::format("is missing; '{}' in {} could be {}", image.written, source, image.rivals)}};
+  }
+  try {
+    const ImageHeader header = read_image_header(path);
+    std::vector<Problem> problems = unread_parts(header, path);
+    if (std::optional<Problem> problem = settle_size(image, header)) problems.push_back(std::move(*problem));
+    return problems;
+  } catch (const InputError& error) {
+    return {{path, kUnreadableImage, cause_of(error, path)}};
+  }
 }
 
 // A missing image is best named as lying among the others.
@@ -56,21 +79,17 @@ void place_missing_images(std::vector<DraftImage>& images) {
 
 void measure_all(Draft& draft, std::vector<DraftImage>& images) {
   place_missing_images(images);
-  std::vector<std::optional<Problem>> found(images.size());
+  std::vector<std::vector<Problem>> found(images.size());
   parallel_for_each(images.size(),
                     [&](size_t index) { found[index] = measure(images[index], draft.folder); });
-  for (std::optional<Problem>& problem : found) {
-    if (problem) draft.problems.push_back(std::move(*problem));
-  }
+  for (std::vector<Problem>& problems : found)
+    std::ranges::move(problems, std::back_inserter(draft.problems));
 }
 
 void scale_to_pixels(ImageRecord& record) {
   const ImageSize size = is_known(record.size) ? record.size : ImageSize{1, 1};
   for (Object& object : record.objects) {
-    object.x *= size.width;
-    object.width *= size.width;
-    object.y *= size.height;
-    object.height *= size.height;
+    object.scale(size.width, size.height);
     object.area = object.width * object.height;
   }
 }
@@ -123,6 +142,10 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
   split.images.reserve(from.images.size());
   for (DraftImage& image : from.images) {
     if (format == DataFormat::kYolo) scale_to_pixels(image.record);
+    if (draft.images == Images::kNotNeeded && image.boxes_are_upright &&
+        boxes_fit_only_turned(image.record)) {
+      std::swap(image.record.size.height, image.record.size.width);
+    }
     if (is_known(image.record.size)) {
       hold_boxes_to_image(draft, image);
     } else {
@@ -164,6 +187,42 @@ void select_classes(Dataset& dataset, const Draft& draft) {
   }
 }
 
+void note_classes_never_learnt(Dataset& dataset, const Split& train, const std::string& path) {
+  struct Counts {
+    size_t all = 0;
+    size_t ignored = 0;
+    size_t crowds = 0;
+  };
+  std::vector<Counts> counts(dataset.classes.size());
+  for (const ImageRecord& image : train.images) {
+    for (const Object& object : image.objects) {
+      Counts& own = counts[object.label];
+      own = {own.all + 1, own.ignored + (object.ignored() ? 1 : 0), own.crowds + (object.crowd ? 1 : 0)};
+    }
+  }
+  for (size_t label = 0; label < counts.size(); ++label) {
+    const auto [all, ignored, crowds] = counts[label];
+    if (all == 0 || ignored < all) continue;
+    dataset.problems.push_back(
+        {path, kClassNeverLearnt,
+         fmt::format("'{}' would never be learnt: all {} of its boxes are {}", dataset.classes[label].name,
+                     all,
+                     crowds > 0 ? "crowds or difficult; data.crowds=objects takes crowds as objects"
+                                : "marked difficult or ignore")});
+  }
+}
+
+// What only the whole of the training split shows.
+void review_training(Dataset& dataset, const Draft& draft) {
+  if (dataset.splits.empty() || draft.images == Images::kNotNeeded) return;
+  const Split& first = dataset.splits.front();
+  if (first.name == "train" || first.name == "all") note_classes_never_learnt(dataset, first, draft.path);
+  for (const Split& split : dataset.splits) {
+    if (first.name != "train" || &split == &first) continue;
+    std::ranges::move(find_overlap(first, split, draft.path), std::back_inserter(dataset.problems));
+  }
+}
+
 }  // namespace
 
 Dataset finish(Draft& draft, DataFormat format) {
@@ -191,6 +250,9 @@ Dataset finish(Draft& draft, DataFormat format) {
     reorder_classes(dataset, draft.classes);
   }
   settle_class_ids(dataset);
+  review_training(dataset, draft);
+  dataset.unused_fields = std::move(draft.unused_fields);
+  dataset.text_files = draft.texts.take_paths();
   return dataset;
 }
 

@@ -7,9 +7,10 @@
 #include <sstream>
 #include <utility>
 
+#include "common/encoding.h"
 #include "common/error.h"
 #include "common/files.h"
-#include "data/formats/text_file.h"
+#include "data/formats/sniff.h"
 #include "data/limits.h"
 
 namespace frcnn {
@@ -17,25 +18,27 @@ namespace {
 
 constexpr size_t kPieceBytes = size_t{1} << 17;  // The parser's index of a piece stays in the cache.
 
-std::unique_ptr<std::istream> open_as_utf8(const std::string& path, std::vector<Problem>& problems) {
+std::unique_ptr<std::istream> open_as_utf8(const std::string& path, TextFiles& texts) {
   auto file = std::make_unique<std::ifstream>(path, std::ios::binary);
   if (!*file) throw InputError("{}: cannot be read: {}", path, std::generic_category().message(errno));
   if (const uint64_t size = fs::file_size(path); size > kMaxCocoBytes) {
     throw InputError("{}: has {} bytes, and the limit for such a file is {}", path, size, kMaxCocoBytes);
   }
-  std::string head(3, '\0');
+  constexpr std::string_view kByteOrderMark = "\ufeff";
+  std::string head(32, '\0');
   head.resize(file->read(head.data(), std::ssize(head)).gcount());
-  if (is_utf16(head))
-    return std::make_unique<std::istringstream>(read_text(path, kMaxWholeTextBytes, problems));
+  // In these a byte of any letter may look like a bracket or a backslash.
+  if (texts.has_encoding() || is_utf16(head))
+    return std::make_unique<std::istringstream>(texts.read(path, kMaxWholeTextBytes));
+  texts.note_opened(path);
   file->clear();
-  if (head != "\xef\xbb\xbf") file->seekg(0);
+  file->seekg(head.starts_with(kByteOrderMark) ? std::ssize(kByteOrderMark) : 0);
   return file;
 }
 
 class Scanner {
  public:
-  Scanner(const std::string& path, std::vector<Problem>& problems)
-      : path_(path), stream_(open_as_utf8(path, problems)) {}
+  Scanner(const std::string& path, TextFiles& texts) : path_(path), stream_(open_as_utf8(path, texts)) {}
 
   // The next character that is not blank, without taking it; 0 at the end.
   char peek() {
@@ -166,9 +169,10 @@ void stream_entries(Scanner& scanner, const std::function<void(std::string&)>& t
 
 }  // namespace
 
-void stream_json_arrays(const std::string& path, std::vector<Problem>& problems,
+void stream_json_arrays(const std::string& path, TextFiles& texts,
+                        const std::function<void(const std::string&, std::string_view)>& look_at,
                         const std::function<void(const std::string&, std::string&)>& take) {
-  Scanner scanner(path, problems);
+  Scanner scanner(path, texts);
   if (scanner.peek() == '\0') throw InputError("{}: is empty, or is not text", path);
   if (scanner.peek() == '[') {
     throw InputError(
@@ -189,9 +193,12 @@ void stream_json_arrays(const std::string& path, std::vector<Problem>& problems,
       continue;
     }
     if (key == "annotations" && scanner.peek() != 'n') scanner.unexpected("a list of annotations");
+    scanner.mark();
     scanner.skip_value();
+    look_at(key, scanner.marked());
   } while (scanner.accept(','));
   scanner.expect('}');
+  if (scanner.peek() == '{') throw InputError("{}: {}", path, kNdjsonAdvice);
   if (scanner.peek() != '\0') scanner.unexpected("the end of the file");
 }
 

@@ -91,6 +91,8 @@ Layout layout_of_file(const Draft& draft) {
   if (kind.of_one_image || format == DataFormat::kVoc) {
     throw InputError("{}: annotates a single image; give the dataset's folder", draft.path);
   }
+  if (format == DataFormat::kAuto && is_ndjson_name(draft.path))
+    throw InputError("{}: {}", draft.path, kNdjsonAdvice);
   if (format == DataFormat::kAuto) {
     throw InputError("{}: is not a COCO JSON file, a YOLO data.yaml or CVAT XML; give one, or a folder{}",
                      draft.path, extension == "zip" ? ", after unpacking this archive" : "");
@@ -169,7 +171,11 @@ Layout detect_layout(Draft& draft) {
     log_info("reading the {} annotations; data.format={} reads the others", format_name(first.format),
              format_name(layouts.back().format));
   }
-  return first;
+  Layout chosen = first;
+  std::ranges::copy_if(layouts, std::back_inserter(chosen.bystanders), [&](const Layout& other) {
+    return !is_under(first.folder, other.folder) && !is_under(other.folder, first.folder);
+  });
+  return chosen;
 }
 
 std::map<std::string, std::string> split_files(Draft& draft, const Layout& layout) {

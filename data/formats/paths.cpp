@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "common/files.h"
 #include "common/text.h"
@@ -28,19 +27,6 @@ std::string_view split_of_word(std::string_view word) {
 
 bool is_usual_word(const std::string& word) {
   return is_role_word(word) || !split_of_word(word).empty() || is_one_of(word, {"obj", "data", "set"});
-}
-
-std::string without_percent_escapes(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t code = 0;
-    const char* digits = text.data() + at + 1;
-    const bool escaped = text[at] == '%' && at + 2 < text.size() &&
-                         std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
-    plain += escaped ? static_cast<char>(code) : text[at];
-    at += escaped ? 2 : 0;
-  }
-  return plain;
 }
 
 }  // namespace
@@ -97,32 +83,6 @@ bool is_image_name(std::string_view path) {
 
 std::string_view image_stem(std::string_view path) {
   return is_image_name(path) ? stem_of(path) : name_of(path);
-}
-
-std::string fold(std::string_view path) {
-  // The base letters of U+00C0 to U+017F. macOS stores an accent apart from its letter, others don't.
-  constexpr std::string_view kBaseLetters =
-      "aaaaaa-ceeeeiiii-nooooo--uuuuy--aaaaaa-ceeeeiiii-nooooo--uuuuy-y"
-      "aaaaaaccccccccdd--eeeeeeeeeegggggggghh--iiiiiiiii---jjkk-llllll-"
-      "---nnnnnn---oooooo--rrrrrrsssssssstttt--uuuuuuuuuuuuwwyyyzzzzzz-";
-  const std::string text = lower_case(without_percent_escapes(path));
-  std::string folded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const bool has_two_bytes = (text[at] & 0xe0) == 0xc0 && at + 1 < text.size();
-    const unsigned code = has_two_bytes ? (text[at] & 0x1f) << 6 | (text[at + 1] & 0x3f) : 0;
-    if (code >= 0x300 && code < 0x370) {
-      ++at;
-    } else if (code == 0xa0) {
-      folded += ' ';
-      ++at;
-    } else if (code >= 0xc0 && code < 0x180 && kBaseLetters[code - 0xc0] != '-') {
-      folded += kBaseLetters[code - 0xc0];
-      ++at;
-    } else {
-      folded += text[at] == '\\' ? '/' : text[at];
-    }
-  }
-  return folded;
 }
 
 int shared_tail(std::string_view a, std::string_view b) {

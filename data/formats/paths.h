@@ -28,6 +28,9 @@ std::string_view image_stem(std::string_view path);  // keeps an extension that 
 // What stays of a path when it moves between systems: no letter case, accents, %20 or backslashes.
 std::string fold(std::string_view path);
 
+// `fold` for Latin letters alone. Hold-outs depend on its results, which must never change.
+std::string fold_latin(std::string_view path);
+
 // How many names at the ends of two paths are the same once folded.
 int shared_tail(std::string_view a, std::string_view b);
 

@@ -1,6 +1,9 @@
 #include "data/formats/sniff.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 
 #include "common/text.h"
 #include "data/formats/paths.h"
@@ -49,7 +52,26 @@ bool starts_with_yolo_row(std::string_view head) {
   return false;
 }
 
+// 0 unless every text file that is named like an image is empty.
+size_t count_empty_labels(const std::vector<std::string>& files) {
+  std::set<std::string_view> stems;
+  for (const std::string& file : files) {
+    if (is_image_name(file)) stems.insert(stem_of(file));
+  }
+  size_t count = 0;
+  for (const std::string& file : files) {
+    if (extension_of(file) != "txt" || !stems.contains(stem_of(file))) continue;
+    if (!peek_text(file).empty()) return 0;
+    ++count;
+  }
+  return count;
+}
+
 }  // namespace
+
+bool is_ndjson_name(const std::string& file) {
+  return extension_of(file) == "ndjson" || extension_of(file) == "jsonl";
+}
 
 Sniffed sniff(const std::string& file) {
   const std::string extension = extension_of(file);
@@ -72,10 +94,16 @@ Sniffed sniff(const std::string& file) {
 }
 
 std::string unsupported_contents(const std::vector<std::string>& files) {
+  const size_t empty_labels = count_empty_labels(files);
+  if (empty_labels > 0)
+    return fmt::format(": all {} label files are empty, so the export has lost its boxes; export it again",
+                       empty_labels);
   for (const std::string& file : files) {
     const std::string extension = extension_of(file);
     const std::string name(name_of(file));
     if (extension == "zip" || extension == "tar" || extension == "gz") return "; unpack " + name + " first";
+    if (is_ndjson_name(file)) return "; " + name + " " + kNdjsonAdvice;
+    if (extension == "txt" && peek_text(file).starts_with(kObbHeader)) return "; " + name + " " + kObbAdvice;
     if (extension == "xml")
       return "; " + name + (peek_text(file).empty() ? " is empty" : " is XML of another kind");
     if (extension == "csv" || extension == "tfrecord" || extension == "json") {

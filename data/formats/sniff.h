@@ -7,6 +7,13 @@
 
 namespace frcnn {
 
+constexpr const char* kNdjsonAdvice =
+    "has one JSON object a line, as Ultralytics' NDJSON does, which is not supported; export the dataset as "
+    "YOLO or "
+    "COCO, and give its folder";
+
+bool is_ndjson_name(const std::string& file);
+
 // What a file's name and first bytes say about it.
 struct Sniffed {
   DataFormat format = DataFormat::kAuto;  // kAuto for none of them

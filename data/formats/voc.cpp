@@ -7,7 +7,7 @@
 #include "data/formats/readers.h"
 #include "data/formats/sniff.h"
 #include "data/formats/text_file.h"
-#include "data/formats/xml_file.h"
+#include "data/formats/voc_object.h"
 #include "data/limits.h"
 
 namespace frcnn {
@@ -15,23 +15,9 @@ namespace {
 
 bool is_xml(std::string_view file) { return extension_of(file) == "xml"; }
 
-Object read_box(XmlFile& xml, pugi::xml_node node, bool one_based) {
-  const pugi::xml_node box = child_named(node, "bndbox");
-  const auto corner = [&](const char* name) {
-    return xml.number(child_text(box, name), child_named(box, name));
-  };
-  const double shift = one_based ? 1 : 0;
-  Object object{.x = corner("xmin") - shift, .y = corner("ymin") - shift};
-  object.width = corner("xmax") - object.x;
-  object.height = corner("ymax") - object.y;
-  object.area = object.width * object.height;
-  object.difficult = xml.flag(child_text(node, "difficult"), node);
-  return object;
-}
-
 // Returns what <filename> holds.
 std::string read_annotation(Draft& draft, DraftImage& image) {
-  XmlFile xml(image.source, kMaxLabelFileBytes, draft.problems);
+  XmlFile xml(image.source, kMaxLabelFileBytes, draft.texts);
   if (!is_named(xml.root(), "annotation")) {
     throw InputError("{}: is not a Pascal VOC file: it starts with <{}>", image.source,
                      excerpt(xml.root().name()));
@@ -41,14 +27,13 @@ std::string read_annotation(Draft& draft, DraftImage& image) {
     return annotated_side(parse_double(child_text(size, name)).value_or(0));
   };
   image.record.size = {side("height"), side("width")};
-  for (const pugi::xml_node node : xml.root().children()) {
-    if (!is_named(node, "object")) continue;
-    const std::string_view name = child_text(node, "name");
-    if (name.empty()) throw InputError("{}: {}: the object has no <name>", image.source, xml.where(node));
-    Object object = read_box(xml, node, draft.options.voc_one_based);
-    object.label = draft.label_of(name, image.source);
-    draft.add_object(image, object, [&] { return xml.where(node); });
+  ShapeCounts counts;
+  for (const pugi::xml_node parent : {xml.root(), child_named(xml.root(), "objects")}) {
+    for (const pugi::xml_node node : parent.children()) {
+      if (is_named(node, "object")) read_voc_object(draft, xml, node, image, counts);
+    }
   }
+  draft.note_shapes(image.source, counts);
   return std::string(child_text(xml.root(), "filename"));
 }
 
@@ -100,7 +85,7 @@ std::vector<std::string> files_of_line(const Draft& draft, const std::string& li
 std::vector<std::string> files_of_list(Draft& draft, const Layout& layout, const std::string& list,
                                        const std::string& split) {
   std::set<std::string> files;
-  for (const std::string& line : read_list(list, draft.problems)) {
+  for (const std::string& line : draft.texts.read_list(list)) {
     const std::string usual = resolve_path(layout.folder, "Annotations/" + line + ".xml");
     std::vector<std::string> fits = is_file(usual) ? std::vector{usual} : files_of_line(draft, line, split);
     // A second column holds a flag, or the annotation's path.

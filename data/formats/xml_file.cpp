@@ -46,8 +46,8 @@ bool has_decimal_comma(std::string_view text) {
 
 }  // namespace
 
-XmlFile::XmlFile(std::string path, uint64_t max_bytes, std::vector<Problem>& problems)
-    : path_(std::move(path)), text_(read_text(path_, max_bytes, problems)) {
+XmlFile::XmlFile(std::string path, uint64_t max_bytes, TextFiles& texts)
+    : path_(std::move(path)), text_(texts.read_xml(path_, max_bytes)) {
   if (trim(text_).empty()) throw InputError("{}: is empty", path_);
   check_limits(text_, path_);
   const pugi::xml_parse_result result = document_.load_buffer(
@@ -89,10 +89,12 @@ bool XmlFile::flag(std::string_view text, pugi::xml_node node) {
   return number(word, node) != 0;
 }
 
-bool is_named(pugi::xml_node node, std::string_view name) {
+std::string tag_of(pugi::xml_node node) {
   const std::string_view tag = node.name();
-  return lower_case(tag.substr(tag.find(':') + 1)) == name;
+  return lower_case(tag.substr(tag.find(':') + 1));
 }
+
+bool is_named(pugi::xml_node node, std::string_view name) { return tag_of(node) == name; }
 
 pugi::xml_node child_named(pugi::xml_node node, std::string_view name) {
   return node.find_child([&](pugi::xml_node child) { return is_named(child, name); });

@@ -5,9 +5,8 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "data/dataset.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 
@@ -15,7 +14,7 @@ namespace frcnn {
 class XmlFile {
  public:
   // InputError naming the file and line if it is malformed or past the limits.
-  XmlFile(std::string path, uint64_t max_bytes, std::vector<Problem>& problems);
+  XmlFile(std::string path, uint64_t max_bytes, TextFiles& texts);
 
   pugi::xml_node root() const { return document_.document_element(); }
 
@@ -37,6 +36,9 @@ class XmlFile {
   size_t counted_ = 0;  // `line_` is the line of this offset.
   size_t line_ = 1;
 };
+
+// An element's name in lower case, without its namespace; empty for other nodes.
+std::string tag_of(pugi::xml_node node);
 
 // The first child called `name`, in any letter case and namespace.
 pugi::xml_node child_named(pugi::xml_node node, std::string_view name);

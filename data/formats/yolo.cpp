@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "common/text.h"
 #include "data/formats/locate.h"
@@ -61,7 +62,7 @@ void add_place(Draft& draft, const std::string& split, const std::string& place)
   }
   std::vector<DraftImage> listed;
   std::set<std::string> seen;
-  for (std::string& line : read_list(place, draft.problems)) {
+  for (std::string& line : draft.texts.read_list(place)) {
     if (seen.insert(line).second) {
       listed.push_back({.source = place, .written = std::move(line)});
     } else {
@@ -143,8 +144,8 @@ std::string usual_label_folder(const std::string& image) {
   return std::string(parent_of(path));
 }
 
-// Returns the label file that it read, if any.
-std::string read_labels_of(Draft& draft, DraftImage& image, const YoloRows& rows) {
+// Empty if it has none.
+std::string find_label_file(Draft& draft, const DraftImage& image) {
   const std::string& path = image.record.path;
   std::string file = fmt::format("{}/{}.txt", usual_label_folder(path), stem_of(path));
   if (!is_file(file)) {
@@ -160,11 +161,30 @@ std::string read_labels_of(Draft& draft, DraftImage& image, const YoloRows& rows
     if (stem_of(file) != stem_of(path))
       draft.note(path, "resolved_path", "its labels were found as {}", name_of(file));
   }
-  DraftImage labels{.source = file};
-  draft.try_file(file, [&] { read_yolo_labels(draft, labels, rows); });
-  image.record.objects = std::move(labels.record.objects);
-  if (image.source == path) image.source = file;
   return file;
+}
+
+// Returns the files that it read.
+std::vector<std::string> read_all_labels(Draft& draft, YoloRows rows) {
+  std::vector<DraftImage*> images;
+  std::vector<std::string> files;
+  for (auto& [name, split] : draft.splits) {
+    for (DraftImage& image : split.images) {
+      if (std::string file = find_label_file(draft, image); !file.empty()) {
+        images.push_back(&image);
+        files.push_back(std::move(file));
+      }
+    }
+  }
+  if (rows.tail == RowTail::kNone) rows.tail = common_tail(files, draft.options.encoding);
+  for (size_t index = 0; index < files.size(); ++index) {
+    DraftImage& image = *images[index];
+    DraftImage labels{.source = files[index]};
+    draft.try_file(labels.source, [&] { read_yolo_labels(draft, labels, rows); });
+    image.record.objects = std::move(labels.record.objects);
+    if (image.source == image.record.path) image.source = labels.source;
+  }
+  return files;
 }
 
 void note_unused_labels(Draft& draft, const std::set<std::string>& used) {
@@ -202,24 +222,25 @@ void name_classes_by_index(Draft& draft, const Layout& layout) {
 void read_yolo(Draft& draft, const Layout& layout) {
   draft.images = Images::kNeeded;  // Only an image's size turns its boxes into pixels.
   const YoloDescription description = read_yolo_description(draft, layout);
-  YoloRows rows{.has_keypoints = description.has_keypoints};
+  YoloRows rows{.tail = description.has_keypoints ? RowTail::kKeypoints : RowTail::kNone};
   for (const std::string& name : description.names.empty() ? draft.options.classes : description.names) {
     const size_t known = draft.classes.size();
     rows.labels.push_back(draft.label_of(name, description.names_file));
     if (draft.classes.size() > known) continue;
     draft.note(description.names_file, "merged_classes", "two classes are called '{}'; read as one", name);
   }
+  if (!description.indices.empty()) {
+    const std::vector<int> by_name =
+        std::exchange(rows.labels, std::vector(std::ranges::max(description.indices) + 1, -1));
+    for (size_t name = 0; name < by_name.size(); ++name)
+      rows.labels[description.indices[name]] = by_name[name];
+  }
   if (!draft.options.images.empty()) index_images(draft, draft.folder);
   add_images(draft, layout, description);
   require_an_image(draft, description.file.empty() ? layout.folder : description.file);
 
-  std::set<std::string> used;
-  for (auto& [name, split] : draft.splits) {
-    for (DraftImage& image : split.images) {
-      if (std::string file = read_labels_of(draft, image, rows); !file.empty()) used.insert(std::move(file));
-    }
-  }
-  note_unused_labels(draft, used);
+  const std::vector<std::string> used = read_all_labels(draft, rows);
+  note_unused_labels(draft, {used.begin(), used.end()});
   if (rows.labels.empty()) name_classes_by_index(draft, layout);
 }
 

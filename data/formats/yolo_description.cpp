@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "data/formats/label_studio_notes.h"
 #include "data/formats/paths.h"
 #include "data/formats/text_file.h"
 #include "data/formats/yaml_documents.h"
@@ -15,7 +16,7 @@ namespace frcnn {
 namespace {
 
 YAML::Node load_yaml(Draft& draft, const std::string& file) {
-  const std::string text = read_text(file, kMaxDescriptionBytes, draft.problems);
+  const std::string text = draft.texts.read(file, kMaxDescriptionBytes);
   try {
     const std::vector<YAML::Node> documents = load_yaml_documents(text, file);
     return documents.empty() ? YAML::Node() : documents.front();
@@ -54,15 +55,6 @@ std::vector<std::string> names_of_map(const YAML::Node& map, const std::string& 
                        entry.first.Mark().line + 1, names.size() - 1);
     }
     names[index] = entry.second.Scalar();
-  }
-  return names;
-}
-
-std::vector<std::string> read_names(Draft& draft, const std::string& file) {
-  const std::string text = read_text(file, kMaxDescriptionBytes, draft.problems);
-  std::vector<std::string> names;
-  for (std::string_view rest = text; !rest.empty();) {
-    if (const std::string_view name = take_line(rest); !name.empty()) names.emplace_back(name);
   }
   return names;
 }
@@ -106,7 +98,7 @@ void read_yaml(Draft& draft, Keys& keys) {
 }
 
 void read_darknet_data(Draft& draft, Keys& keys) {
-  const std::string text = read_text(keys.description.file, kMaxDescriptionBytes, draft.problems);
+  const std::string text = draft.texts.read(keys.description.file, kMaxDescriptionBytes);
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = take_line(rest);
     const size_t equals = line.find('=');
@@ -170,7 +162,7 @@ YoloDescription read_yolo_description(Draft& draft, const Layout& layout) {
   draft.files.add_tree(draft.folder);
   if (description.names.empty()) {
     for (const std::string& file : find_names_files(draft, layout, description)) {
-      std::vector<std::string> names = read_names(draft, file);
+      std::vector<std::string> names = draft.texts.read_names(file, kMaxDescriptionBytes);
       if (!description.names.empty() && names != description.names) {
         throw InputError("{}: has other class names than {}; keep one of the two", file,
                          description.names_file);
@@ -178,6 +170,7 @@ YoloDescription read_yolo_description(Draft& draft, const Layout& layout) {
       description.names = std::move(names);
       description.names_file = file;
     }
+    if (description.file.empty()) apply_label_studio_notes(draft, layout, description);
   } else {
     description.names_file = description.file;
   }

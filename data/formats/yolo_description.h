@@ -15,6 +15,7 @@ struct YoloDescription {
   std::string base;                                        // the key `path`
   std::map<std::string, std::vector<std::string>> places;  // by split: image folders and lists
   std::vector<std::string> names;  // from the description or a file of names; empty if there is neither
+  std::vector<int> indices;        // of `names` in the rows; empty where those are their positions
   std::string names_file;
   bool has_keypoints = false;
 };

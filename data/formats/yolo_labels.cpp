@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <span>
 
 #include "common/text.h"
-#include "data/formats/text_file.h"
+#include "data/formats/shapes.h"
 #include "data/limits.h"
 
 namespace frcnn {
@@ -14,6 +16,7 @@ namespace {
 constexpr double kLargestShare = 2;
 
 std::vector<double> parse_row(std::string_view line, const std::vector<std::string>& fields) {
+  if (line == kObbHeader) throw InputError("{}", kObbAdvice);
   if (fields.size() < 5) {
     throw InputError("'{}' has {} values, where class, centre x, centre y, width and height should stand",
                      excerpt(line), fields.size());
@@ -36,7 +39,9 @@ int row_label(double index, const YoloRows& rows) {
   if (index >= static_cast<double>(rows.labels.size())) {
     throw InputError("class {:g} is past the {} class names, which count from 0", index, rows.labels.size());
   }
-  return rows.labels[static_cast<size_t>(index)];
+  const int label = rows.labels[static_cast<size_t>(index)];
+  if (label < 0) throw InputError("class {:g} has no name in notes.json", index);
+  return label;
 }
 
 Object row_box(const std::vector<double>& values) {
@@ -46,8 +51,48 @@ Object row_box(const std::vector<double>& values) {
                        value);
     }
   }
+  if (values.size() > 4 && std::ranges::count(values, kLargestShare) > 0) {
+    throw InputError(
+        "no polygon has a corner at twice the image's size; if these are keypoints, give kpt_shape in a "
+        "data.yaml");
+  }
   if (values.size() > 4) return bounding_box(values);
   return {values[0] - values[2] / 2, values[1] - values[3] / 2, values[2], values[3]};
+}
+
+// How well the values after a row's class fit a tail. A polygon may fit by chance; a value from 2 on is no
+// corner.
+enum class Fit { kNo, kPerhaps, kSurely };
+
+// A box, and then x, y and a visibility of 0, 1 or 2 for each.
+Fit fit_of_keypoints(std::span<const double> values) {
+  Fit fit = Fit::kNo;
+  for (size_t at = 6; at < values.size(); at += 3) {
+    if (values[at] != 0 && values[at] != 1 && values[at] != 2) return Fit::kNo;
+    fit = std::max(fit, values[at] == 2 ? Fit::kSurely : Fit::kPerhaps);
+  }
+  return fit;
+}
+
+// A box or a polygon, a confidence, and the id of a track.
+Fit fit_of_track(std::span<const double> values) {
+  if (values.size() < 6 || values.size() % 2 != 0) return Fit::kNo;
+  const double id = values.back();
+  const auto shares = values.first(values.size() - 1);
+  if (id < 1 || id != std::floor(id) || std::ranges::max(shares) >= kLargestShare) return Fit::kNo;
+  return id == 1 ? Fit::kPerhaps : Fit::kSurely;
+}
+
+size_t coordinate_count(std::span<const double> values, RowTail tail) {
+  if (tail == RowTail::kKeypoints || fit_of_keypoints(values) == Fit::kSurely) return 4;
+  if (tail == RowTail::kTrack || fit_of_track(values) == Fit::kSurely) return values.size() - 2;
+  return values.size() / 2 * 2;  // A value left over is a confidence or an id.
+}
+
+// Neither a confidence, even in percent, nor an id.
+bool can_only_be_an_angle(double value) {
+  return (value < 0 && value != -1) ||
+         (value > 1.01 && value <= 2 * std::numbers::pi && value != std::floor(value));
 }
 
 }  // namespace
@@ -62,10 +107,35 @@ std::vector<std::string> row_fields(std::string_view line) {
   return fields;
 }
 
+RowTail common_tail(const std::vector<std::string>& files, const std::string& encoding) {
+  bool has_keypoints = true;
+  bool has_tracks = true;
+  size_t rows = 0;
+  std::vector<Problem> noted_later;
+  try {
+    for (const std::string& file : files) {
+      for (const std::string& line : TextFiles(encoding, noted_later).read_names(file, kMaxLabelFileBytes)) {
+        const std::vector<std::string> fields = row_fields(line);
+        if (fields.empty()) continue;
+        const std::vector<double> values = parse_row(line, fields);
+        has_keypoints = has_keypoints && fit_of_keypoints(std::span(values).subspan(1)) != Fit::kNo;
+        has_tracks = has_tracks && fit_of_track(std::span(values).subspan(1)) != Fit::kNo;
+        if (!has_keypoints && !has_tracks) return RowTail::kNone;
+        ++rows;
+      }
+    }
+  } catch (const InputError&) {
+    return RowTail::kNone;  // Reading the file for its boxes reports it.
+  }
+  // One polygon may well touch the image's edge.
+  return rows < 2 ? RowTail::kNone : (has_keypoints ? RowTail::kKeypoints : RowTail::kTrack);
+}
+
 void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
-  const std::string text = read_text(image.source, kMaxLabelFileBytes, draft.problems);
+  const std::string text = draft.texts.read(image.source, kMaxLabelFileBytes);
   size_t polygons = 0;
   size_t with_extras = 0;
+  bool has_keypoints = rows.tail == RowTail::kKeypoints;
   size_t line_number = 0;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = take_line(rest);
@@ -74,23 +144,32 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
     if (fields.empty()) continue;
     Object object;
     try {
-      const std::vector<double> values = parse_row(line, fields);
-      // Coordinates come in pairs, so a value left over is a confidence.
-      const size_t coordinates = rows.has_keypoints ? 4 : (values.size() - 1) / 2 * 2;
-      object = row_box({values.data() + 1, values.data() + 1 + coordinates});
-      object.label = row_label(values.front(), rows);
+      const std::vector<double> row = parse_row(line, fields);
+      const std::span values = std::span(row).subspan(1);
+      const size_t coordinates = coordinate_count(values, rows.tail);
+      object = row_box({values.data(), values.data() + coordinates});
+      object.label = row_label(row.front(), rows);
+      if (values.size() == 5 && can_only_be_an_angle(values.back())) {
+        throw InputError("{:g} after the box looks like an angle; write a turned box as its four corners",
+                         values.back());
+      }
       polygons += coordinates > 4 ? 1 : 0;
-      with_extras += values.size() > 1 + coordinates ? 1 : 0;
+      with_extras += values.size() > coordinates ? 1 : 0;
+      has_keypoints = has_keypoints || values.size() > coordinates + 2;
     } catch (const InputError& error) {
       throw InputError("{}: line {}: {}", image.source, line_number, error.what());
     }
     draft.add_object(image, object, [&] { return fmt::format("line {}", line_number); });
   }
-  if (polygons > 0)
-    draft.note(image.source, "shape_as_box", "{} polygons are read as their bounds", polygons);
+  if (polygons > 0) {
+    draft.note(image.source, "shape_as_box",
+               "{} polygons are read as their bounds; if they are boxes with keypoints, give kpt_shape in a "
+               "data.yaml",
+               polygons);
+  }
   if (with_extras > 0) {
     draft.note(image.source, "extra_columns", "{} rows end in {}, which is not used", with_extras,
-               rows.has_keypoints ? "a list of keypoints" : "a confidence");
+               has_keypoints ? "a list of keypoints" : "what is taken for a confidence or a track's id");
   }
 }
 

@@ -11,11 +11,22 @@ namespace frcnn {
 // The values of a row, whether blanks, commas or semicolons part them, with decimal points and no comment.
 std::vector<std::string> row_fields(std::string_view line);
 
+constexpr std::string_view kObbHeader = "YOLO_OBB";
+constexpr const char* kObbAdvice =
+    "is labelImg_OBB's YOLO_OBB, whose forks measure the angle in different ways; write each box as its four "
+    "corners";
+
+// What may follow a box in a row that is as long as a polygon's.
+enum class RowTail { kNone, kKeypoints, kTrack };
+
 struct YoloRows {
   std::vector<int>
-      labels;  // by class index; empty where the dataset names no classes, and labels are indices
-  bool has_keypoints = false;
+      labels;  // by class index, -1 in gaps; empty where there are no names, and labels are indices
+  RowTail tail = RowTail::kNone;  // of all rows
 };
+
+// The tail that every row of these files fits. It stops reading at the first row that fits none.
+RowTail common_tail(const std::vector<std::string>& files, const std::string& encoding);
 
 // Reads `image.source`. The boxes are left as shares of the image's sides.
 // InputError naming the line for a malformed row, values in pixels, or an unknown class.

@@ -2,7 +2,6 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <span>
 #include <vector>
 
 #include "data/dataset.h"
@@ -23,7 +22,7 @@ constexpr int kMosaicImages = 4;
 
 struct LabelledImage {
   cv::Mat rgb;
-  std::span<const Object> objects;
+  std::vector<Object> objects;  // in pixels of `rgb`
 };
 
 struct ExampleSource {

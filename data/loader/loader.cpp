@@ -17,6 +17,11 @@ int most_boxes(const Split& split) {
   return static_cast<int>(most);
 }
 
+// How far above its input size the augmentation may show a part of an image.
+double largest_scale(const AugmentOptions& augment) {
+  return std::ranges::max(augment.scales) * augment.zoom.back() / augment.crop;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_on_heap(size_t bytes) {
@@ -124,12 +129,15 @@ std::optional<LabelledImage> Loader::read(Slot& slot, int index) {
     const ImageRecord& record = split_.images[tried];
     try {
       const Stage stage("decode", Lane::kLoader);
-      return LabelledImage{read_image(record, options_.example.input.bit_depth), record.objects};
+      const InputImage image =
+          read_input_image(record, options_.example.input, largest_scale(options_.example.augment));
+      return LabelledImage{image.rgb, image.read_from_full(record.objects)};
     } catch (const InputError& error) {
       const std::lock_guard lock(mutex_);
       slot.unreadable[tried] = error.what();
       if (stopping_) break;
     } catch (const std::exception& error) {
+      if (lacks_host_memory(error)) throw;
       throw RunError("{}: {}", record.path, error.what());
     }
   }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "common/encoding.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/text_file.h"
 #include "detection/config/reader.h"
 #include "detection/config/shipped_hook.h"
 
@@ -48,6 +48,24 @@ struct Source {
   fs::path folder;  // empty for a shipped config
 };
 
+// What users of other trainers put in a config's place.
+void refuse_other_kinds(const fs::path& file) {
+  const std::string extension = lower_case(file.extension().string());
+  const bool is_run = fs::exists(file / "last.safetensors");
+  const fs::path run = is_run ? file : (file.has_parent_path() ? file.parent_path() : ".");
+  if (is_run || extension == ".safetensors" || extension == ".pth" || extension == ".pt" ||
+      extension == ".pkl") {
+    throw InputError(
+        "{}: is {}, where a config is needed. To fine-tune: `frcnn train {} model.weights={} --data DATA`{}",
+        file.string(), is_run ? "a run" : "a model",
+        fs::exists(run / "config.yaml") ? (run / "config.yaml").string() : "CONFIG",
+        (is_run ? file / "best.safetensors" : file).string(),
+        fs::exists(run / "last.safetensors")
+            ? fmt::format("\nTo continue its run: `frcnn train --resume --out {}`", run.string())
+            : "");
+  }
+}
+
 // `user` is the config whose `base:` gave the name, or null.
 Source find_source(const std::string& name, const Source* user) {
   const bool user_is_shipped = user != nullptr && user->folder.empty();
@@ -62,10 +80,10 @@ Source find_source(const std::string& name, const Source* user) {
                      user == nullptr ? "" : user->origin + ": base ", name,
                      join(shipped_config_names(), ", "));
   }
-  std::vector<Problem> guesses;
-  std::string text = with_plain_layout(to_utf8(read_file(file, kMaxConfigBytes), file, guesses));
-  for (const Problem& guess : guesses) log_warning("{}: {}", guess.file, guess.message);
-  return {file.lexically_normal().string(), std::move(text), fs::absolute(file).parent_path()};
+  refuse_other_kinds(file);
+  const Text text = decode_text(read_file(file, kMaxConfigBytes), file);
+  if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
+  return {file.lexically_normal().string(), with_plain_layout(text.utf8), fs::absolute(file).parent_path()};
 }
 
 void read_chain(Config& config, const Source& source, std::vector<std::string> chain,

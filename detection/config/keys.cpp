@@ -30,7 +30,8 @@ void model_keys(const Section& key, ModelOptions& model) {
       "The backbone's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
   key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in every norm.");
   key("weights", path(model.weights),
-      "Where training starts: a safetensors or .pth file, a Hugging Face id, or `none`.");
+      "Where training starts: a safetensors or .pth file, a Hugging Face id with or without `@REVISION`, or "
+      "`none`.");
   key("frozen_stages", value(model.frozen_stages),
       "Backbone stages that are not trained: 1 is the stem, 2 adds `layer1`, 5 is all. From scratch with a "
       "live "
@@ -81,9 +82,18 @@ void data_keys(const Section& key, DataOptions& data) {
   key("classes", value(data.classes), "The classes to use, in order; empty takes the dataset's.");
   key("voc_one_based", value(data.voc_one_based),
       "Reads VOC corners as the devkit's 1-based inclusive pixels.");
+  key("encoding", value(data.encoding),
+      "The code page of text files without a byte-order mark, such as `gbk` or `windows-1251`; empty for "
+      "Unicode.");
+  key("crowds", choice(data.crowds, {"auto", "ignored", "objects"}),
+      "What annotations marked `iscrowd` are. `auto` ignores them, except the masks that CVAT marks so.");
   key("holdout_share", value(data.holdout_share),
       "Share of the images held out where there is no `val` split.");
   key("holdout_seed", value(data.holdout_seed), "Chooses the held-out images.");
+  key("holdout_by", choice(data.holdout_by, {"auto", "source", "name"}),
+      "`source` keeps tiles and augmented copies of a photo on one side of the hold-out; `name` takes each "
+      "file "
+      "by itself. `auto` is `source`, unless `data.holdout_of` is set.");
   key("holdout_of", value(data.holdout_of),
       "Set by training: a digest of the images that it divided, by which `eval` knows them again.");
   key("max_unreadable_share", value(data.max_unreadable_share),

@@ -8,15 +8,22 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "data/formats/yaml_documents.h"
+#include "detection/config/foreign_settings.h"
 
 namespace frcnn {
 namespace {
 
 using Kind = RawValue::Kind;
 
+std::string text_of(const YAML::Node& scalar) {
+  if (scalar.Tag() != "tag:yaml.org,2002:binary") return scalar.Scalar();
+  const std::vector<unsigned char> bytes = YAML::DecodeBase64(scalar.Scalar());
+  return {bytes.begin(), bytes.end()};
+}
+
 std::string plain_item(const YAML::Node& node, const std::string& key) {
   if (!node.IsScalar()) throw InputError("{} has an entry that is empty, or itself a list or a map", key);
-  return node.Scalar();
+  return text_of(node);
 }
 
 // A list may also be one value, or several between commas.
@@ -32,7 +39,7 @@ RawValue raw_from_text(std::string_view text, const Key& key) {
 
 RawValue raw_from_node(const YAML::Node& node, const Key& key) {
   if (node.IsNull()) throw InputError("{} has no value; give one or remove the line", key.name);
-  if (node.IsScalar()) return raw_from_text(node.Scalar(), key);
+  if (node.IsScalar()) return raw_from_text(text_of(node), key);
   RawValue raw{.kind = node.IsSequence() ? Kind::kList : Kind::kMap};
   if (raw.kind != key.binding.kind) {
     throw InputError("{} cannot be a {}; it is written like {}", key.name, node.IsSequence() ? "list" : "map",
@@ -101,7 +108,11 @@ void LayerReader::read_override(const std::string& assignment) {
   const std::string name(trim(assignment.substr(0, equals)));
   const std::string text = assignment.substr(equals + 1);
   const Key* key = find(name);
-  if (key == nullptr) refuse_unknown(name);
+  if (key == nullptr) {
+    const std::string ours = our_spelling(name, text);
+    if (!ours.empty()) throw InputError("unknown key '{}'; write {}", name, ours);
+    refuse_unknown(name);
+  }
   assigned_.erase(name);  // On a command line the last one wins.
   if (key->binding.kind == Kind::kScalar || !(text.starts_with('[') || text.starts_with('{'))) {
     assign(*key, raw_from_text(text, *key));

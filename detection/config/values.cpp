@@ -1,9 +1,12 @@
 #include "detection/config/values.h"
 
+#include <yaml-cpp/binary.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "common/encoding.h"
 #include "common/error.h"
 #include "common/text.h"
 
@@ -22,6 +25,10 @@ double to_number(const std::string& text) {
 std::string from_number(double number) { return fmt::format("{}", number); }
 
 std::string quoted(const std::string& text) {
+  // YAML's strings are Unicode, and a path need not be.
+  if (as_valid_utf8(text) != text) {
+    return "!!binary " + YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(text.data()), text.size());
+  }
   std::string escaped;
   for (const char letter : text) {
     if (letter == '"' || letter == '\\') escaped += '\\';

@@ -40,34 +40,36 @@ struct Predictor::State {
   State(const Model& model, const PredictorOptions& options)
       : detector(model, options.device),
         min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
-        bit_depth(model.config.input.bit_depth) {
+        input(model.config.input) {
     require_between("min_score", min_score, 0, 1);
     for (const ClassInfo& info : model.classes) classes.push_back(info.name);
   }
 
   std::vector<std::vector<Prediction>> in_batches(size_t count,
-                                                  const std::function<cv::Mat(size_t)>& read) const {
+                                                  const std::function<InputImage(size_t)>& read) const {
     const size_t batch_size =
         detector.is_on_gpu() ? Detector::kLargestBatch : 1;  // The CPU would gain nothing.
     std::vector<std::vector<Prediction>> results;
     while (results.size() < count) {
-      std::vector<cv::Mat> held;
+      std::vector<InputImage> held;
       std::vector<RgbImage> batch;
       while (batch.size() < std::min(batch_size, count - results.size())) {
-        const cv::Mat& rgb = held.emplace_back(read(results.size() + batch.size()));
-        batch.push_back({rgb.data, {rgb.rows, rgb.cols}});
+        const InputImage& image = held.emplace_back(read(results.size() + batch.size()));
+        batch.push_back({image.rgb.data, image.size()});
       }
-      for (const std::vector<Detection>& detections : detector.detect_batch(batch)) {
-        results.push_back(above_threshold(detections));
-      }
+      const std::vector<std::vector<Detection>> found = detector.detect_batch(batch);
+      for (size_t index = 0; index < held.size(); ++index)
+        results.push_back(above_threshold(found[index], held[index]));
     }
     return results;
   }
 
-  std::vector<Prediction> above_threshold(const std::vector<Detection>& detections) const {
+  std::vector<Prediction> above_threshold(const std::vector<Detection>& detections,
+                                          const InputImage& image) const {
     std::vector<Prediction> predictions;
-    for (const auto& [box, score, label] : detections) {
+    for (const auto& [read, score, label] : detections) {
       if (score < min_score) break;
+      const Box box = image.full_from_read(read);
       predictions.push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
     }
     return predictions;
@@ -75,7 +77,7 @@ struct Predictor::State {
 
   Detector detector;
   float min_score;
-  int bit_depth;
+  InputOptions input;
   std::vector<std::string> classes;
 };
 
@@ -90,7 +92,9 @@ std::vector<Prediction> Predictor::predict(const ImageView& image) const {
 
 std::vector<std::vector<Prediction>> Predictor::predict_batch(const std::vector<ImageView>& images) const {
   std::ranges::for_each(images, require_pixels);
-  return state_->in_batches(images.size(), [&](size_t index) { return as_packed_rgb(images[index]); });
+  return state_->in_batches(images.size(), [&](size_t index) {
+    return InputImage{as_packed_rgb(images[index]), {images[index].height, images[index].width}};
+  });
 }
 
 std::vector<Prediction> Predictor::predict_file(const fs::path& image) const {
@@ -99,7 +103,7 @@ std::vector<Prediction> Predictor::predict_file(const fs::path& image) const {
 
 std::vector<std::vector<Prediction>> Predictor::predict_files(const std::vector<fs::path>& images) const {
   return state_->in_batches(
-      images.size(), [&](size_t index) { return read_image(images[index].string(), state_->bit_depth); });
+      images.size(), [&](size_t index) { return read_input_image(images[index].string(), state_->input); });
 }
 
 }  // namespace frcnn

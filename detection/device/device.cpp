@@ -117,10 +117,22 @@ void synchronize(c10::Device device) {
 bool is_out_of_memory(const std::exception& error) {
   const auto says = [&](const char* words) { return std::strstr(error.what(), words) != nullptr; };
   // LibTorch passes over each of cuDNN's engines that lacks memory, and then reports that there is none.
-  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         dynamic_cast<const std::bad_alloc*>(&error) != nullptr || says("can't allocate memory") ||
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || lacks_host_memory(error) ||
          says("out of memory") || says("ALLOC_FAILED") || says("ALLOCATION_FAILED") ||
          (says("unable to find an engine") && is_nearly_full());
+}
+
+void explain_lack_of_memory(std::string_view remedy, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const RunError&) {
+    throw;
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    throw RunError("out of memory on {}; {}", lacks_host_memory(error) ? "the CPU" : "the GPU", remedy);
+  }
 }
 
 std::string first_line_of(const std::exception& error) { return split(error.what(), '\n').front(); }

@@ -4,6 +4,7 @@
 #include <c10/core/ScalarType.h>
 #include <c10/core/Stream.h>
 
+#include <functional>
 #include <string>
 
 #include "detection/config/config.h"
@@ -43,6 +44,10 @@ void free_cached_memory();
 void free_library_workspaces(c10::Device gpu);
 
 bool is_out_of_memory(const std::exception& error);
+
+// Runs `work`. Where memory runs out, it throws a RunError of one line that ends in `remedy`.
+void explain_lack_of_memory(std::string_view remedy, const std::function<void()>& work);
+
 std::string first_line_of(const std::exception& error);
 
 // Whether the current stream is in a capture that can no longer succeed.

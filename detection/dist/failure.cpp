@@ -17,10 +17,8 @@ Failure Failure::of_rank(int rank, const std::exception& error) {
     return {2,
             fmt::format("rank {}: {}: {}", rank, file_error->path1().string(), file_error->code().message())};
   }
-  // LibTorch appends a stack dump to its messages.
-  const std::string_view message = error.what();
   return {dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1,
-          fmt::format("rank {}: {}", rank, trim(message.substr(0, message.find("\nException raised from"))))};
+          fmt::format("rank {}: {}", rank, message_of(error))};
 }
 
 Failure Failure::parse(const std::string& text) { return {text.starts_with('2') ? 2 : 1, text.substr(1)}; }

@@ -14,6 +14,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
+#include "common/signals.h"
 #include "detection/dist/failure.h"
 #include "detection/dist/store.h"
 
@@ -50,10 +51,6 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
 }
 
 std::atomic<int> pending_signal = 0;
-
-void handle_stop_signals(void (*handler)(int)) {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, handler);
-}
 
 struct Exit {
   int rank;
@@ -139,7 +136,7 @@ int launch_ranks(int ranks, const DistOptions& options) {
   while (!children.empty()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     if (const int signal = pending_signal.exchange(0); signal != 0) {
-      if (stop_signal != 0) return 128 + signal;
+      if (stop_signal != 0 && signal != SIGHUP) return 128 + signal;
       stop_signal = signal;
       children.send(signal);
     }

@@ -1,7 +1,10 @@
 #include "detection/dist/place.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <limits>
 
 #include "common/error.h"
@@ -81,12 +84,26 @@ int slurm_tasks_on_node(const std::string& list, int64_t node) {
   throw InputError("SLURM_STEP_TASKS_PER_NODE is '{}', which gives no count for this node", list);
 }
 
+// `srun --pty bash` gives task 0 a terminal, and the other tasks' shells end at once. What is typed there
+// inherits the step's variables, but unlike a task's own command it is a job of that shell.
+bool is_typed_into_a_task(const Variables& variables) {
+  if (!variables.has("SLURM_PTY_PORT") || variables.text("SLURM_PROCID") != "0") return false;
+  if (!variables.has("SLURM_TASK_PID")) return true;
+  return std::ifstream("/dev/tty").is_open() &&
+         getpgid(variables.number("SLURM_TASK_PID", 1, kLargest)) != getpgrp();
+}
+
 Place slurm_place(const Variables& variables) {
+  if (is_typed_into_a_task(variables)) return {};
   Place place =
       read_ranks(variables, Launcher::kSlurm, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""});
   if (place.size == 1) return place;
   place.local_size = slurm_tasks_on_node(variables.text("SLURM_STEP_TASKS_PER_NODE"),
                                          variables.number("SLURM_NODEID", 0, kMostRanks));
+  // Slurm confines a task to its cores only on clusters that are set up for it.
+  const int on_node = variables.number("SLURM_CPUS_ON_NODE", 1, kLargest, 0);
+  const int share = on_node == 0 ? 0 : std::max(1, on_node / place.local_size);
+  place.allotted_cores = variables.number("SLURM_CPUS_PER_TASK", 1, kLargest, share);
   const int64_t job = variables.number("SLURM_JOB_ID", 0, kLargest);
   const int64_t step = variables.number("SLURM_STEP_ID", 0, kLargest, 0);
   place.job = fmt::format("{}.{}", job, step);
@@ -125,8 +142,8 @@ Place launcher_place(const Variables& variables) {
 }  // namespace
 
 int Place::cores() const {
-  // Slurm has already confined each task to its own.
-  return std::max(1, usable_cores() / (launcher == Launcher::kSlurm ? 1 : local_size));
+  return std::max(
+      1, allotted_cores > 0 ? std::min(usable_cores(), allotted_cores) : usable_cores() / local_size);
 }
 
 std::optional<std::string> process_variable(const std::string& name) {

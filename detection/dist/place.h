@@ -23,7 +23,8 @@ struct Place {
   int size = 1;
   int local_rank = 0;  // among the ranks of this machine
   int local_size = 1;
-  Address store;  // The host is empty where the launcher does not tell it.
+  int allotted_cores = 0;  // where the launcher tells; else 0
+  Address store;           // The host is empty where the launcher does not tell it.
   bool launcher_hosts_store = false;
   std::string job;  // tells apart jobs that meet at one address
 

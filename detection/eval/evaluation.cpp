@@ -107,7 +107,7 @@ Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& cl
     throw InputError("the limit on detections is {}; it must be at least 1", max_detections);
   SplitMatches matches(split.images.size());
   parallel_for_each(matches.size(), [&](size_t image) {
-    matches[image] = match_image(split.images[image].objects, results.at(image), max_detections);
+    matches[image] = match_image(split.images[image], results.at(image), max_detections);
   });
   const std::vector<ClassEvaluation> per_class = measure_classes(split, classes, matches);
   Evaluation evaluation{mean_over(per_class), static_cast<int>(matches.size()), max_detections, per_class};

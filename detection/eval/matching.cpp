@@ -105,6 +105,13 @@ class Matcher {
   std::vector<Candidate> candidates_;
 };
 
+// LVIS's rule: where the image may hold an object of the class that has no box, no detection is false.
+bool may_be_unlabelled(const ImageRecord& image, int label) {
+  if (!image.federation || std::ranges::count(image.federation->absent, label) > 0) return false;
+  return std::ranges::count(image.federation->incomplete, label) > 0 ||
+         std::ranges::count(image.objects, label, &Object::label) == 0;
+}
+
 }  // namespace
 
 // Not `iou` of ops/box.h: areas come from the sizes as written, since (x + width) - x may round differently.
@@ -123,7 +130,7 @@ bool counts_in(const Object& object, int size_range) {
   return !object.ignored() && in_range(object.area, size_range);
 }
 
-std::vector<Match> match_image(const std::vector<Object>& objects, const std::vector<Result>& results,
+std::vector<Match> match_image(const ImageRecord& image, const std::vector<Result>& results,
                                int max_detections) {
   std::vector<int> order(results.size());
   std::iota(order.begin(), order.end(), 0);
@@ -132,7 +139,7 @@ std::vector<Match> match_image(const std::vector<Object>& objects, const std::ve
     return results[a].score > results[b].score;
   });
 
-  Matcher matcher(objects);
+  Matcher matcher(image.objects);
   std::vector<Match> matches;
   matches.reserve(results.size());
   for (const int index : order) {
@@ -141,6 +148,7 @@ std::vector<Match> match_image(const std::vector<Object>& objects, const std::ve
     if (rank >= max_detections) continue;
     matches.push_back({.score = result.score, .label = result.label, .rank = rank, .result = index});
     matcher.judge(result, matches.back());
+    if (may_be_unlabelled(image, result.label)) matches.back().ignored = ~matches.back().correct;
   }
   return matches;
 }

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <set>
 #include <unordered_map>
 
+#include "common/encoding.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/text_file.h"
-#include "detection/eval/results.h"
+#include "detection/eval/written_results.h"
 
 namespace frcnn {
 namespace {
@@ -23,8 +22,8 @@ struct BadEntry : InputError {
 };
 
 struct Entry {
-  std::optional<std::string> image_id;
-  std::optional<std::string> category_id;
+  WrittenResults::Reference image;
+  WrittenResults::Reference category;
   std::optional<std::array<double, 4>> bbox;
   std::optional<double> score;
 };
@@ -49,6 +48,11 @@ std::string read_id(json::value value, std::string_view key) {
     throw BadEntry("\"{}\" is {}, where a number or a string is needed", key, token(value));
   }
   return std::string(without_zero_fraction(trim(value.raw_json_token())));
+}
+
+std::string read_name(json::value value) {
+  std::string_view name;
+  return value.get_string().get(name) == simdjson::SUCCESS ? std::string(trim(name)) : "";
 }
 
 double read_number(json::value value, std::string_view key) {
@@ -85,77 +89,72 @@ Entry read_entry(json::value value) {
   Entry entry;
   for (auto field : value.get_object()) {
     const std::string_view key = field.unescaped_key();
-    if (key == "image_id") entry.image_id = read_id(field.value(), key);
-    if (key == "category_id") entry.category_id = read_id(field.value(), key);
+    if (key == "image_id") entry.image.id = read_id(field.value(), key);
+    if (key == "file_name") entry.image.name = read_name(field.value());
+    if (key == "category_id") entry.category.id = read_id(field.value(), key);
+    if (key == "category_name") entry.category.name = read_name(field.value());
     if (key == "bbox") entry.bbox = read_bbox(field.value());
     if (key == "score") entry.score = read_number(field.value(), key);
   }
-  if (!entry.image_id) throw BadEntry("it has no \"image_id\"");
-  if (!entry.category_id) throw BadEntry("it has no \"category_id\"");
+  if (entry.image.id.empty() && entry.image.name.empty()) throw BadEntry("it has no \"image_id\"");
+  if (entry.category.id.empty() && entry.category.name.empty()) throw BadEntry("it has no \"category_id\"");
   if (!entry.bbox) throw BadEntry("it has no \"bbox\"");
   if (!entry.score) throw BadEntry("it has no \"score\"");
   return entry;
 }
 
-template <typename Item>
-std::unordered_map<std::string, int> index_by_id(const std::vector<Item>& items) {
-  std::unordered_map<std::string, int> indices;
-  for (size_t index = 0; index < items.size(); ++index) indices.emplace(items[index].id.text, index);
-  return indices;
-}
-
-// Sorts entries into the images of a split.
-class Collector {
+// Numbers the file's images, or its categories, in the order in which they first appear.
+class References {
  public:
-  Collector(const Split& split, const std::vector<ClassInfo>& classes)
-      : split_name_(split.name),
-        images_(index_by_id(split.images)),
-        labels_(index_by_id(classes)),
-        results_(split.images.size()) {}
+  explicit References(std::vector<WrittenResults::Reference>& all) : all_(all) {}
 
-  size_t entries() const { return kept_ + unlisted_; }
-
-  void add(const Entry& entry) {
-    const auto image = images_.find(*entry.image_id);
-    if (image == images_.end()) {
-      throw BadEntry("image {} is not in split '{}'; check --data and --split", *entry.image_id, split_name_);
-    }
-    const auto label = labels_.find(*entry.category_id);
-    if (label == labels_.end()) {
-      if (unlisted_ids_.size() < kIdsNamed) unlisted_ids_.insert(*entry.category_id);
-      ++unlisted_;
-      return;
-    }
-    const auto [x, y, width, height] = *entry.bbox;
-    results_[image->second].push_back({x, y, width, height, *entry.score, label->second});
-    ++kept_;
-  }
-
-  SplitResults finish(const std::string& file) {
-    const std::string ids = join({unlisted_ids_.begin(), unlisted_ids_.end()}, ", ");
-    if (unlisted_ > 0 && kept_ == 0) {
-      throw InputError("{}: the dataset lists none of its category ids, such as {}; use the dataset's ids",
-                       file, ids);
-    }
-    if (unlisted_ > 0) {
-      log_warning(
-          "{}: left out {} of {} detections, whose category ids the dataset does not list, such as {}", file,
-          unlisted_, entries(), ids);
-    }
-    return std::move(results_);
+  int index_of(WrittenResults::Reference reference, size_t detection) {
+    const auto [entry, is_new] = indices_.try_emplace(reference.id + '\n' + reference.name, all_.size());
+    reference.first_detection = detection;
+    if (is_new) all_.push_back(std::move(reference));
+    return entry->second;
   }
 
  private:
-  static constexpr size_t kIdsNamed = 5;
-
-  std::string split_name_;
-  std::unordered_map<std::string, int> images_;
-  std::unordered_map<std::string, int> labels_;
-  SplitResults results_;
-  std::set<std::string> unlisted_ids_;
-  size_t kept_ = 0;
-  size_t unlisted_ = 0;
+  std::vector<WrittenResults::Reference>& all_;
+  std::unordered_map<std::string, int> indices_;
 };
+
+// Counts the sound ones in `count`.
+void read_detections(json::array entries, WrittenResults& written, size_t& count) {
+  References images(written.images);
+  References categories(written.categories);
+  for (auto value : entries) {
+    Entry entry = read_entry(value.value());
+    ++count;
+    const int image = images.index_of(std::move(entry.image), count);
+    const auto [x, y, width, height] = *entry.bbox;
+    written.by_image.resize(written.images.size());
+    written.by_image[image].push_back(
+        {x, y, width, height, *entry.score, categories.index_of(std::move(entry.category), count)});
+  }
+}
+
+// A whole COCO file names its images and categories in lists of their own.
+void read_names(json::document& document, const char* list, std::string_view key,
+                std::vector<WrittenResults::Reference>& references) {
+  document.rewind();
+  json::array entries;
+  if (document[list].get_array().get(entries) != simdjson::SUCCESS) return;
+  std::unordered_map<std::string, std::string> names;
+  for (json::value entry : entries) {
+    if (entry.type().value() != json::json_type::object) return;
+    WrittenResults::Reference listed;
+    for (json::field field : entry.get_object()) {
+      if (field.key() == "id") listed.id = read_id(field.value(), "id");
+      if (field.key() == key) listed.name = read_name(field.value());
+    }
+    names[listed.id] = listed.name;
+  }
+  for (WrittenResults::Reference& reference : references) {
+    if (reference.name.empty()) reference.name = names[reference.id];
+  }
+}
 
 // Some tools write their detections as the annotations of a whole COCO file.
 json::array entries_of(json::document& document, const std::string& file) {
@@ -168,33 +167,42 @@ json::array entries_of(json::document& document, const std::string& file) {
   return entries.value();
 }
 
+// A file too long to decode has to be UTF-8 already.
+std::string read_json_text(const fs::path& file) {
+  std::string bytes = read_file(file, simdjson::SIMDJSON_MAXSIZE_BYTES);
+  if (bytes.size() > kMaxDecodedBytes) return bytes;
+  Text text = decode_text(bytes, file);
+  if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
+  return std::move(text.utf8);
+}
+
 }  // namespace
 
-SplitResults read_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes) {
-  std::string text = read_file(file, simdjson::SIMDJSON_MAXSIZE_BYTES);
-  std::vector<Problem> problems;
-  text = to_utf8(std::move(text), file.string(), problems);
-  for (const Problem& problem : problems) log_warning("{}: {}", problem.file, problem.message);
+WrittenResults read_written_results(const fs::path& file) {
+  std::string text = read_json_text(file);
   if (trim(text).empty()) throw InputError("{}: is empty; no detections are written as []", file.string());
   text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
 
-  Collector collector(split, classes);
+  WrittenResults written{.file = file};
+  size_t count = 0;
   try {
     json::parser parser;
     json::document document = parser.iterate(text);
     const bool is_list = document.type().value() == json::json_type::array;
-    for (auto entry : entries_of(document, file.string())) collector.add(read_entry(entry.value()));
-    if (is_list && document.current_location().error() == simdjson::SUCCESS) {
+    read_detections(entries_of(document, file.string()), written, count);
+    if (!is_list) {
+      read_names(document, "images", "file_name", written.images);
+      read_names(document, "categories", "name", written.categories);
+    } else if (document.current_location().error() == simdjson::SUCCESS) {
       throw InputError("{}: goes on after its list of detections; merge them into one list", file.string());
     }
   } catch (const BadEntry& error) {
-    throw InputError("{}: detection {}: {}", file.string(), collector.entries() + 1, error.what());
+    throw InputError("{}: detection {}: {}", file.string(), count + 1, error.what());
   } catch (const simdjson::simdjson_error& error) {
-    const std::string place =
-        collector.entries() > 0 ? fmt::format(" after detection {}", collector.entries()) : "";
+    const std::string place = count > 0 ? fmt::format(" after detection {}", count) : "";
     throw InputError("{}: is not valid JSON{}: {}", file.string(), place, error.what());
   }
-  return collector.finish(file.string());
+  return written;
 }
 
 }  // namespace frcnn

@@ -30,8 +30,4 @@ SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classe
 void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
                    const SplitDetections& detections);
 
-// Reads COCO results. InputError naming the entry that is malformed or whose image the split lacks.
-// Detections of categories that the dataset does not list are left out with a warning, unless all are such.
-SplitResults read_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes);
-
 }  // namespace frcnn

@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {
@@ -22,13 +23,10 @@ constexpr std::string_view kCocoNames =
     "keyboard,cell phone,microwave,oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,"
     "hair drier,toothbrush";
 
-std::vector<std::string> read_names(const fs::path& file) {
-  std::string text = read_file(file, 16 << 20);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  std::vector<std::string> names;
-  for (const std::string& line : split(text, '\n')) {
-    if (!trim(line).empty()) names.emplace_back(trim(line));
-  }
+std::vector<std::string> read_names(const fs::path& file, const std::string& encoding) {
+  std::vector<Problem> problems;
+  std::vector<std::string> names = TextFiles(encoding, problems).read_names(file, 16 << 20);
+  for (const Problem& problem : problems) log_warning("{}: {}", problem.file, problem.message);
   return names;
 }
 
@@ -45,8 +43,8 @@ std::vector<std::string> default_names(int columns) {
 
 }  // namespace
 
-std::vector<ClassInfo> name_classes(int columns, const fs::path& file) {
-  std::vector<std::string> names = file.empty() ? default_names(columns) : read_names(file);
+std::vector<ClassInfo> name_classes(int columns, const fs::path& file, const std::string& encoding) {
+  std::vector<std::string> names = file.empty() ? default_names(columns) : read_names(file, encoding);
   if (std::ssize(names) == columns) {
     log_info("{} has a name for every column, so '{}' is taken as the background", file.string(),
              names.front());

@@ -11,6 +11,6 @@ constexpr int kCocoColumns = 91;
 // The classes of a head of `columns`, the first of which is the background; a class's id is its column.
 // `file` has one name a line: of every class, of every column, or for a COCO head of the 80 classes in use.
 // Without a file a COCO head gets COCO's names, and any other class_1, class_2 and so on.
-std::vector<ClassInfo> name_classes(int columns, const fs::path& file);
+std::vector<ClassInfo> name_classes(int columns, const fs::path& file, const std::string& encoding = {});
 
 }  // namespace frcnn

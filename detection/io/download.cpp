@@ -5,10 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/text.h"
+#include "detection/io/sha256.h"
 
 namespace frcnn {
 namespace {
@@ -17,34 +22,151 @@ constexpr uint64_t kMaxBytes = uint64_t{4} << 30;
 constexpr long kPatienceSeconds = 60;  // for a connection, and for a transfer that has stalled
 constexpr int kBarColumns = 30;
 
-struct Transfer {
-  AtomicFile file;
-  uint64_t received = 0;
-  std::exception_ptr failure;  // An exception must not cross libcurl.
-};
+constexpr int kMostFruitlessTries = 5;  // in a row
+constexpr int kMostTries = 100;
+constexpr int64_t kLongestWaitSeconds = 300;  // the window of the hub's rate limits
 
-size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
-  auto& transfer = *static_cast<Transfer*>(context);
-  try {
-    transfer.received += count;
-    if (transfer.received > kMaxBytes) throw InputError("the file is over the limit of {} bytes", kMaxBytes);
-    transfer.file.write({bytes, count});
-    return count;
-  } catch (...) {
-    transfer.failure = std::current_exception();
-    return 0;
-  }
+// The hub names a file's SHA-256 as its tag. A storage server's tags look alike, and are something else.
+std::string sha256_in(std::map<std::string, std::string>& headers) {
+  const bool is_the_hubs = headers.contains("x-repo-commit");
+  std::string tag =
+      headers.contains("x-linked-etag") ? headers["x-linked-etag"] : (is_the_hubs ? headers["etag"] : "");
+  if (tag.starts_with("W/")) tag.erase(0, 2);
+  std::erase(tag, '"');
+  tag = lower_case(tag);
+  return tag.size() == 64 && tag.find_first_not_of("0123456789abcdef") == std::string::npos ? tag : "";
 }
 
-int show_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/,
-                  curl_off_t /*sent*/) {
-  auto& megabytes_shown = *static_cast<curl_off_t*>(context);
-  const curl_off_t megabytes = done / 1'000'000;
-  if (total <= 0 || megabytes == megabytes_shown) return 0;
-  megabytes_shown = megabytes;
-  const std::string bar(std::min(done, total) * kBarColumns / total, '=');
-  set_status_line(fmt::format("[{:<{}}] {} of {} MB", bar, kBarColumns, megabytes, total / 1'000'000));
-  return 0;
+// One file, over as many requests as it takes.
+class Transfer {
+ public:
+  explicit Transfer(fs::path path) : path_(std::move(path)), file_(std::make_unique<AtomicFile>(path_)) {}
+
+  // Asks for what is still missing.
+  CURLcode request(CURL* curl) {
+    curl_ = curl;
+    offset_ = received_;
+    has_body_ = false;
+    curl_easy_setopt(curl, CURLOPT_RANGE, offset_ > 0 ? fmt::format("{}-", offset_).c_str() : nullptr);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Transfer::pass_to<&Transfer::take_header>);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::pass_to<&Transfer::take_body>);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &Transfer::show_progress);
+    for (const CURLoption data : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA})
+      curl_easy_setopt(curl, data, this);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    const CURLcode result = curl_easy_perform(curl);
+    set_status_line("");
+    if (failure_) std::rethrow_exception(failure_);
+    return result;
+  }
+
+  void start_again() {
+    file_ = std::make_unique<AtomicFile>(path_);
+    digest_ = Sha256();
+    received_ = offset_ = 0;
+  }
+
+  void commit(const std::string& url) {
+    if (const std::string got = digest_.hex(); !promised_.empty() && got != promised_) {
+      throw RunError("what {} sent has the SHA-256 digest {}, where the server promised {}; try again", url,
+                     got, promised_);
+    }
+    file_->commit();
+  }
+
+  uint64_t received() const { return received_; }
+
+  // As Retry-After or the hub's RateLimit says; 0 if neither does.
+  int64_t seconds_asked_for() {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_, CURLINFO_RETRY_AFTER, &seconds);
+    const std::vector<std::string> limit = split(headers_["ratelimit"], ';');
+    for (const std::string& part : limit) {
+      if (part.starts_with("t=") && std::ranges::count(limit, "r=0") > 0)
+        seconds = parse_integer(part.substr(2)).value_or(0);
+    }
+    return seconds;
+  }
+
+ private:
+  // An exception must not cross libcurl.
+  template <bool (Transfer::*kTake)(std::string_view)>
+  static size_t pass_to(char* bytes, size_t /*one*/, size_t count, void* context) {
+    auto& transfer = *static_cast<Transfer*>(context);
+    try {
+      return (transfer.*kTake)({bytes, count}) ? count : 0;
+    } catch (...) {
+      transfer.failure_ = std::current_exception();
+      return 0;
+    }
+  }
+
+  bool take_header(std::string_view line) {
+    if (line.starts_with("HTTP/")) headers_.clear();
+    if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      headers_[lower_case(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    } else if (trim(line).empty() && !sha256_in(headers_).empty()) {
+      promised_ = sha256_in(headers_);
+    }
+    return true;
+  }
+
+  bool take_body(std::string_view bytes) {
+    if (!std::exchange(has_body_, true) && !begin_body()) return false;
+    received_ += bytes.size();
+    if (received_ > kMaxBytes) throw InputError("the file is over the limit of {} bytes", kMaxBytes);
+    file_->write(bytes);
+    digest_.add(bytes);
+    return true;
+  }
+
+  // False for a part that does not continue what has arrived, or is of a file that has changed since.
+  bool begin_body() {
+    constexpr long kPartialContent = 206;
+    long status = 0;
+    curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
+    const bool is_same_file = std::exchange(version_, headers_["etag"]) == headers_["etag"] || offset_ == 0;
+    const bool continues =
+        is_same_file && headers_["content-range"].starts_with(fmt::format("bytes {}-", offset_));
+    if (status != kPartialContent || !continues) start_again();
+    return status != kPartialContent || continues;
+  }
+
+  static int show_progress(void* context, curl_off_t asked, curl_off_t got, curl_off_t /*to_send*/,
+                           curl_off_t /*sent*/) {
+    auto& transfer = *static_cast<Transfer*>(context);
+    const uint64_t done = transfer.offset_ + got;
+    const uint64_t total = transfer.offset_ + asked;
+    if (asked <= 0 || std::exchange(transfer.megabytes_shown_, done / 1'000'000) == done / 1'000'000)
+      return 0;
+    const std::string bar(std::min(done, total) * kBarColumns / total, '=');
+    set_status_line(
+        fmt::format("[{:<{}}] {} of {} MB", bar, kBarColumns, done / 1'000'000, total / 1'000'000));
+    return 0;
+  }
+
+  fs::path path_;
+  std::unique_ptr<AtomicFile> file_;
+  Sha256 digest_;
+  uint64_t received_ = 0;
+  std::string promised_;  // the SHA-256, if the server gives one
+  std::string version_;   // the tag of the file that the bytes so far are of
+
+  CURL* curl_ = nullptr;
+  uint64_t offset_ = 0;                         // where this request's body begins
+  std::map<std::string, std::string> headers_;  // of the latest response
+  bool has_body_ = false;
+  uint64_t megabytes_shown_ = 0;
+  std::exception_ptr failure_;
+};
+
+bool is_worth_retrying(long status) {
+  return status == 408 || status == 416 || status == 429 || status >= 500;
+}
+
+// Such a server is there, but has dropped the connection.
+bool has_broken_off(CURLcode result) {
+  return result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR;
 }
 
 void set_access(CURL* curl, const std::string& token) {
@@ -84,9 +206,14 @@ std::string first_variable(std::initializer_list<const char*> names) {
   return {};
 }
 
+std::string escape_for_url(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
+                                                            curl_free);
+  return escaped.get();
+}
+
 void download(const std::string& url, const std::string& token, const fs::path& path) {
-  Transfer transfer{AtomicFile(path)};
-  curl_off_t megabytes_shown = 0;
+  Transfer transfer(path);
   std::array<char, CURL_ERROR_SIZE> reason{};
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* const curl = handle.get();
@@ -95,25 +222,29 @@ void download(const std::string& url, const std::string& token, const fs::path& 
   set_limits(curl);
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &megabytes_shown);
 
-  const CURLcode result = curl_easy_perform(curl);
-  set_status_line("");
-  if (transfer.failure) std::rethrow_exception(transfer.failure);
-  long status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  if (status >= 500 || status == 429) throw RunError("{} answers with HTTP {}; try again later", url, status);
-  if (status >= 400) throw InputError("{} answers with HTTP {}", url, status);
-  if (result != CURLE_OK) {
+  uint64_t furthest = 0;
+  for (int tries = 1, fruitless = 0;; ++tries) {
+    const CURLcode result = transfer.request(curl);
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    if (result == CURLE_OK && status < 400) return transfer.commit(url);
     const char* cause = reason.front() != '\0' ? reason.data() : curl_easy_strerror(result);
-    if (status == 0) throw InputError("{} cannot be reached: {}", url, cause);
-    throw RunError("the download of {} broke off: {}; try again", url, cause);
+    if (status >= 400 && !is_worth_retrying(status)) throw InputError("{} answers with HTTP {}", url, status);
+    if (status == 0 && tries == 1 && !has_broken_off(result))
+      throw InputError("{} cannot be reached: {}", url, cause);
+    if (status == 416) transfer.start_again();
+    const std::string failure = status >= 400 ? fmt::format("{} answers with HTTP {}", url, status)
+                                              : fmt::format("the download of {} broke off: {}", url, cause);
+    fruitless = transfer.received() > furthest ? 0 : fruitless + 1;
+    furthest = std::max(furthest, transfer.received());
+    const int64_t asked = transfer.seconds_asked_for();
+    if (fruitless == kMostFruitlessTries || tries == kMostTries || asked > kLongestWaitSeconds)
+      throw RunError("{}; try again later", failure);
+    const double seconds = asked > 0 ? static_cast<double>(asked) : 0.25 * (1 << fruitless);
+    log_info("{}; trying again in {:g} s", failure, seconds);
+    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
   }
-  transfer.file.commit();
 }
 
 }  // namespace frcnn

@@ -6,10 +6,14 @@
 
 namespace frcnn {
 
-// Fetches an HTTP or HTTPS address into `path`, whole or not at all, with a progress bar. A `token` goes to
-// the address's own server, and not to one that it redirects to. InputError if the server cannot be reached
-// or refuses; RunError if it fails or the transfer breaks.
+// Fetches an HTTP or HTTPS address into `path`, whole or not at all, with a progress bar. It tries again
+// where the server is busy or the transfer breaks, and goes on from the bytes that it has. The file has to
+// have the SHA-256 that a Hugging Face hub gives for it. A `token` goes to the address's own server, and not
+// to one that it redirects to. InputError if the server cannot be reached or refuses; RunError if it keeps
+// failing.
 void download(const std::string& url, const std::string& token, const fs::path& path);
+
+std::string escape_for_url(const std::string& text);
 
 // The first of the environment variables `names` that is set and not empty, or else an empty text.
 std::string first_variable(std::initializer_list<const char*> names);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <fstream>
 
 #include "common/error.h"
 #include "common/log.h"
@@ -53,21 +54,58 @@ bool is_hub_word(const std::string& word) {
   return !word.empty() && word.size() <= 96 && word.front() != '.' && std::ranges::all_of(word, allowed);
 }
 
-fs::path cache_folder() {
-  if (const fs::path cache = first_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !cache.empty())
-    return cache;
-  if (const fs::path home = first_variable({"HF_HOME"}); !home.empty()) return home / "hub";
-  if (const fs::path caches = first_variable({"XDG_CACHE_HOME"}); !caches.empty())
-    return caches / "huggingface/hub";
-  if (const fs::path home = first_variable({"HOME"}); !home.empty()) return home / ".cache/huggingface/hub";
-  throw InputError("there is no folder to cache it in; set HF_HOME");
+struct HubId {
+  std::string repository;  // OWNER/NAME
+  std::string revision;    // a branch, a tag or a commit
+
+  static HubId parse(const std::string& text) {
+    const size_t at = text.find('@');
+    return {text.substr(0, at), at == std::string::npos ? "main" : text.substr(at + 1)};
+  }
+
+  std::string own_snapshot() const {
+    return revision == "main" ? kOwnSnapshot : fmt::format("{}-{}", kOwnSnapshot, escape_for_url(revision));
+  }
+};
+
+// No shell has expanded the ~ of a Dockerfile's ENV, or of a quoted value.
+fs::path path_in(std::initializer_list<const char*> variables) {
+  const std::string path = first_variable(variables);
+  return path == "~" || path.starts_with("~/") ? first_variable({"HOME"}) + path.substr(1) : path;
 }
 
-std::optional<fs::path> find_cached(const fs::path& repository) {
+fs::path home_folder() {
+  if (fs::path home = path_in({"HF_HOME"}); !home.empty()) return home;
+  if (const fs::path caches = path_in({"XDG_CACHE_HOME"}); !caches.empty()) return caches / "huggingface";
+  const fs::path home = first_variable({"HOME"});
+  return home.empty() ? home : home / ".cache/huggingface";
+}
+
+fs::path cache_folder() {
+  if (fs::path cache = path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !cache.empty()) return cache;
+  if (home_folder().empty()) throw InputError("there is no folder to cache it in; set HF_HOME");
+  return home_folder() / "hub";
+}
+
+bool is_set(const char* variable) {
+  const std::string value = lower_case(first_variable({variable}));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+// `hf auth login` leaves it in a file.
+std::string find_token() {
+  std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  fs::path file = path_in({"HF_TOKEN_PATH"});
+  if (file.empty() && !home_folder().empty()) file = home_folder() / "token";
+  if (trim(token).empty() && !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN")) std::ifstream(file) >> token;
+  return std::string(trim(token));
+}
+
+std::optional<fs::path> find_cached(const fs::path& repository, const HubId& id) {
   std::error_code error;
-  std::vector<std::string> snapshots{kOwnSnapshot};
-  if (fs::is_regular_file(repository / "refs/main", error)) {
-    snapshots.emplace_back(trim(read_file(repository / "refs/main", 1024)));
+  std::vector<std::string> snapshots{id.own_snapshot(), id.revision};
+  if (const fs::path reference = repository / "refs" / id.revision; fs::is_regular_file(reference, error)) {
+    snapshots.emplace_back(trim(read_file(reference, 1024)));
   }
   for (const std::string& snapshot : snapshots) {
     fs::path file = repository / "snapshots" / snapshot / kWeightsName;
@@ -76,23 +114,19 @@ std::optional<fs::path> find_cached(const fs::path& repository) {
   return std::nullopt;
 }
 
-bool is_offline() {
-  const std::string value = lower_case(first_variable({"HF_HUB_OFFLINE"}));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
-std::string weights_url(const std::string& id) {
+std::string weights_url(const HubId& id) {
   std::string endpoint = first_variable({"HF_ENDPOINT"});
   if (endpoint.empty()) endpoint = "https://huggingface.co";
   while (endpoint.ends_with('/')) endpoint.pop_back();
-  return fmt::format("{}/{}/resolve/main/{}", endpoint, id, kWeightsName);
+  return fmt::format("{}/{}/resolve/{}/{}", endpoint, id.repository, escape_for_url(id.revision),
+                     kWeightsName);
 }
 
 // A proxy's login page arrives with status 200 too, so only a sound file may enter the cache.
 void download_checked(const std::string& url, const fs::path& staged) {
-  download(url, std::string(trim(first_variable({"HF_TOKEN"}))), staged);
+  download(url, find_token(), staged);
   try {
-    read_safetensors(staged, [](const std::string&) { return false; });
+    read_safetensors_header(staged);
   } catch (const InputError&) {
     fs::remove(staged);
     throw RunError("what {} sent is not a whole safetensors file", url);
@@ -106,28 +140,32 @@ bool is_hub_id(const std::string& text) {
   for (const char* known : {".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pkl", ".onnx"}) {
     if (extension == known) return false;
   }
-  const std::vector<std::string> words = split(text, '/');
-  return words.size() == 2 && std::ranges::all_of(words, is_hub_word);
+  const HubId id = HubId::parse(text);
+  const std::vector<std::string> words = split(id.repository, '/');
+  return words.size() == 2 && std::ranges::all_of(words, is_hub_word) &&
+         std::ranges::all_of(split(id.revision, '/'), is_hub_word);
 }
 
-fs::path fetch_hub_weights(const std::string& id) {
+fs::path fetch_hub_weights(const std::string& text) {
+  const HubId id = HubId::parse(text);
   const fs::path cache = cache_folder();
-  const std::string repository = "models--" + join(split(id, '/'), "--");
-  if (const auto cached = find_cached(cache / repository)) return *cached;
-  if (is_offline()) throw InputError("it is not in {}, and HF_HUB_OFFLINE is set", cache.string());
+  const std::string repository = "models--" + join(split(id.repository, '/'), "--");
+  if (const auto cached = find_cached(cache / repository, id)) return *cached;
+  if (is_set("HF_HUB_OFFLINE"))
+    throw InputError("it is not in {}, and HF_HUB_OFFLINE is set", cache.string());
 
   const fs::path workplace = cache / ".locks" / repository;
   std::error_code error;
   fs::create_directories(workplace, error);
   const FileLock lock(workplace / "frcnn.lock");
-  if (const auto cached = find_cached(cache / repository)) return *cached;
+  if (const auto cached = find_cached(cache / repository, id)) return *cached;
   for (const fs::path& entry : fs::directory_iterator(workplace)) {
     if (lock.held() && is_partial_file(entry)) fs::remove(entry, error);
   }
 
-  fs::path target = cache / repository / "snapshots" / kOwnSnapshot / kWeightsName;
+  fs::path target = cache / repository / "snapshots" / id.own_snapshot() / kWeightsName;
   const fs::path staged = workplace / fmt::format(".frcnn-{}.partial", ::getpid());
-  log_info("Downloading {} to {}", id, target.string());
+  log_info("Downloading {} to {}", text, target.string());
   download_checked(weights_url(id), staged);
   fs::create_directories(target.parent_path());
   fs::rename(staged, target);

@@ -5,18 +5,23 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/encoding.h"
 #include "common/error.h"
+#include "common/log.h"
 #include "common/text.h"
+#include "detection/io/sha256.h"
 #include "detection/io/weight_check.h"
 
 namespace frcnn {
 namespace {
 
 using Json = nlohmann::json;
+using Metadata = std::map<std::string, std::string>;
 
 constexpr int kFormatVersion = 1;
 constexpr const char* kVersionKey = "frcnn_format";
 constexpr const char* kCountersKey = "batch_counters";
+constexpr const char* kDigestKey = "sha256";
 constexpr std::string_view kStatePrefix = "train/";
 
 std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -75,8 +80,40 @@ std::vector<ClassInfo> parse_classes(const TensorFile& file, const std::string& 
   return classes;
 }
 
+// Of the contents and not of their layout, so that a copy which another program saved has it too.
+std::string digest_of(const TensorMap& tensors, const Metadata& metadata) {
+  Sha256 digest;
+  const auto add = [&](std::string_view bytes) { digest.add(fmt::format("{}:", bytes.size())).add(bytes); };
+  for (const auto& [key, value] : metadata) {
+    add(key);
+    add(value);
+  }
+  for (const auto& [name, tensor] : tensors) {
+    add(name);
+    add(shape_text(tensor.shape));
+    add({tensor.values<char>().data(), tensor.bytes.size()});
+  }
+  return digest.hex();
+}
+
+Metadata with_digest(const TensorMap& tensors, Metadata metadata) {
+  for (auto& [key, value] : metadata) value = as_valid_utf8(value);  // as the file will hold it
+  std::string digest = digest_of(tensors, metadata);
+  metadata[kDigestKey] = std::move(digest);
+  return metadata;
+}
+
+// Takes the digest out of `part`, and returns whether it had one.
+bool check_digest(TensorFile& part, const char* title, const std::string& origin) {
+  const auto recorded = part.metadata.extract(kDigestKey);
+  if (recorded.empty()) return false;
+  if (recorded.mapped() == digest_of(part.tensors, part.metadata)) return true;
+  if (!part.is_foreign) throw InputError("{}: is damaged: its {} does not match its digest", origin, title);
+  log_warning("{}: another program has changed its {}, so damage would go unnoticed", origin, title);
+  return true;
+}
+
 Model parse_model(TensorFile file, const std::string& origin) {
-  require_known_version(file, origin);
   Model model{.config = parse_config(field(file, "config", origin), origin),
               .classes = parse_classes(file, origin),
               .min_score = json_field<double>(file, "min_score", origin),
@@ -105,24 +142,59 @@ Map take_state(Map& all) {
   return state;
 }
 
-void write_parts(const fs::path& path, const Model& model, const TensorFile& state) {
-  const std::string prefix(kStatePrefix);
-  std::map<std::string, const HostTensor*> tensors;
-  for (const auto& [name, tensor] : model.weights) tensors[name] = &tensor;
-  for (const auto& [name, tensor] : state.tensors) tensors[prefix + name] = &tensor;
-  std::map<std::string, std::string> metadata = model_metadata(model);
+Checkpoint read_parts(const fs::path& path, bool with_state) {
+  const std::string origin = path.string();
+  TensorFile file = read_safetensors(
+      path, [&](const std::string& name) { return with_state || !name.starts_with(kStatePrefix); });
+  require_known_version(file, origin);
+  TensorFile state{take_state(file.tensors), take_state(file.metadata), file.is_foreign};
+  const bool has_digest = check_digest(file, "model", origin);
+  if (with_state) check_digest(state, "training state", origin);
+  return {parse_model(std::move(file), origin), std::move(state), has_digest};
+}
+
+// What is left of the run whose file `path` cannot be read, as the end of a message.
+std::string what_is_whole(const fs::path& path) {
+  if (path.filename() != kLastFile && path.filename() != kBestFile) return {};
+  for (const fs::path& file : {path.parent_path() / kLastFile, path.parent_path() / kBestFile}) {
+    if (!holds_whole_model(file)) continue;
+    return fmt::format(
+        "\nThe model in {0} is whole: use that, or train on from it with model.weights={0} and another "
+        "--out.",
+        file.string());
+  }
+  return {};
+}
+
+Checkpoint read_or_advise(const fs::path& path, bool with_state) {
+  try {
+    return read_parts(path, with_state);
+  } catch (const InputError& error) {
+    throw InputError("{}{}", error.what(), what_is_whole(path));
+  }
+}
+
+void write_parts(const fs::path& path, const Model& model, const TensorFile* state) {
+  Metadata metadata = model_metadata(model);
   metadata[kVersionKey] = std::to_string(kFormatVersion);
   if (!model.batch_counters.empty()) metadata[kCountersKey] = to_text(model.batch_counters);
-  for (const auto& [key, value] : state.metadata) metadata[prefix + key] = value;
+  metadata = with_digest(model.weights, std::move(metadata));
+  std::map<std::string, const HostTensor*> tensors;
+  for (const auto& [name, tensor] : model.weights) tensors[name] = &tensor;
+  if (state != nullptr) {
+    const std::string prefix(kStatePrefix);
+    for (const auto& [name, tensor] : state->tensors) tensors[prefix + name] = &tensor;
+    for (const auto& [key, value] : with_digest(state->tensors, state->metadata))
+      metadata[prefix + key] = value;
+  }
   write_safetensors(path, tensors, metadata);
 }
 
 }  // namespace
 
-void require_other_file(const fs::path& source, const fs::path& out) {
-  std::error_code missing;
-  if (fs::equivalent(source, out, missing))
-    throw InputError("{}: is the file being read; give another --out", out.string());
+bool has_training_state(const TensorFile& file) {
+  return std::ranges::any_of(file.metadata,
+                             [](const auto& entry) { return entry.first.starts_with(kStatePrefix); });
 }
 
 bool is_model_file(const TensorFile& file) { return file.metadata.contains(kVersionKey); }
@@ -140,21 +212,23 @@ std::map<std::string, std::string> model_metadata(const Model& model) {
           {"min_score", to_text(model.min_score)}};
 }
 
-Checkpoint read_checkpoint(const fs::path& path) {
-  TensorFile file = read_safetensors(path);
-  TensorFile state{take_state(file.tensors), take_state(file.metadata)};
-  return {parse_model(std::move(file), path.string()), std::move(state)};
-}
+Checkpoint read_checkpoint(const fs::path& path) { return read_or_advise(path, true); }
 
-Model read_model(const fs::path& path) {
-  const auto is_weight = [](const std::string& name) { return !name.starts_with(kStatePrefix); };
-  return parse_model(read_safetensors(path, is_weight), path.string());
+Model read_model(const fs::path& path) { return read_or_advise(path, false).model; }
+
+bool holds_whole_model(const fs::path& path) {
+  try {
+    read_parts(path, false);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint) {
-  write_parts(path, checkpoint.model, checkpoint.state);
+  write_parts(path, checkpoint.model, &checkpoint.state);
 }
 
-void write_model(const fs::path& path, const Model& model) { write_parts(path, model, {}); }
+void write_model(const fs::path& path, const Model& model) { write_parts(path, model, nullptr); }
 
 }  // namespace frcnn

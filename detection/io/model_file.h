@@ -6,6 +6,9 @@
 
 namespace frcnn {
 
+constexpr const char* kLastFile = "last.safetensors";  // in a run's folder
+constexpr const char* kBestFile = "best.safetensors";
+
 // All that inference needs.
 struct Model {
   Config config;
@@ -21,21 +24,22 @@ struct Model {
 struct Checkpoint {
   Model model;
   TensorFile state;
+  bool has_digest = false;  // as read; the first releases wrote none
 };
 
-// InputError naming the file if it is truncated, foreign, from a newer version, or at odds with its own
-// config.
+// InputError naming the file if it is truncated, damaged, foreign, from a newer version, or at odds with its
+// own config. For a run's file the message also says which of the run's files is whole.
 Checkpoint read_checkpoint(const fs::path& path);
 Model read_model(const fs::path& path);  // leaves the training state on the disk
+
+bool holds_whole_model(const fs::path& path);
 
 void write_checkpoint(const fs::path& path, const Checkpoint& checkpoint);  // atomic
 void write_model(const fs::path& path, const Model& model);                 // likewise, with no state
 
-// InputError if a conversion's `out` is its own `source`, which it would destroy.
-void require_other_file(const fs::path& source, const fs::path& out);
-
 // Whether the metadata is that of a model file, of whatever version.
 bool is_model_file(const TensorFile& file);
+bool has_training_state(const TensorFile& file);
 
 // What a model file says besides its tensors.
 std::map<std::string, std::string> model_metadata(const Model& model);

@@ -57,8 +57,7 @@ Source from_state_dict(ForeignWeights weights, const std::vector<ClassInfo>& cla
 
 Source read_source(const ModelOptions& options, const std::vector<ClassInfo>& classes) {
   const fs::path path = locate(options.weights);
-  if (!is_torch_file(path) &&
-      is_model_file(read_safetensors(path, [](const std::string&) { return false; }))) {
+  if (!is_torch_file(path) && is_model_file(read_safetensors_header(path))) {
     return from_model(read_model(path), options, classes);
   }
   ForeignWeights weights = read_foreign_weights(path);

@@ -34,6 +34,12 @@ std::string read_header(const InputFile& file) {
   if (file.size() == 0) throw InputError("{}: is empty", file.name());
   const std::string start = file.read(0, std::min(file.size(), kLengthBytes + 1));
   if (start.size() <= kLengthBytes || start.back() != '{') {
+    if (file.name().ends_with(".pkl")) {
+      throw InputError(
+          "{}: is a pickle, as detectron2 saves its models, whose layers are not frcnn's. Train with "
+          "`frcnn train r50_fpn --data DATA`, or bring in torchvision's weights with `frcnn import`",
+          file.name());
+    }
     const bool from_torch = start.starts_with("PK\3\4") || start.starts_with("\x80\2");
     throw InputError("{}: is not a safetensors file{}", file.name(),
                      from_torch ? "; `frcnn import` converts what PyTorch has saved" : "");
@@ -110,7 +116,8 @@ TensorFile read_safetensors(const fs::path& path, const std::function<bool(const
   const Json header = Json::parse(text, nullptr, false);
   if (!header.is_object()) throw InputError("{}: is damaged: its header is not valid JSON", file.name());
 
-  TensorFile result;
+  // Other writers list a tensor's type first, or put blanks between the fields.
+  TensorFile result{.is_foreign = text.find(R"(":{"data_offsets":[)") == std::string::npos};
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.items()) {
     if (name == kMetadataKey) {
@@ -127,6 +134,10 @@ TensorFile read_safetensors(const fs::path& path, const std::function<bool(const
     file.read_into(data_start + entry.begin, tensor.bytes.size(), tensor.bytes.data());
   }
   return result;
+}
+
+TensorFile read_safetensors_header(const fs::path& path) {
+  return read_safetensors(path, [](const std::string& /*name*/) { return false; });
 }
 
 void write_safetensors(const fs::path& path, const std::map<std::string, const HostTensor*>& tensors,

@@ -47,11 +47,14 @@ using TensorMap = std::map<std::string, HostTensor>;
 struct TensorFile {
   TensorMap tensors;
   std::map<std::string, std::string> metadata;
+  bool is_foreign = false;  // Another program wrote the file that this was read from.
 };
 
 // InputError naming the file if it is truncated or not a safetensors file. Given `wanted`, the whole header
 // is still checked, but only the tensors that it accepts are loaded.
 TensorFile read_safetensors(const fs::path& path, const std::function<bool(const std::string&)>& wanted = {});
+
+TensorFile read_safetensors_header(const fs::path& path);  // loads no tensor
 
 // Atomic. The same contents give the same bytes.
 void write_safetensors(const fs::path& path, const TensorFile& file);

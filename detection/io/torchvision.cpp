@@ -128,8 +128,8 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     config.model.norm_epsilon = 0;
   }
   warn_of_coco_epsilon(source, config.model.norm_epsilon);
-  return {.config = std::move(config),
-          .classes = name_classes(source.class_columns, classes_file),
+  return {.config = config,
+          .classes = name_classes(source.class_columns, classes_file, config.data.encoding),
           .weights = std::move(source.tensors),
           .batch_counters = std::move(source.batch_counters)};
 }

@@ -14,6 +14,7 @@ DataOptions data_options_at(const DataOptions& trained, const std::string& path)
   std::error_code ignored;
   if (fs::equivalent(trained.path, path, ignored)) return options;
   options.format = DataFormat::kAuto;
+  options.is_of_a_run = false;
   for (std::string* part : {&options.train, &options.val, &options.test, &options.images}) {
     if (fs::path(*part).is_absolute() || !fs::exists(fs::path(path) / *part, ignored)) part->clear();
   }

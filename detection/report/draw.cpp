@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "data/drawing_mark.h"
 
 namespace frcnn {
 namespace {
@@ -113,7 +114,9 @@ void write_image(const fs::path& file, const cv::Mat& rgb) {
     throw InputError("{}: names no image format that can be written; end it in .jpg or .png", file.string());
   }
   try {
-    write_file(file, encode_image(rgb, extension, kJpegQuality));
+    std::string encoded = encode_image(rgb, extension, kJpegQuality);
+    mark_as_drawing(encoded);
+    write_file(file, encoded);
   } catch (const cv::Exception&) {
     throw InputError("{}: this format cannot hold an image of {} x {}; use .png", file.string(), rgb.cols,
                      rgb.rows);

@@ -123,6 +123,28 @@ std::string class_table(const Evaluation& evaluation) {
                      rows);
 }
 
+// The table has no cell for a cause, so its sums are not the panel's counts.
+std::string confusion_note(const Evaluation& evaluation) {
+  const Outcomes& outcomes = evaluation.outcomes;
+  const int nothing = static_cast<int>(evaluation.per_class.size());
+  int confused = 0;
+  for (const auto& [cell, count] : evaluation.confusion) {
+    if (cell.truth != cell.predicted && cell.truth != nothing && cell.predicted != nothing) confused += count;
+  }
+  const int unfound = outcomes.objects - outcomes.correct - confused;
+  return fmt::format(
+      "A row is what is there, and a column is what was detected, at the score of the Errors panel. "
+      "The column <em>nothing</em> has {} objects: the {} missed, and {} with only a poorly placed "
+      "detection. "
+      "The row <em>nothing</em> has {} detections: {} on background, {} poorly located, {} duplicate, and {} "
+      "of a "
+      "wrong class on an object that already has its cell. The other {} of a wrong class lie between two "
+      "classes.",
+      unfound, outcomes.missed, unfound - outcomes.missed, outcomes.false_detections() - confused,
+      outcomes.background, outcomes.poor_location, outcomes.duplicate, outcomes.wrong_class - confused,
+      confused);
+}
+
 }  // namespace
 
 void write_report(const fs::path& file, const ReportInput& input) {
@@ -136,8 +158,7 @@ void write_report(const fs::path& file, const ReportInput& input) {
       "Where it fails", counted,
       grid(errors_card(evaluation.outcomes) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
   body += section("Classes", "The weakest come first.", class_table(evaluation));
-  body += section("Confusion", "A row is what is there, and a column is what was detected.",
-                  confusion_table_html(evaluation));
+  body += section("Confusion", confusion_note(evaluation), confusion_table_html(evaluation));
   body +=
       section("Worst images", "By false detections plus objects not found. A wrong label shows up here too.",
               worst_images_html(input));

@@ -8,7 +8,7 @@
 namespace frcnn {
 namespace {
 
-constexpr int kColumns = 79;
+constexpr int kWidest = 100;
 constexpr int kShortestBar = 5;
 
 std::string duration(std::optional<double> seconds) {
@@ -31,25 +31,26 @@ std::string speed_text(double images_per_s) {
 
 }  // namespace
 
-std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {
+std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left,
+                         int columns) {
+  const int room = std::min(columns - 1, kWidest);  // The last column would wrap.
   const std::string total = std::to_string(total_steps);
-  const std::string head =
-      fmt::format("{:>{}}/{} loss {}", record.step, total.size(), total, loss_text(record.loss));
+  const std::string head = fmt::format("{:>{}}/{} epoch {:.1f} loss {}", record.step, total.size(), total,
+                                       record.epoch, loss_text(record.loss));
   const std::string stages =
       fmt::format(" rpn {:.2f} roi {:.2f}", record.rpn_class_loss + record.rpn_box_loss,
                   record.roi_class_loss + record.roi_box_loss);
-  const std::string tail =
-      fmt::format(" {:>4} img/s wait {:>2.0f}% eta {:>6}", speed_text(record.images_per_s),
-                  100 * record.data_wait_share, duration(seconds_left));
-  const auto room_beside = [](const std::string& text) {
-    return kColumns - static_cast<int>(text.size()) - 3;
-  };
-  std::string text = head + stages + tail;
-  if (room_beside(text) < kShortestBar) text = head + tail;
+  const std::string speed = fmt::format(" {:>4} img/s", speed_text(record.images_per_s));
+  const std::string wait = fmt::format(" wait {:>2.0f}%", 100 * record.data_wait_share);
+  const std::string eta = fmt::format(" eta {:>6}", duration(seconds_left));
+  const auto room_beside = [&](const std::string& text) { return room - static_cast<int>(text.size()) - 3; };
+  std::string text = head + stages + speed + wait + eta;
+  if (room_beside(text) < kShortestBar) text = head + speed + wait + eta;
+  if (room_beside(text) < kShortestBar) text = head + speed + eta;
   const int width = std::max(room_beside(text), 0);
   const double done = std::clamp(static_cast<double>(record.step) / std::max(total_steps, 1), 0.0, 1.0);
   const std::string bar(static_cast<size_t>(done * width), '#');
-  return fmt::format("[{}{}] {}", bar, std::string(width - bar.size(), '.'), text).substr(0, kColumns);
+  return fmt::format("[{}{}] {}", bar, std::string(width - bar.size(), '.'), text).substr(0, room);
 }
 
 std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {

@@ -20,8 +20,9 @@ struct StepRecord {
   int skipped_steps = 0;
 };
 
-// A status line with a bar, of fewer than 80 columns.
-std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left);
+// A status line with a bar, for a terminal of this many columns.
+std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left,
+                         int columns);
 
 // The same and more in words, for a log file.
 std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left);

@@ -54,9 +54,11 @@ RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps)
     lines += to_json_line(row);
     events += tensorboard_event(row);
   }
-  write_file(metrics_file_, lines);
-  remove_event_files(folder);
-  write_file(events_file_, events);
+  try_to_write([&] {
+    write_file(metrics_file_, lines);
+    remove_event_files(folder);
+    write_file(events_file_, events);
+  });
 }
 
 RunLog::~RunLog() { set_status_line(""); }
@@ -71,7 +73,7 @@ void RunLog::progress(const StepRecord& record) {
   }
   last_shown_ = now.time;
   if (on_terminal_) {
-    set_status_line(progress_bar(record, total_steps_, seconds_left(now)));
+    set_status_line(progress_bar(record, total_steps_, seconds_left(now), terminal_columns()));
   } else {
     log_line(progress_line(record, total_steps_, seconds_left(now)));
   }
@@ -116,8 +118,16 @@ void RunLog::record_validation(int step, const Evaluation& evaluation, const Val
 }
 
 void RunLog::append(const MetricsRow& row) {
-  append_to(metrics_file_, to_json_line(row));
-  append_to(events_file_, tensorboard_event(row));
+  try_to_write([&] { append_to(metrics_file_, to_json_line(row)); });
+  try_to_write([&] { append_to(events_file_, tensorboard_event(row)); });
+}
+
+void RunLog::try_to_write(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::runtime_error& error) {
+    if (failures_.insert(error.what()).second) log_warning("{}; training goes on", error.what());
+  }
 }
 
 std::optional<double> RunLog::seconds_left(Moment now) const {

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <chrono>
+#include <functional>
 #include <optional>
+#include <set>
 
 #include "common/files.h"
 #include "detection/eval/evaluation.h"
@@ -30,9 +32,12 @@ class RunLog {
   // line every ten seconds.
   void progress(const StepRecord& record);
 
-  // Each has reached both files when it returns. RunError if they cannot be written.
+  // Each has reached both files when it returns, if they can be written.
   void record(const StepRecord& record);
   void record_validation(int step, const Evaluation& evaluation, const ValidationLosses& losses = {});
+
+  // A lost log never ends a run: an error of `write` becomes a warning, once for each cause.
+  void try_to_write(const std::function<void()>& write);
 
   const fs::path& metrics_file() const { return metrics_file_; }
 
@@ -53,6 +58,7 @@ class RunLog {
   bool on_terminal_;
   std::optional<Moment> first_progress_;  // The pace is measured from here, which leaves out the start-up.
   Clock::time_point last_shown_;
+  std::set<std::string> failures_;
 };
 
 }  // namespace frcnn

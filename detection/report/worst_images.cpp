@@ -56,9 +56,9 @@ std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const 
 std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
   const ImageRecord& image = input.split.images[index];
   const std::vector<Result> results = to_results({"", {image}}, input.classes, {input.detections[index]})[0];
-  const ImageErrors errors = explain_image(
-      image.objects, results, match_image(image.objects, results, input.evaluation.max_detections),
-      input.evaluation.outcome_threshold, static_cast<int>(input.classes.size()));
+  const ImageErrors errors =
+      explain_image(image.objects, results, match_image(image, results, input.evaluation.max_detections),
+                    input.evaluation.outcome_threshold, static_cast<int>(input.classes.size()));
   std::string svg;
   for (size_t i = 0; i < image.objects.size(); ++i) {
     const Object& object = image.objects[i];
@@ -88,16 +88,19 @@ std::string thumbnail_url(cv::Mat rgb) {
 }
 
 std::string photo_html(const ReportInput& input, size_t index) {
-  cv::Mat rgb;
+  InputImage image;
   try {
-    rgb = read_image(input.split.images[index], input.bit_depth);
+    image = read_input_image(
+        input.split.images[index],
+        {.short_side = kLongestSide, .max_side = kLongestSide, .bit_depth = input.bit_depth});
   } catch (const InputError& error) {
     return fmt::format("<p>{}</p>", escape_html(error.what()));
   }
+  const cv::Size full(image.full.width, image.full.height);
   return fmt::format(R"(<svg class="photo" viewBox="0 0 {0} {1}" font-size="{2:.2f}">)"
                      R"(<image width="{0}" height="{1}" preserveAspectRatio="none" href="{3}"/>{4}</svg>)",
-                     rgb.cols, rgb.rows, font_size(rgb.size()), thumbnail_url(rgb),
-                     boxes_svg(input, index, rgb.size()));
+                     full.width, full.height, font_size(full), thumbnail_url(image.rgb),
+                     boxes_svg(input, index, full));
 }
 
 std::string figure_html(const ReportInput& input, size_t index) {

@@ -97,20 +97,34 @@ Fact weights_fact(const TensorMap& weights) {
   return {"the digest of the weights", fmt::format("{:016x}", digest)};
 }
 
+bool all_finish(World& world, const std::function<bool()>& work) {
+  bool has_finished = false;
+  try {
+    has_finished = work();
+  } catch (const std::exception&) {
+    world.any(true);
+    throw;
+  }
+  return !world.any(!has_finished);
+}
+
 std::optional<SplitDetections> detect_on_ranks(World& world, const Detector& detector, const Split& split,
-                                               int bit_depth, const std::function<bool()>& keep_going) {
+                                               const InputOptions& input,
+                                               const std::function<bool()>& keep_going) {
   Split share{.name = split.name};
   for (size_t index = world.rank(); index < split.images.size(); index += world.size()) {
     share.images.push_back(split.images[index]);
   }
-  const SplitDetections own = [&] {
+  SplitDetections own;
+  const bool is_whole = all_finish(world, [&] {
     const MutedLog muted(!world.leads());
-    return detect_split(detector, share, bit_depth, [&] {
+    own = detect_split(detector, share, input, [&] {
       world.note_work();
       return keep_going();
     });
-  }();
-  if (world.any(own.size() < share.images.size())) return std::nullopt;
+    return own.size() == share.images.size();
+  });
+  if (!is_whole) return std::nullopt;
 
   const std::vector<std::string> packed = world.gather(pack(own));
   std::vector<std::string_view> unread(packed.begin(), packed.end());

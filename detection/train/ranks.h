@@ -27,9 +27,14 @@ void require_agreement(World& world, const std::vector<Fact>& facts);
 std::vector<Fact> config_facts(const Config& config);
 Fact weights_fact(const TensorMap& weights);
 
+// Runs `work`, which returns whether it got to its end, and returns whether it did on every rank. A rank's
+// error counts as a no for the others, and is thrown only then, so that they can still act together.
+bool all_finish(World& world, const std::function<bool()>& work);
+
 // Rank r of n detects in the images r, r + n, and so on. Rank 0 gets the detections of all images, and the
-// others an empty list. All get nothing if `keep_going` has stopped one of them.
+// others an empty list. All get nothing if one of them has failed, or `keep_going` has stopped it.
 std::optional<SplitDetections> detect_on_ranks(World& world, const Detector& detector, const Split& split,
-                                               int bit_depth, const std::function<bool()>& keep_going);
+                                               const InputOptions& input,
+                                               const std::function<bool()>& keep_going);
 
 }  // namespace frcnn

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/error.h"
 #include "detection/config/shipped_hook.h"
 #include "detection/io/model_file.h"
 
@@ -38,22 +39,38 @@ RunConfig fresh_config(const ConfigCall& call) {
   return run;
 }
 
-RunConfig resumed_config(const ConfigCall& call, const fs::path& last) {
+RunConfig resumed_config(const ConfigCall& call, const fs::path& folder) {
+  const fs::path last = folder / kLastFile;
+  if (!fs::exists(last)) {
+    if (!call.name_or_path.empty()) return fresh_config(call);
+    if (fs::exists(folder / "config.yaml"))
+      return fresh_config({folder / "config.yaml", call.overrides, call.data});
+    throw InputError("{}: holds no run to resume; to start one there, name a config such as small",
+                     folder.string());
+  }
   const Config saved = read_model(last).config;
-  const auto metadata = read_safetensors(last, [](const std::string& /*name*/) { return false; }).metadata;
-  RunConfig run;
-  if (const auto found = metadata.find("train/shipped_config"); found != metadata.end())
-    run.shipped = found->second;
-  run.config = load_call(call, [&](const std::string& name, Config& shipped) {
+  RunConfig run{saved, read_safetensors_header(last).metadata["train/shipped_config"]};
+  const auto keep_the_runs_values = [&](const std::string& name, Config& shipped) {
     if (run.shipped.empty()) {
       shipped = saved;  // In a run without the record, nothing tells the user's values from the shipped ones.
     } else if (run.shipped.starts_with(name + "\n")) {
       take_saved_values(shipped, parse_config(run.shipped.substr(name.size() + 1), last.string()), saved);
     }
-  });
-  // An automatic learning rate depends on the run's length, but a resumed run keeps the one that it began
-  // with.
+  };
+  if (call.name_or_path.empty()) {
+    apply_overrides(run.config, call.overrides);
+    run.config.data.path = call.data.value_or(run.config.data.path);
+  } else {
+    run.config = load_call(call, keep_the_runs_values);
+  }
+  // What `auto` chose stays as the run began with it, though the rate would follow a new length.
   if (run.config.train.lr == kAuto) run.config.train.lr = saved.train.lr;
+  DataOptions& data = run.config.data;
+  if (data.holdout_by == HoldoutBy::kAuto) {
+    data.holdout_by = saved.data.holdout_by;
+    data.holdout_of = saved.data.holdout_of;
+  }
+  data.is_of_a_run = true;
   return run;
 }
 

@@ -9,7 +9,7 @@ namespace frcnn {
 
 // A config as the command line names it.
 struct ConfigCall {
-  std::string name_or_path;
+  std::string name_or_path;  // empty for the config of the run that is resumed
   std::vector<std::string> overrides;
   std::optional<std::string> data;
 };
@@ -22,8 +22,8 @@ struct RunConfig {
 
 RunConfig fresh_config(const ConfigCall& call);
 
-// For continuing from the checkpoint `last`. Where the shipped config has changed since the run began, the
-// run's values take its place; what the user's own files and overrides say still wins.
-RunConfig resumed_config(const ConfigCall& call, const fs::path& last);
+// For continuing the run in `folder`, or starting it there. Where the shipped config has changed since the
+// run began, the run's values take its place; what the user's own files and overrides say still wins.
+RunConfig resumed_config(const ConfigCall& call, const fs::path& folder);
 
 }  // namespace frcnn

@@ -8,11 +8,17 @@
 
 namespace frcnn {
 
-fs::path RunFolder::claim_numbered(const std::string& name) {
-  fs::create_directories("runs");
+fs::path RunFolder::next_numbered(const std::string& name) {
   for (int number = 1;; ++number) {
     fs::path path = fs::path("runs") / (number == 1 ? name : fmt::format("{}-{}", name, number));
-    if (!fs::exists(path) && fs::create_directory(path)) return path;
+    if (!fs::exists(fs::symlink_status(path))) return path;
+  }
+}
+
+fs::path RunFolder::claim_numbered(const std::string& name) {
+  fs::create_directories("runs");
+  while (true) {
+    if (fs::path path = next_numbered(name); fs::create_directory(path)) return path;
   }
 }
 
@@ -30,14 +36,20 @@ void RunFolder::check_usable(const fs::path& path, bool resume) {
   for (const char* name : {"best.safetensors", "config.yaml", "report.html"}) {
     if (!can_continue && has(name)) {
       throw InputError(
-          "{}: holds {}, which would be overwritten, and no last.safetensors to resume; choose another --out",
-          path.string(), name);
+          "{}: holds {}, which would be overwritten, and no last.safetensors to resume; choose another "
+          "--out{}",
+          path.string(), name,
+          has(kBestFile)
+              ? fmt::format(". To train on from it, add model.weights={}", (path / kBestFile).string())
+              : "");
     }
   }
 }
 
 RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
-  fs::create_directories(path_);
+  std::error_code error;
+  fs::create_directories(path_, error);
+  if (error) throw InputError("{}: cannot be created: {}", path_.string(), error.message());
   // The lock ends with the process, however that dies. A file system without locks does not stop a run.
   lock_ = ::open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (lock_ < 0)

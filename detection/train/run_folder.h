@@ -1,19 +1,20 @@
 #pragma once
 
-#include "common/files.h"
+#include "detection/io/model_file.h"
 
 namespace frcnn {
 
 // The folder of one run, locked against other processes for the life of the object.
 class RunFolder {
  public:
-  // Makes the first of runs/NAME, runs/NAME-2, ... that does not exist.
+  // The first of runs/NAME, runs/NAME-2, ... that does not exist. `claim_numbered` also makes it.
+  static fs::path next_numbered(const std::string& name);
   static fs::path claim_numbered(const std::string& name);
 
   // InputError if starting at `path`, or with `resume` continuing there, would destroy another run's files.
   static void check_usable(const fs::path& path, bool resume);
 
-  static fs::path last_checkpoint(const fs::path& path) { return path / "last.safetensors"; }
+  static fs::path last_checkpoint(const fs::path& path) { return path / kLastFile; }
 
   RunFolder(fs::path path, bool resume);
   RunFolder(const RunFolder&) = delete;
@@ -22,7 +23,7 @@ class RunFolder {
 
   const fs::path& path() const { return path_; }
   fs::path last() const { return last_checkpoint(path_); }
-  fs::path best() const { return path_ / "best.safetensors"; }
+  fs::path best() const { return path_ / kBestFile; }
   fs::path config() const { return path_ / "config.yaml"; }
   fs::path report() const { return path_ / "report.html"; }
 

@@ -68,20 +68,24 @@ RunState RunState::load(const TensorFile& state) {
           .data_fingerprint = text_of(state, "data_fingerprint")};
 }
 
-void check_resumable(const Checkpoint& checkpoint, const TrainingJob& job) {
+void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const TrainingJob& job) {
   const Config& saved = checkpoint.model.config;
   const bool same_classes = std::ranges::equal(checkpoint.model.classes, job.dataset.classes, {},
                                                &ClassInfo::name, &ClassInfo::name);
   if (!same_classes || RunState::load(checkpoint.state).data_fingerprint != job.data_fingerprint()) {
     throw InputError(
-        "the {} of the dataset {} are not those that the run began with ({}); choose another --out",
-        same_classes ? "images or boxes" : "classes", job.config.data.path, saved.data.path);
+        "the {} of the dataset {} are not those that the run began with ({}){}\nTo go on from its weights, "
+        "start a "
+        "run with another --out and model.weights={}",
+        same_classes ? "images or boxes" : "classes", job.config.data.path, saved.data.path,
+        checkpoint.has_digest ? "" : ": they have changed, or the earlier release that began it misread them",
+        file.string());
   }
   const std::vector<KeyValue> before = list_keys(saved);
   const std::vector<KeyValue> now = list_keys(job.config);
   std::vector<std::string> refused;
   for (size_t index = 0; index < now.size(); ++index) {
-    if (before[index].value == now[index].value) continue;
+    if (before[index].value == now[index].value || now[index].key == "data.holdout_by") continue;
     const std::string change =
         fmt::format("{} was {} and is now {}", now[index].key, before[index].value, now[index].value);
     if (std::ranges::any_of(kFreeKeyPrefixes,

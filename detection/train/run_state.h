@@ -24,7 +24,7 @@ struct RunState {
   static RunState load(const TensorFile& state);
 };
 
-// InputError naming the change, if `job` is not a continuation of the run that wrote `checkpoint`.
-void check_resumable(const Checkpoint& checkpoint, const TrainingJob& job);
+// InputError naming the change, if `job` is not a continuation of the run that wrote `checkpoint` to `file`.
+void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const TrainingJob& job);
 
 }  // namespace frcnn

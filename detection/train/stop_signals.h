@@ -2,9 +2,9 @@
 
 namespace frcnn {
 
-// From here on, the first SIGINT or SIGTERM only asks training to stop; a second ends the process at once.
-// With `among_ranks` a second does nothing, since a rank may get one signal both from the terminal and from
-// its launcher.
+// From here on, the first SIGINT, SIGTERM or SIGHUP only asks training to stop. A second, unless it is
+// SIGHUP, ends the process at once. With `among_ranks` a second does nothing, since a rank may get one signal
+// both from the terminal and from its launcher.
 void catch_stop_signals(bool among_ranks = false);
 
 // The signal that has arrived, or 0.

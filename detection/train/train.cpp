@@ -35,13 +35,24 @@ void while_resuming(const fs::path& file, const Action& action) {
   }
 }
 
-RunState resumed_state(const Checkpoint& checkpoint, const TrainingJob& job, int total_steps) {
-  check_resumable(checkpoint, job);
+RunState resumed_state(const Checkpoint& checkpoint, const fs::path& file, const TrainingJob& job,
+                       int total_steps) {
+  check_resumable(checkpoint, file, job);
   RunState state = RunState::load(checkpoint.state);
   if (state.done > total_steps) {
     throw InputError("it has done {} steps, more than the {} now asked for", state.done, total_steps);
   }
   return state;
+}
+
+// The process may have died between the two files, and the best one may have been lost since.
+void restore_best(const RunFolder& folder, const Model& last, RunState& state) {
+  if (state.best_at == state.done) return write_model(folder.best(), last);
+  if (holds_whole_model(folder.best())) return;
+  log_warning("{}, the model of step {}, is {}; that of the next validation takes its place",
+              folder.best().string(), state.best_at, fs::exists(folder.best()) ? "damaged" : "gone");
+  state.best_at = 0;
+  state.best_ap = state.best_ap50 = 0;
 }
 
 int stop_signal_of_any_rank(World& world) {
@@ -71,9 +82,8 @@ struct Start {
     }
     if (resumes) {
       checkpoint = read_checkpoint(last);
-      while_resuming(last, [&] { state = resumed_state(checkpoint, job, total_steps); });
-      if (folder && state.best_at == state.done && state.best_at > 0)
-        write_model(folder->best(), checkpoint.model);
+      while_resuming(last, [&] { state = resumed_state(checkpoint, last, job, total_steps); });
+      if (folder && state.best_at > 0) restore_best(*folder, checkpoint.model, state);
     }
     if (world.size() > 1) {
       require_agreement(
@@ -88,14 +98,14 @@ struct Start {
   std::optional<RunFolder> folder;  // on rank 0
 };
 
-TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const std::string& shipped_config,
-                     const Placement& placement, World& world) {
+TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const Placement& placement,
+                     World& world) {
   const Sampler sampler = job.sampler();
   const Schedule schedule(job.config.train, sampler.steps_per_epoch());
   configure_cudnn(job.config, schedule.total_steps() / std::ssize(sampler.canvases()));
 
   Start start(request, job, schedule.total_steps(), world);
-  start.state.shipped_config = shipped_config;
+  start.state.shipped_config = request.run.shipped;
   const std::string carrier = world.connect(placement.device);
   std::optional<Trace> trace;
   if (!request.profile.empty()) trace.emplace([&] { synchronize(placement.device); });
@@ -131,12 +141,6 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
           finished ? 0 : stop_signal_of_any_rank(world)};
 }
 
-RunConfig config_to_run(const TrainRequest& request) {
-  const fs::path last = RunFolder::last_checkpoint(request.folder);
-  return request.resume && fs::exists(last) ? resumed_config(request.config, last)
-                                            : fresh_config(request.config);
-}
-
 void check_batch_divides(const TrainOptions& options, int ranks) {
   const int passes = options.accumulate == kAuto ? 1 : options.accumulate;
   if (options.batch_size % (ranks * passes) == 0) return;
@@ -148,29 +152,24 @@ void check_batch_divides(const TrainOptions& options, int ranks) {
 }  // namespace
 
 TrainSummary train(const TrainRequest& request, World& world) {
-  const RunConfig run = config_to_run(request);
+  const RunConfig& run = request.run;
   check_batch_divides(run.config.train, world.size());
   const c10::Device device = parse_device(request.device);
   const Placement placement{device, compute_type(run.config.train.precision, device)};
   compute_type(run.config.test.precision, device);  // refuses now what validation would
   if (world.leads() && !request.folder.empty()) RunFolder::check_usable(request.folder, request.resume);
-  if (world.leads() && !request.profile.empty()) check_output_file(request.profile, {});
+  if (world.leads()) request.outputs.check();
   const TrainingJob job = [&] {
     const MutedLog muted(!world.leads());
     return prepare_job(run.config, world.place());
   }();
+  request.outputs.spare(job.dataset);
 
   const c10::StreamGuard stream(side_stream(device));  // A graph cannot be captured on the default stream.
-  try {
-    return run_job(request, job, run.shipped, placement, world);
-  } catch (const RunError&) {
-    throw;
-  } catch (const std::exception& error) {
-    if (!is_out_of_memory(error)) throw;
-    throw RunError(
-        "out of memory on {}; raise train.accumulate, or lower train.batch_size or input.short_side",
-        device.str());
-  }
+  TrainSummary summary;
+  explain_lack_of_memory("raise train.accumulate, or lower train.batch_size or input.short_side",
+                         [&] { summary = run_job(request, job, placement, world); });
+  return summary;
 }
 
 }  // namespace frcnn

@@ -2,18 +2,20 @@
 
 #include "common/files.h"
 #include "detection/dist/world.h"
+#include "detection/io/outputs.h"
 #include "detection/train/run_config.h"
 #include "detection/train/run_state.h"
 
 namespace frcnn {
 
 struct TrainRequest {
-  ConfigCall config;
+  RunConfig run;
   std::string device = "auto";
   fs::path folder;   // Empty makes a numbered one,
   std::string name;  // with this name.
   bool resume = false;
   fs::path profile;  // where to write a trace, unless empty
+  Outputs outputs;   // the trace, if any
 };
 
 struct TrainSummary {

@@ -1,5 +1,8 @@
 #include "detection/train/trainer.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "common/error.h"
 #include "common/log.h"
 #include "common/trace.h"
@@ -57,6 +60,8 @@ RunState Trainer::run() {
   }
   save_progress();
   checkpoints_.finish();
+  parts_.world.barrier();  // A rank's error would end rank 0 before it has saved.
+  if (validation_error_) std::rethrow_exception(validation_error_);
   return state_;
 }
 
@@ -77,8 +82,8 @@ void Trainer::observe(const std::vector<StepResult>& results) {
 StepInput Trainer::next_batch() {
   try {
     return feeder_.next();
-  } catch (const InputError&) {
-    // The run can go on from here once the images are mended.
+  } catch (const std::exception&) {
+    // The run can go on from here once the cause is mended.
     save_progress();
     checkpoints_.finish();
     throw;
@@ -120,15 +125,20 @@ void Trainer::validate() {
   if (world.leads() && saved_at_ == 0) save(model, false);  // The first validation shall not cost the run.
   std::optional<SplitDetections> detections;
   std::optional<ValidationLosses> losses;
-  parts_.step.lend_memory([&] {
+  const auto measure = [&] {
     const NoAutotuning no_autotuning;
     // The CPU has the memory to fold the weights exactly as `eval` will.
     const Detector detector(std::make_unique<FoldedModel>(
         model, parts_.device, parts_.device.is_cpu() ? NetworkWeights() : parts_.step.inference_layers()));
     const auto keep_going = [] { return stop_signal() == 0; };
-    detections = detect_on_ranks(world, detector, parts_.job.val(), model.config.input.bit_depth, keep_going);
+    detections = detect_on_ranks(world, detector, parts_.job.val(), model.config.input, keep_going);
     if (detections) losses = validation_losses(world, detector, parts_.job, keep_going);
-  });
+  };
+  try {
+    parts_.step.lend_memory(measure);
+  } catch (const std::exception&) {
+    validation_error_ = std::current_exception();
+  }
   if (!detections || !losses) {
     last_step_ = state_.done;
     return;
@@ -146,6 +156,8 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
   const Evaluation evaluation =
       evaluate(val, model.classes, detections, config.test.detections.max_detections);
   log_->record_validation(state_.done, evaluation, losses);
+  if (!std::isfinite(std::reduce(losses.terms.begin(), losses.terms.end())))
+    return pass_over_diverged_model();
   model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
   const bool is_best = evaluation.ap.value_or(0) >= state_.best_ap;
   // A model that has yet to find anything is given more time.
@@ -157,14 +169,25 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
     state_.best_ap50 = evaluation.ap50.value_or(0);
   }
   save(std::move(model), is_best);
-  write_report(parts_.folder->report(),
-               {.title = fmt::format("{} at step {}", parts_.folder->path().string(), state_.done),
-                .metrics = log_->metrics_file(),
-                .split = val,
-                .classes = parts_.job.dataset.classes,
-                .detections = detections,
-                .evaluation = evaluation,
-                .bit_depth = config.input.bit_depth});
+  log_->try_to_write([&] {
+    write_report(parts_.folder->report(),
+                 {.title = fmt::format("{} at step {}", parts_.folder->path().string(), state_.done),
+                  .metrics = log_->metrics_file(),
+                  .split = val,
+                  .classes = parts_.job.dataset.classes,
+                  .detections = detections,
+                  .evaluation = evaluation,
+                  .bit_depth = config.input.bit_depth});
+  });
+}
+
+// Such a model may yet recover, but replaces no checkpoint.
+void Trainer::pass_over_diverged_model() {
+  const std::string finding =
+      fmt::format("at step {} the model's validation loss is not finite", state_.done);
+  if (state_.done < parts_.schedule.total_steps()) return log_warning("{}; it is not kept", finding);
+  checkpoints_.finish();
+  throw RunError("{}, so it has diverged\nLower train.lr or set train.clip_norm.", finding);
 }
 
 void Trainer::save_progress() {

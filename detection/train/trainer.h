@@ -39,6 +39,7 @@ class Trainer {
   Model snapshot() const;
   void validate();
   void record_validation(Model model, const SplitDetections& detections, const ValidationLosses& losses);
+  void pass_over_diverged_model();
   void save_progress();
   void save(Model model, bool is_best);
 
@@ -51,6 +52,7 @@ class Trainer {
   BatchFeeder feeder_;
   ResultQueue results_;
   CheckpointWriter checkpoints_;
+  std::exception_ptr validation_error_;  // waits until the step is saved
   int saved_at_;
   Clock::time_point saved_time_ = Clock::now();
 };

@@ -44,10 +44,10 @@ void check_training_images(const TrainingJob& job) {
       first.file, first.message, count, images.size());
 }
 
-void check_validation_images(const Split& val, int bit_depth, const Place& place) {
+void check_validation_images(const Split& val, const InputOptions& input, const Place& place) {
   try {
     parallel_for_each(val.images.size(), [&](size_t index) {
-      if (static_cast<int>(index % place.size) == place.rank) read_image(val.images[index], bit_depth);
+      if (static_cast<int>(index % place.size) == place.rank) read_input_image(val.images[index], input);
     });
   } catch (const InputError& error) {
     throw InputError("{}\nValidation needs every one of its images; `frcnn check` lists all that are bad.",
@@ -75,6 +75,7 @@ TrainingJob prepare_job(Config config, const Place& place) {
   job.dataset = load_dataset(config.data, Images::kNeeded);
   announce(job.dataset);
   config.data.path = fs::weakly_canonical(fs::absolute(config.data.path));
+  config.data.holdout_by = config.data.holds_out_by_source() ? HoldoutBy::kSource : HoldoutBy::kName;
   config.data.holdout_of = divide_splits(job.dataset, config.data);
   if (config.input.bit_depth == 0) config.input.bit_depth = measure_bit_depth(job.train());
   job.config = std::move(config);
@@ -82,7 +83,7 @@ TrainingJob prepare_job(Config config, const Place& place) {
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
-  check_validation_images(job.val(), job.config.input.bit_depth, place);
+  check_validation_images(job.val(), job.config.input, place);
   if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
   }

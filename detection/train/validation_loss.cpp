@@ -12,6 +12,7 @@
 #include "detection/model/folded_model.h"
 #include "detection/model/losses.h"
 #include "detection/train/batch_feeder.h"
+#include "detection/train/ranks.h"
 
 namespace frcnn {
 namespace {
@@ -47,7 +48,8 @@ std::optional<ValidationLosses> validation_losses(World& world, const Detector& 
   config.augment = {.horizontal_flip = 0};
   const LoaderOptions options = loader_options(config, job.dataset, at::kCPU);
   const std::vector<ImageRecord>& images = job.val().images;
-  const size_t count = std::min<size_t>(config.train.validation_loss_images, images.size());
+  // Even where none is logged, one image shows whether the model still gives finite values.
+  const size_t count = std::clamp<size_t>(config.train.validation_loss_images, 1, images.size());
   std::vector<size_t> share;
   for (size_t turn = world.rank(); turn < count; turn += world.size()) {
     share.push_back(turn * images.size() / count);
@@ -55,24 +57,28 @@ std::optional<ValidationLosses> validation_losses(World& world, const Detector& 
 
   using Terms = std::array<float, kLossTermCount>;
   std::string own;
-  read_ahead(
-      share.size(), [&](size_t turn) { return read_image(images[share[turn]], config.input.bit_depth); },
-      [&](size_t turn, const cv::Mat& rgb) {
-        const at::Tensor terms =
-            losses_of({rgb, images[share[turn]].objects}, share[turn], detector.model(), config, options);
-        own.append(static_cast<const char*>(terms.const_data_ptr()), sizeof(Terms));
-        world.note_work();
-        return keep_going();
-      });
-  if (world.any(own.size() < share.size() * sizeof(Terms))) return std::nullopt;
+  const auto read = [&](size_t turn) { return read_input_image(images[share[turn]], config.input); };
+  const auto use = [&](size_t turn, const InputImage& image) {
+    const at::Tensor terms = losses_of({image.rgb, image.read_from_full(images[share[turn]].objects)},
+                                       share[turn], detector.model(), config, options);
+    own.append(static_cast<const char*>(terms.const_data_ptr()), sizeof(Terms));
+    world.note_work();
+    return keep_going();
+  };
+  const bool is_whole = all_finish(world, [&] {
+    read_ahead(share.size(), read, use);
+    return own.size() == share.size() * sizeof(Terms);
+  });
+  if (!is_whole) return std::nullopt;
 
   const std::vector<std::string> by_rank = world.gather(own);
-  ValidationLosses mean{.images = static_cast<int>(count)};
+  ValidationLosses mean{.images = config.train.validation_loss_images > 0 ? static_cast<int>(count) : 0};
   for (size_t turn = 0; world.leads() && turn < count; ++turn) {
     Terms terms;
     std::memcpy(terms.data(), &by_rank[turn % world.size()][turn / world.size() * sizeof(Terms)],
                 sizeof(Terms));
-    for (size_t term = 0; term < terms.size(); ++term) mean.terms[term] += double{terms[term]} / mean.images;
+    for (size_t term = 0; term < terms.size(); ++term)
+      mean.terms[term] += double{terms[term]} / static_cast<double>(count);
   }
   return mean;
 }

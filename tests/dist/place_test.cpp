@@ -1,7 +1,10 @@
 #include "detection/dist/place.h"
 
+#include <unistd.h>
+
 #include <map>
 
+#include "common/parallel.h"
 #include "detection/dist/watchdog.h"
 #include "tests/support/support.h"
 
@@ -39,6 +42,35 @@ const Variables kTorchrun{{"RANK", "3"},
 TEST(Place, ABatchScriptIsOneProcess) {
   EXPECT_EQ(place_in({}).size, 1);
   EXPECT_EQ(place_in({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "16"}, {"SLURM_JOB_ID", "1"}}).size, 1);
+}
+
+TEST(Place, ACommandTypedIntoAnInteractiveStepIsOneProcess) {
+  const Variables shell =
+      with(kSrun, {{"SLURM_PTY_PORT", "40000"}, {"SLURM_PROCID", "0"}, {"SLURM_LOCALID", "0"}});
+  EXPECT_EQ(place_in(shell).size, 1);
+  EXPECT_EQ(place_in(with(shell, {{"SLURM_TASK_PID", std::to_string(getpid())}})).size, 20);
+}
+
+TEST(Place, TasksOnOneNodeShareItsCores) {
+  EXPECT_EQ(place_in(with(kSrun, {{"SLURM_CPUS_ON_NODE", "48"}})).allotted_cores, 12);
+  EXPECT_EQ(place_in(with(kSrun, {{"SLURM_CPUS_ON_NODE", "48"}, {"SLURM_CPUS_PER_TASK", "1"}})).cores(), 1);
+  EXPECT_EQ(place_in(kSrun).cores(), std::max(1, usable_cores() / 4));
+}
+
+TEST(Place, SeesTheQuotaOfEitherVersionOfCgroups) {
+  const TempDir first;
+  first.write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/0a1b\n");
+  first.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  first.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(quota_cores(first.path()), std::numeric_limits<int>::max());
+  first.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "250000\n");
+  EXPECT_EQ(quota_cores(first.path()), 3);
+
+  const TempDir second;
+  second.write("proc/self/cgroup", "0::/job/step\n");
+  second.write("sys/fs/cgroup/job/cpu.max", "400000 100000\n");
+  second.write("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  EXPECT_EQ(quota_cores(second.path()), 4);
 }
 
 TEST(Place, ReadsSrun) {

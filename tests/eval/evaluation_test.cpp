@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "detection/eval/written_results.h"
 #include "tests/eval/scene.h"
 #include "tests/support/support.h"
 
@@ -136,7 +137,7 @@ TEST(Results, ReadBackExactlyWithTheOriginalIds) {
 
   EXPECT_NE(read_file(file, 1000).find(R"("image_id":18446744073709551617,"category_id":90,)"),
             std::string::npos);
-  const SplitResults read = read_results(file, scene.split, scene.classes);
+  const SplitResults read = place_results(read_written_results(file), scene.split, scene.classes);
   EXPECT_EQ(read.at(0).at(0).x, double{0.1F});
   EXPECT_EQ(read.at(0).at(1).score, double{1e-30F});
   EXPECT_EQ(to_json(evaluate_results(scene.split, scene.classes, read, 100)), to_json(scene.evaluated()));

@@ -71,11 +71,13 @@ TEST(Draw, WritesRgbInTheFormatOfTheExtension) {
 
 TEST(Progress, ShowsTheStepAndFitsEightyColumns) {
   StepRecord record{500, 2, 1.25, 0.125, 0.125, 0.5, 0.5, 0.01, 1, 312.4, 0.03, 0};
-  EXPECT_EQ(progress_bar(record, 1000, 3725),
-            "[###....]  500/1000 loss 1.250 rpn 0.25 roi 1.00  312 img/s wait  3% eta  1h02m");
+  EXPECT_EQ(progress_bar(record, 1000, 3725, 80),
+            "[#######........]  500/1000 epoch 2.0 loss 1.250  312 img/s wait  3% eta  1h02m");
+  EXPECT_TRUE(progress_bar(record, 1000, 3725, 120)
+                  .ends_with("epoch 2.0 loss 1.250 rpn 0.25 roi 1.00  312 img/s wait  3% eta  1h02m"));
   for (const double loss : {0.0, 123.0, 1e30, double{NAN}}) {
     record.loss = record.roi_box_loss = loss;
-    const std::string bar = progress_bar(record, 2'700'000, 1e6);
+    const std::string bar = progress_bar(record, 2'700'000, 1e6, 80);
     EXPECT_LT(bar.size(), 80);
     EXPECT_TRUE(bar.ends_with("11d13h")) << bar;
   }

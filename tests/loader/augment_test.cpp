@@ -21,8 +21,8 @@ class Augmentation : public testing::Test {
       const cv::Rect box(10 + 15 * label, 40 - 10 * label, 40, 30);
       const cv::Mat rgb = cv::Mat::zeros(80 + 5 * label, 120, CV_8UC3);
       rgb(box).setTo(cv::Scalar(60 * (label + 1), 0, 0));
-      objects[label] = {.x = 1.0 * box.x, .y = 1.0 * box.y, .width = 40, .height = 30, .label = label};
-      images.push_back({rgb, {&objects[label], 1}});
+      images.push_back(
+          {rgb, {{.x = 1.0 * box.x, .y = 1.0 * box.y, .width = 40, .height = 30, .label = label}}});
     }
   }
 
@@ -51,7 +51,6 @@ class Augmentation : public testing::Test {
     return boxes;
   }
 
-  std::array<Object, kMosaicImages> objects;
   std::vector<LabelledImage> images;
   ExampleOptions options{.input = {.short_side = 128, .max_side = 192, .mean = {0, 0, 0}},
                          .augment = {.vertical_flip = 0.5},

@@ -1,0 +1,86 @@
+#include "common/encoding.h"
+
+#include <unicode/ucnv.h>
+#include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
+
+#include "common/error.h"
+
+namespace frcnn {
+namespace {
+
+int32_t length_of(std::string_view bytes) { return static_cast<int32_t>(bytes.size()); }
+
+// It knows UTF-8 and UTF-16 alone: a few class names are too little text to tell code pages apart.
+icu::LocalUCharsetDetectorPointer make_detector() {
+  UErrorCode status = U_ZERO_ERROR;
+  icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  const icu::LocalUEnumerationPointer names(ucsdet_getAllDetectableCharsets(detector.getAlias(), &status));
+  while (const char* name = uenum_next(names.getAlias(), nullptr, &status)) {
+    const bool is_wanted = std::string_view(name) == "UTF-8" || std::string_view(name).starts_with("UTF-16");
+    ucsdet_setDetectableCharset(detector.getAlias(), name, static_cast<UBool>(is_wanted), &status);
+  }
+  return detector;
+}
+
+// Empty for bytes that are not Unicode.
+std::string unicode_form(std::string_view bytes) {
+  constexpr int kConfidenceInAnyBytes = 10;
+  thread_local const icu::LocalUCharsetDetectorPointer detector = make_detector();
+  // ICU would take a code page's letter at the very end for the start of a UTF-8 sequence.
+  const std::string ended = std::string(bytes) + '\n';
+  UErrorCode status = U_ZERO_ERROR;
+  ucsdet_setText(detector.getAlias(), ended.data(), length_of(ended), &status);
+  const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
+  if (match == nullptr || ucsdet_getConfidence(match, &status) <= kConfidenceInAnyBytes) return {};
+  return ucsdet_getName(match, &status);
+}
+
+icu::LocalUConverterPointer open_converter(const std::string& encoding) {
+  UErrorCode status = U_ZERO_ERROR;
+  icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &status));
+  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  return converter;
+}
+
+std::string convert(std::string_view bytes, const std::string& encoding, const std::string& origin) {
+  const icu::LocalUConverterPointer converter = open_converter(encoding);
+  if (converter.isNull() != 0) {
+    throw InputError("{}: has the unknown encoding '{:.40}'; save it as UTF-8", origin, encoding);
+  }
+  std::string text((encoding == "UTF-8" ? 1 : 3) * bytes.size(), '\0');
+  UErrorCode status = U_ZERO_ERROR;
+  const int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), length_of(text),
+                                            bytes.data(), length_of(bytes), &status);
+  if (U_FAILURE(status) != 0) throw InputError("{}: is not text in {}; save it as UTF-8", origin, encoding);
+  text.resize(length);
+  return text;
+}
+
+}  // namespace
+
+Text decode_text(std::string_view bytes, const std::string& origin, const std::string& encoding) {
+  if (bytes.empty()) return {};
+  if (bytes.size() > kMaxDecodedBytes)
+    throw InputError("{}: is past the limit of {} bytes", origin, kMaxDecodedBytes);
+  UErrorCode status = U_ZERO_ERROR;
+  int32_t mark_bytes = 0;
+  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), length_of(bytes), &mark_bytes, &status);
+  // The marks of UTF-7 and other rarities are ordinary letters too.
+  const bool is_marked = marked != nullptr && (bytes.front() & 0x80) != 0;
+  if (is_marked) return {convert(bytes.substr(mark_bytes), marked, origin)};
+  const std::string name = encoding.empty() ? unicode_form(bytes) : encoding;
+  return {convert(bytes, name.empty() ? kGuessedEncoding : name, origin), name.empty()};
+}
+
+bool is_known_encoding(const std::string& name) { return open_converter(name).isValid() != 0; }
+
+bool is_utf16(std::string_view head) { return unicode_form(head).starts_with("UTF-16"); }
+
+std::string as_valid_utf8(std::string_view name) {
+  std::string valid;
+  icu::UnicodeString::fromUTF8({name.data(), length_of(name)}).toUTF8String(valid);
+  return valid;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace frcnn {
+
+constexpr const char* kGuessedEncoding = "windows-1252";
+constexpr size_t kMaxDecodedBytes = size_t{1}
+                                    << 29;  // ICU counts in 32 bits, and UTF-8 may take three for one.
+
+struct Text {
+  std::string utf8;       // without a byte-order mark
+  bool is_guess = false;  // It was not Unicode and no encoding was named, so kGuessedEncoding served.
+};
+
+// The one place where a file's bytes become text. `encoding` is a name that ICU knows, and yields only to a
+// byte-order mark; without one ICU tells UTF-8 from UTF-16. InputError naming `origin` if the bytes do not
+// fit.
+Text decode_text(std::string_view bytes, const std::string& origin, const std::string& encoding = {});
+
+bool is_known_encoding(const std::string& name);
+
+// Whether ICU takes a file that begins with `head` for UTF-16.
+bool is_utf16(std::string_view head);
+
+// For names from the file system, which may hold any bytes. What is not UTF-8 becomes U+FFFD.
+std::string as_valid_utf8(std::string_view name);
+
+}  // namespace frcnn

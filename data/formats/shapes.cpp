@@ -1,0 +1,77 @@
+#include "data/formats/shapes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "common/error.h"
+
+namespace frcnn {
+
+Object bounding_box(const std::vector<double>& points) {
+  if (points.size() < 2 || !std::ranges::all_of(points, [](double value) { return std::isfinite(value); })) {
+    return {.x = NAN};
+  }
+  BasicBox<double> bounds{points[0], points[1], points[0], points[1]};
+  for (size_t at = 2; at + 1 < points.size(); at += 2) {
+    bounds = {std::min(bounds.x1, points[at]), std::min(bounds.y1, points[at + 1]),
+              std::max(bounds.x2, points[at]), std::max(bounds.y2, points[at + 1])};
+  }
+  return {bounds.x1, bounds.y1, bounds.width(), bounds.height(), bounds.area()};
+}
+
+Object turned_bounds(const Object& box, double radians, bool is_ellipse) {
+  if (radians == 0 || box.width <= 0 || box.height <= 0)
+    return {box.x, box.y, box.width, box.height, box.width * box.height};
+  const auto extent = [&](double along, double across) {
+    const double a = std::abs(along * std::cos(radians));
+    const double b = std::abs(across * std::sin(radians));
+    return is_ellipse ? std::hypot(a, b) : a + b;
+  };
+  const double width = extent(box.width, box.height);
+  const double height = extent(box.height, box.width);
+  return {box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height, width * height};
+}
+
+double radians_of(double degrees) { return degrees * std::numbers::pi / 180; }
+
+Object mask_bounds(const std::vector<double>& runs, double height) {
+  if (!(height >= 1)) return {.x = NAN};
+  std::vector<double> corners;
+  double end = 0;
+  for (size_t index = 0; index < runs.size(); ++index) {
+    if (!(runs[index] >= 0)) return {.x = NAN};
+    const double start = end;
+    end += runs[index];
+    if (index % 2 == 0 || start == end) continue;
+    const double left = std::floor(start / height);
+    const double right = std::ceil(end / height);
+    const bool wraps = right - left > 1;  // from the bottom of one column to the top of the next
+    corners.insert(corners.end(),
+                   {left, wraps ? 0 : start - left * height, right, wraps ? height : end - left * height});
+  }
+  return bounding_box(corners);
+}
+
+// A number is a row of letters from '0' on, of five bits each, lowest first, with a sixth if more follow. Its
+// top bit is the sign. From the fourth on it is the difference from the run two before.
+std::vector<double> unpack_runs(std::string_view counts) {
+  constexpr int kMostBits = 50;
+  std::vector<double> runs;
+  int64_t number = 0;
+  int bits = 0;
+  for (const char letter : counts) {
+    const int code = letter - '0';
+    if (code < 0 || code >= 64 || bits == kMostBits)
+      throw InputError("'counts' is not a mask in COCO's encoding");
+    number += int64_t{code % 32} << bits;
+    bits += 5;
+    if (code >= 32) continue;
+    if (code >= 16) number -= int64_t{1} << bits;
+    runs.push_back(static_cast<double>(number) + (runs.size() >= 3 ? runs[runs.size() - 2] : 0));
+    number = bits = 0;
+  }
+  return runs;
+}
+
+}  // namespace frcnn

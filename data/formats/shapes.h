@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "data/dataset.h"
+
+// The upright boxes around other shapes. Each has its `area`, and is not finite where there is no shape.
+
+namespace frcnn {
+
+// Of the points x, y, x, y, ...
+Object bounding_box(const std::vector<double>& points);
+
+// Of `box`, or of the ellipse in it, turned about its centre.
+Object turned_bounds(const Object& box, double radians, bool is_ellipse = false);
+double radians_of(double degrees);
+
+// Of a mask as COCO has it: the lengths of runs down its columns, background first.
+Object mask_bounds(const std::vector<double>& runs, double height);
+
+// The runs of COCO's compressed `counts`. InputError if they are malformed.
+std::vector<double> unpack_runs(std::string_view counts);
+
+}  // namespace frcnn

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+
+// Images that would flatter a validation, since they or their like are trained on.
+
+namespace frcnn {
+
+// What is left of a file's stem without the marks of a tile or an augmented copy, as Roboflow, SAHI, DOTA's
+// tools and common scripts name them. Hold-outs depend on its results, which must never change.
+std::string source_of(const std::string& path);
+
+// The problems of `held`, a split that is kept out of training, if it shares files or sources with `train`.
+// They are given as of `file`.
+std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file);
+
+}  // namespace frcnn
