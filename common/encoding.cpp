@@ -3,6 +3,9 @@
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
 #include <unicode/unistr.h>
+#include <unicode/ustring.h>
+
+#include <span>
 
 #include "common/error.h"
 
@@ -11,29 +14,24 @@ namespace {
 
 int32_t length_of(std::string_view bytes) { return static_cast<int32_t>(bytes.size()); }
 
-// It knows UTF-8 and UTF-16 alone: a few class names are too little text to tell code pages apart.
-icu::LocalUCharsetDetectorPointer make_detector() {
-  UErrorCode status = U_ZERO_ERROR;
-  icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  const icu::LocalUEnumerationPointer names(ucsdet_getAllDetectableCharsets(detector.getAlias(), &status));
-  while (const char* name = uenum_next(names.getAlias(), nullptr, &status)) {
-    const bool is_wanted = std::string_view(name) == "UTF-8" || std::string_view(name).starts_with("UTF-16");
-    ucsdet_setDetectableCharset(detector.getAlias(), name, static_cast<UBool>(is_wanted), &status);
-  }
-  return detector;
-}
-
-// Empty for bytes that are not Unicode.
+// The Unicode encoding that ICU finds `bytes` to have, or nothing. Its verdicts on code pages are of no use
+// here: a few class names are too little text to tell those apart.
 std::string unicode_form(std::string_view bytes) {
   constexpr int kConfidenceInAnyBytes = 10;
-  thread_local const icu::LocalUCharsetDetectorPointer detector = make_detector();
-  // ICU would take a code page's letter at the very end for the start of a UTF-8 sequence.
-  const std::string ended = std::string(bytes) + '\n';
+  const std::string_view head = bytes.substr(0, kTellingBytes);
   UErrorCode status = U_ZERO_ERROR;
-  ucsdet_setText(detector.getAlias(), ended.data(), length_of(ended), &status);
-  const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
-  if (match == nullptr || ucsdet_getConfidence(match, &status) <= kConfidenceInAnyBytes) return {};
-  return ucsdet_getName(match, &status);
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), head.data(), length_of(head), &status);
+  int32_t count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  for (const UCharsetMatch* match : std::span(matches, count)) {
+    std::string name = ucsdet_getName(match, &status);
+    if (name.starts_with("UTF-16") && ucsdet_getConfidence(match, &status) > kConfidenceInAnyBytes)
+      return name;
+  }
+  status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), length_of(bytes), &status);
+  return status == U_INVALID_CHAR_FOUND ? "" : "UTF-8";
 }
 
 icu::LocalUConverterPointer open_converter(const std::string& encoding) {

@@ -22,6 +22,7 @@ Text decode_text(std::string_view bytes, const std::string& origin, const std::s
 bool is_known_encoding(const std::string& name);
 
 // Whether ICU takes a file that begins with `head` for UTF-16.
+constexpr size_t kTellingBytes = 30;
 bool is_utf16(std::string_view head);
 
 // For names from the file system, which may hold any bytes. What is not UTF-8 becomes U+FFFD.

@@ -56,7 +56,7 @@ std::string fold(std::string_view path) {
   std::string folded;
   icu::StringByteSink<std::string> sink(&folded);
   UErrorCode status = U_ZERO_ERROR;
-  icu::CaseMap::utf8Fold(0, piece_of(without_accents(path, decomposer())), sink, nullptr, status);
+  icu::CaseMap::utf8ToLower("", 0, piece_of(without_accents(path, decomposer())), sink, nullptr, status);
   return folded;
 }
 

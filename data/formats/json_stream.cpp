@@ -25,7 +25,7 @@ std::unique_ptr<std::istream> open_as_utf8(const std::string& path, TextFiles& t
     throw InputError("{}: has {} bytes, and the limit for such a file is {}", path, size, kMaxCocoBytes);
   }
   constexpr std::string_view kByteOrderMark = "\ufeff";
-  std::string head(32, '\0');
+  std::string head(kTellingBytes, '\0');
   head.resize(file->read(head.data(), std::ssize(head)).gcount());
   // In these a byte of any letter may look like a bracket or a backslash.
   if (texts.has_encoding() || is_utf16(head))

@@ -73,7 +73,8 @@ void Outputs::add_run(const fs::path& folder) { run_ = place_of_file(folder); }
 
 void Outputs::spare(const fs::path& input) const {
   const auto id = existing_.empty() ? std::nullopt : id_of(input);
-  if (id && existing_.contains(*id)) refuse(existing_.at(*id), "is an input too, and would be written over");
+  if (id && existing_.contains(*id))
+    refuse(existing_.at(*id), "is an input, being read, and would be written over");
 }
 
 void Outputs::spare(const Dataset& dataset) const {

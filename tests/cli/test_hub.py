@@ -1,5 +1,6 @@
 """`model.weights` as a Hugging Face id, against a hub that the tests serve on the loopback interface."""
 
+import hashlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from safetensors.torch import load_file, save
 
 BACKBONE = random_tensors(backbone_shapes("resnet18", 16, "frozen"))
 WEIGHTS = save(BACKBONE)
+DIGEST = hashlib.sha256(WEIGHTS).hexdigest()
+BROKEN_OFF = (200, WEIGHTS[:5000], {"Content-Length": len(WEIGHTS)})
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -19,11 +22,15 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         hub.requests.append((self.path, self.headers["Authorization"]))
         hub.may_answer.wait(60)
-        self.send_response(hub.status)
-        for header in ({"Content-Length": len(hub.body)} | hub.headers).items():
+        hub.ranges.append(self.headers["Range"])
+        status, body, headers = hub.first.pop(0) if hub.first else (hub.status, hub.body, hub.headers)
+        if status is None:
+            return  # without a word
+        self.send_response(status)
+        for header in ({"Content-Length": len(body)} | headers).items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(hub.body)
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -33,7 +40,8 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests = []
+        self.requests, self.ranges = [], []
+        self.first = []  # the answers before the lasting one
         self.may_answer = threading.Event()
         self.may_answer.set()
         self.answer(200, WEIGHTS)
@@ -55,7 +63,7 @@ def hub():
 
 @pytest.fixture
 def train(frcnn, shapes, hub, tmp_path):
-    def run(name="run", status=0, **variables):
+    def run(name="run", status=0, weights="owner/net.a1", **variables):
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith(("HF_", "HUGGING"))
         }
@@ -64,7 +72,7 @@ def train(frcnn, shapes, hub, tmp_path):
             "HF_ENDPOINT": hub.url + "/",
             "no_proxy": "*",
         } | variables
-        keys = ["model.weights=owner/net.a1", "model.norm=frozen", "train.steps=1"]
+        keys = [f"model.weights={weights}", "model.norm=frozen", "train.steps=1"]
         options = ["--data", shapes, "--out", tmp_path / name, "--device", "cpu"]
         log = frcnn("train", "tiny", *keys, *options, status=status, env=inherited | variables).stderr
         if status == 0:
@@ -110,7 +118,9 @@ def test_failures_are_explained_and_cache_nothing(train, hub, tmp_path):
         ((404,), 2, "HTTP 404"),
         ((503,), 1, "try again"),
         ((200, b"<html>Please log in</html>"), 1, "not a whole safetensors file"),
-        ((200, WEIGHTS[:5000], {"Content-Length": len(WEIGHTS)}), 1, "broke off"),
+        (BROKEN_OFF, 1, "broke off"),
+        ((200, WEIGHTS[:-1] + b"?", {"X-Linked-Etag": f'"{DIGEST}"'}), 1, "SHA-256"),
+        ((200, WEIGHTS[:-1] + b"?", {"ETag": f'"{DIGEST}"', "X-Repo-Commit": "abc123"}), 1, "SHA-256"),
     ]:
         hub.answer(*answer)
         log = train(status=status)
@@ -118,3 +128,42 @@ def test_failures_are_explained_and_cache_nothing(train, hub, tmp_path):
         assert [path.name for path in (tmp_path / "home").rglob("*") if path.is_file()] == ["frcnn.lock"]
     hub.answer(200, WEIGHTS)
     train()
+
+
+def test_a_download_survives_a_busy_server_and_goes_on_where_it_broke_off(train, hub):
+    rest = {"Content-Range": f"bytes 5000-{len(WEIGHTS) - 1}/{len(WEIGHTS)}", "X-Linked-Etag": DIGEST}
+    hub.first = [
+        (None, b"", {}),
+        (429, b"", {"Retry-After": 1}),
+        BROKEN_OFF,
+        (503, b"busy", {}),
+        (206, WEIGHTS[5000:], rest),
+    ]
+    assert "HTTP 429; trying again in 1 s" in train()
+    assert hub.ranges == [None, None, None, "bytes=5000-", "bytes=5000-"]
+
+
+def test_a_download_starts_again_if_the_server_cannot_continue_it(train, hub):
+    changed = {"Content-Range": f"bytes 5000-5003/{len(WEIGHTS)}", "ETag": "new"}
+    hub.first = [BROKEN_OFF, (206, b"????", changed), BROKEN_OFF]
+    train()
+    assert hub.ranges == [None, "bytes=5000-", None, "bytes=5000-"]
+
+
+def test_the_digest_is_the_hubs_and_not_that_of_its_storage(train, hub):
+    with Hub() as storage:
+        storage.answer(200, WEIGHTS, {"ETag": "0" * 64})
+        hub.answer(302, b"", {"Location": storage.url, "X-Linked-Etag": "1" * 64})
+        assert "1" * 64 in train(status=1)
+        hub.answer(302, b"", {"Location": storage.url, "X-Linked-Etag": DIGEST})
+        train()
+
+
+def test_a_login_a_tilde_and_a_revision(train, hub, tmp_path):
+    (tmp_path / "hf").mkdir()
+    (tmp_path / "hf/token").write_text("made-up\n")
+    for name, revision in {"first": "refs/pr/1", "second": "v2", "third": "v2"}.items():
+        train(name, weights=f"owner/net.a1@{revision}", HOME=str(tmp_path), HF_HOME="~/hf")
+    paths = [f"/owner/net.a1/resolve/{revision}/model.safetensors" for revision in ("refs%2Fpr%2F1", "v2")]
+    assert hub.requests == [(path, "Bearer made-up") for path in paths]
+    assert (tmp_path / "hf/hub/models--owner--net.a1").is_dir()

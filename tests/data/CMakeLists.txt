@@ -1,1 +1,3 @@
-frcnn_test(frcnn_data_tests frcnn_data)
+find_package(TIFF REQUIRED)
+
+frcnn_test(frcnn_data_tests frcnn_data TIFF::TIFF)

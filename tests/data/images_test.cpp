@@ -57,6 +57,24 @@ class ReadImage : public testing::Test {
   TempDir dir_;
 };
 
+TEST_F(ReadImage, AHugeImageIsReducedAsFarAsTheInputSizeAllows) {
+  cv::Mat bgr = cv::Mat::zeros(4301, 6000, CV_8UC3);
+  bgr(cv::Rect(0, 0, 3000, 2000)).setTo(cv::Scalar(0, 0, 200));
+  for (const std::string& bytes : {with_orientation(encode(bgr, ".jpg"), 6), encode(bgr.t(), ".ppm")}) {
+    const ImageRecord record{.path = file(bytes), .size = {6000, 4301}};
+    EXPECT_EQ(read_input_image(record, {.short_side = 128}).size(), (ImageSize{750, 538}));
+    const InputImage image = read_input_image(record, {.short_side = 500}, 2);
+    EXPECT_EQ(image.size(), (ImageSize{1500, 1076}));
+    EXPECT_NEAR(cv::mean(image.rgb)[0], 200.0 * 3000 * 2000 / (4301 * 6000), 0.5);
+    const Box read =
+        image.read_from_full({{.x = 2000, .y = 3000, .width = 400, .height = 800}}).front().box();
+    EXPECT_NEAR(read.x1, 500, 0.5);
+    EXPECT_NEAR(image.full_from_read(read).y2, 3800, 0.01);
+  }
+  EXPECT_EQ(read_input_image(file(encode(noise(900, 1200), ".jpg")), {.short_side = 16}).size(),
+            (ImageSize{900, 1200}));
+}
+
 TEST_F(ReadImage, LosslessFormatsGiveExactRgbWhateverTheExtension) {
   const cv::Mat bgr = noise(9, 14);
   for (const char* extension : {".png", ".webp", ".tif", ".bmp", ".ppm"}) {
