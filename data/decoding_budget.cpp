@@ -1,5 +1,7 @@
 #include "data/decoding_budget.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
@@ -24,6 +26,10 @@ DecodingBudget::DecodingBudget(uint64_t bytes) : bytes_(std::min(bytes, kDecodin
 }
 
 DecodingBudget::~DecodingBudget() {
+#ifdef __GLIBC__
+  // Programs that run models keep freed memory, which the next thread to decode may not be given.
+  if (bytes_ > kDecodingBytes / 4) malloc_trim(0);
+#endif
   const std::lock_guard lock(accounts);
   free_bytes += bytes_;
   returned.notify_one();
