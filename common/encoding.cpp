@@ -12,8 +12,6 @@
 namespace frcnn {
 namespace {
 
-int32_t length_of(std::string_view bytes) { return static_cast<int32_t>(bytes.size()); }
-
 // The Unicode encoding that ICU finds `bytes` to have, or nothing. Its verdicts on code pages are of no use
 // here: a few class names are too little text to tell those apart.
 std::string unicode_form(std::string_view bytes) {
@@ -21,7 +19,7 @@ std::string unicode_form(std::string_view bytes) {
   const std::string_view head = bytes.substr(0, kTellingBytes);
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), head.data(), length_of(head), &status);
+  ucsdet_setText(detector.getAlias(), head.data(), static_cast<int32_t>(head.size()), &status);
   int32_t count = 0;
   const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
   for (const UCharsetMatch* match : std::span(matches, count)) {
@@ -30,7 +28,7 @@ std::string unicode_form(std::string_view bytes) {
       return name;
   }
   status = U_ZERO_ERROR;
-  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), length_of(bytes), &status);
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
   return status == U_INVALID_CHAR_FOUND ? "" : "UTF-8";
 }
 
@@ -48,8 +46,9 @@ std::string convert(std::string_view bytes, const std::string& encoding, const s
   }
   std::string text((encoding == "UTF-8" ? 1 : 3) * bytes.size(), '\0');
   UErrorCode status = U_ZERO_ERROR;
-  const int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), length_of(text),
-                                            bytes.data(), length_of(bytes), &status);
+  const int32_t length =
+      ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), static_cast<int32_t>(text.size()),
+                         bytes.data(), static_cast<int32_t>(bytes.size()), &status);
   if (U_FAILURE(status) != 0) throw InputError("{}: is not text in {}; save it as UTF-8", origin, encoding);
   text.resize(length);
   return text;
@@ -63,7 +62,8 @@ Text decode_text(std::string_view bytes, const std::string& origin, const std::s
     throw InputError("{}: is past the limit of {} bytes", origin, kMaxDecodedBytes);
   UErrorCode status = U_ZERO_ERROR;
   int32_t mark_bytes = 0;
-  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), length_of(bytes), &mark_bytes, &status);
+  const char* marked =
+      ucnv_detectUnicodeSignature(bytes.data(), static_cast<int32_t>(bytes.size()), &mark_bytes, &status);
   // The marks of UTF-7 and other rarities are ordinary letters too.
   const bool is_marked = marked != nullptr && (bytes.front() & 0x80) != 0;
   if (is_marked) return {convert(bytes.substr(mark_bytes), marked, origin)};
@@ -77,7 +77,7 @@ bool is_utf16(std::string_view head) { return unicode_form(head).starts_with("UT
 
 std::string as_valid_utf8(std::string_view name) {
   std::string valid;
-  icu::UnicodeString::fromUTF8({name.data(), length_of(name)}).toUTF8String(valid);
+  icu::UnicodeString::fromUTF8({name.data(), static_cast<int32_t>(name.size())}).toUTF8String(valid);
   return valid;
 }
 

@@ -77,7 +77,7 @@ std::string printable(std::string_view text) {
   for (size_t at = 0; at < text.size();) {
     const size_t start = at;
     UChar32 code = 0;
-    U8_NEXT(bytes, at, text.size(), code);
+    U8_NEXT(bytes, at, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
     if (code < 0) {
       for (size_t index = start; index < at; ++index) safe += fmt::format("\\x{:02x}", bytes[index]);
     } else if (u_isISOControl(code) != 0) {

@@ -19,6 +19,7 @@ constexpr const char* kInvalidAnnotation = "invalid_annotation";
 constexpr const char* kMissingImage = "missing_image";
 constexpr const char* kUnreadableImage = "unreadable_image";
 constexpr const char* kSizeMismatch = "size_mismatch";
+constexpr const char* kEmptyLabels = "empty_labels";
 constexpr const char* kClassNeverLearnt = "class_never_learnt";
 
 // `load_dataset` that goes on past the annotation files that it would refuse, and lists each as a

@@ -69,7 +69,8 @@ void ensure_train_and_val(Dataset& dataset, const DataOptions& options) {
   }
   if (std::ranges::none_of(train->images, has_usable_box)) {
     const auto dropped = std::ranges::find_if(dataset.problems, [](const Problem& problem) {
-      return problem.kind == kClassNeverLearnt || problem.message.ends_with("dropped");
+      return problem.kind == kEmptyLabels || problem.kind == kClassNeverLearnt ||
+             problem.message.ends_with("dropped");
     });
     throw InputError("{}: the training images have no boxes to learn from{}", options.path,
                      dropped == dataset.problems.end()

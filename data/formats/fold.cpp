@@ -37,7 +37,7 @@ std::string without_accents(std::string_view path, const icu::Normalizer2& norma
   std::string bare;
   for (std::string_view rest = apart; !rest.empty();) {
     const auto span = [&](USetSpanCondition condition) {
-      return accents.spanUTF8(rest.data(), piece_of(rest).size(), condition);
+      return accents.spanUTF8(rest.data(), static_cast<int32_t>(rest.size()), condition);
     };
     const int32_t letters = span(USET_SPAN_NOT_CONTAINED);
     bare += rest.substr(0, letters);
@@ -58,6 +58,14 @@ std::string fold(std::string_view path) {
   UErrorCode status = U_ZERO_ERROR;
   icu::CaseMap::utf8ToLower("", 0, piece_of(without_accents(path, decomposer())), sink, nullptr, status);
   return folded;
+}
+
+std::string composed(std::string_view name) {
+  std::string joined;
+  icu::StringByteSink<std::string> sink(&joined);
+  UErrorCode status = U_ZERO_ERROR;
+  icu::Normalizer2::getNFCInstance(status)->normalizeUTF8(0, piece_of(name), sink, nullptr, status);
+  return joined;
 }
 
 std::string fold_latin(std::string_view path) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/text.h"
 #include "data/formats/paths.h"
@@ -11,21 +12,27 @@
 namespace frcnn {
 namespace {
 
-// By id. Empty if the file is some other notes.json.
+// By id. Empty if the file is some other notes.json, or is broken, which is noted.
 std::map<int, std::string> read_categories(Draft& draft, const std::string& file) {
+  const std::string text = draft.texts.read(file, kMaxWholeTextBytes);
   const auto within_limit = [](int depth, auto /*event*/, auto& /*value*/) { return depth <= kMaxNesting; };
-  const auto notes = nlohmann::json::parse(draft.texts.read(file, kMaxWholeTextBytes), within_limit, false);
   std::map<int, std::string> names;
-  if (!notes.contains("categories") || !notes["categories"].is_array()) return names;
-  for (const nlohmann::json& category : notes["categories"]) {
-    if (!category.contains("id") || !category.contains("name") || !category["name"].is_string()) return {};
-    const nlohmann::json& written = category["id"];
-    const int64_t id =
-        parse_integer(written.is_string() ? written.get<std::string>() : written.dump()).value_or(-1);
-    if (id < 0 || id >= int64_t{kMaxClasses}) return {};
-    if (!names.emplace(id, trim(category["name"].get<std::string>())).second) {
-      throw InputError("{}: two categories have the id {}; give each its own", file, id);
+  if (text.find("\"categories\"") == std::string::npos) return names;
+  try {
+    const auto notes = nlohmann::json::parse(text, within_limit);
+    for (const nlohmann::json& category : notes.at("categories")) {
+      const nlohmann::json& written = category.at("id");
+      const double id =
+          written.is_string() ? parse_double(written.get<std::string>()).value_or(-1) : written.get<double>();
+      const bool is_index = id >= 0 && id < kMaxClasses && id == std::floor(id);
+      if (is_index && names.emplace(id, trim(category.at("name").get<std::string>())).second) continue;
+      draft.note(file, "unused_file", "its id {} is repeated, or is no class index", excerpt(written.dump()));
+      return {};
     }
+  } catch (const nlohmann::json::exception& error) {
+    draft.note(file, "unused_file", "cannot be read, so its class ids are not used: {}",
+               printable(error.what()));
+    return {};
   }
   return names;
 }
@@ -46,7 +53,8 @@ void apply_label_studio_notes(Draft& draft, const Layout& layout, YoloDescriptio
       (noted.names == description.names && noted.indices.back() + 1 == std::ssize(noted.names)))
     return;
   const std::string_view other = name_of(description.names_file);
-  if (!description.names.empty() && !std::ranges::is_permutation(noted.names, description.names)) {
+  if (!description.names.empty() &&
+      !std::ranges::is_permutation(noted.names, description.names, {}, composed, composed)) {
     return draft.note(file, "unused_file", "has other class names than {}, whose order is used", other);
   }
   if (!description.names.empty())

@@ -28,6 +28,9 @@ std::string_view image_stem(std::string_view path);  // keeps an extension that 
 // What stays of a path when it moves between systems: no letter case, accents, %20 or backslashes.
 std::string fold(std::string_view path);
 
+// With each accent joined to its letter, so that names which look the same are.
+std::string composed(std::string_view name);
+
 // `fold` for Latin letters alone. Hold-outs depend on its results, which must never change.
 std::string fold_latin(std::string_view path);
 

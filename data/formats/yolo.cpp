@@ -184,6 +184,10 @@ std::vector<std::string> read_all_labels(Draft& draft, YoloRows rows) {
     image.record.objects = std::move(labels.record.objects);
     if (image.source == image.record.path) image.source = labels.source;
   }
+  if (!files.empty() &&
+      std::ranges::all_of(files, [](const std::string& file) { return sniff(file).is_empty; })) {
+    draft.note(draft.path, kEmptyLabels, "all {} label files are empty", files.size());
+  }
   return files;
 }
 

@@ -170,11 +170,11 @@ std::string diagnose_categories(const WrittenResults& written, const std::vector
 // Empty if the file names none of the classes. A name that is not known keeps its id if all the others do.
 Mapping by_class_name(const WrittenResults& written, const std::vector<ClassInfo>& classes) {
   Table table;
-  for (size_t label = 0; label < classes.size(); ++label) table.emplace(classes[label].name, label);
+  for (size_t label = 0; label < classes.size(); ++label) table.emplace(composed(classes[label].name), label);
   const Mapping ids = by_id(written.categories, classes);
   Mapping named = look_up(written.categories, table, [&](const Reference& category) {
     const bool id_is_a_name = category.name.empty() && !parse_double(category.id) && !is_whole(ids);
-    return id_is_a_name ? category.id : category.name;
+    return composed(id_is_a_name ? category.id : category.name);
   });
   if (std::ranges::all_of(named, [](int label) { return label < 0; })) return {};
   return std::ranges::equal(named, ids,

@@ -192,6 +192,11 @@ def test_yolo_labels_that_cannot_be_read_are_refused_by_name(frcnn, tmp_path, ro
     frcnn.refuses("check", write_yolo(tmp_path, rows, rows), naming=naming)
 
 
+def test_empty_labels_are_named_beside_a_description_too(frcnn, tmp_path):
+    write_dataset("yolo", tmp_path, train=[Picture("a.png"), Picture("b.png")])
+    frcnn.refuses("check", tmp_path, naming=["all 2 label files are empty"])
+
+
 def test_label_studios_notes_number_the_classes(frcnn, tmp_path):
     def boxes(**ids):
         put(
@@ -202,8 +207,10 @@ def test_label_studios_notes_number_the_classes(frcnn, tmp_path):
         return dict(zip(report["classes"], report["splits"]["all"]["boxes_by_class"], strict=True))
 
     write_yolo(tmp_path, CAT_ROW, CAT_ROW, names="cat\ndog\n")
-    assert boxes(cat=1, dog=0) == boxes(cat=7, dog=0) == {"cat": 0, "dog": 2}
+    assert boxes(cat=1, dog=0) == boxes(cat=7.0, dog="0") == {"cat": 0, "dog": 2}
     assert boxes(katze=1, hund=0) == {"cat": 2, "dog": 0}  # The user has renamed them since.
+    put(tmp_path / "notes.json", '{"categories": [')
+    assert "notes.json: cannot be read" in Checked(frcnn, tmp_path).said("unused_file")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ TEST(Sha256, GivesThePublishedDigestOfAbc) {
 class Damage : public testing::Test {
  protected:
   Damage() {
-    Checkpoint checkpoint{small_model()};
+    Checkpoint checkpoint;
+    checkpoint.model = small_model();
     checkpoint.state.tensors["moment"] = checkpoint.model.weights.at("backbone.body.conv1.weight");
     checkpoint.state.metadata["step"] = "7";
     write_checkpoint(path, checkpoint);
