@@ -30,7 +30,7 @@ Drawings plan_drawings(const Dataset& dataset, const fs::path& folder) {
 
 void check_outputs(const Dataset& dataset, const Drawings& drawings, const fs::path& coco_folder) {
   Outputs outputs;
-  for (const auto& [image, file] : drawings) outputs.add("--draw", file, OutputKind::kDrawing);
+  for (const auto& [image, file] : drawings) outputs.add("--draw", file, OutputKind::kDrawing, image->path);
   for (const Split& split : dataset.splits) {
     if (!coco_folder.empty()) outputs.add("--to-coco", coco_file(coco_folder, split), OutputKind::kCoco);
   }

@@ -38,7 +38,7 @@ std::vector<fs::path> drawing_paths(const std::vector<std::string>& images, cons
     for (int number = 2; !taken.insert(path).second; ++number) {
       path = folder / fmt::format("{}-{}{}", image.stem().string(), number, extension);
     }
-    outputs.add("--draw", path, OutputKind::kDrawing);
+    outputs.add("--draw", path, OutputKind::kDrawing, image);
     paths.push_back(path);
   }
   for (const std::string& image : images) outputs.spare(image);

@@ -1,13 +1,16 @@
 #include "common/encoding.h"
 
+#include <iconv.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
 #include <unicode/unistr.h>
 #include <unicode/ustring.h>
 
+#include <memory>
 #include <span>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace frcnn {
 namespace {
@@ -32,25 +35,29 @@ std::string unicode_form(std::string_view bytes) {
   return status == U_INVALID_CHAR_FOUND ? "" : "UTF-8";
 }
 
-icu::LocalUConverterPointer open_converter(const std::string& encoding) {
-  UErrorCode status = U_ZERO_ERROR;
-  icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &status));
-  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
-  return converter;
+// Null for an unknown name. Windows' Japanese is meant by "shift_jis", whose standard has no backslash.
+std::shared_ptr<void> open_converter(const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", lower_case(encoding) == "shift_jis" ? "CP932" : encoding.c_str());
+  return reinterpret_cast<intptr_t>(converter) == -1 ? nullptr
+                                                     : std::shared_ptr<void>(converter, iconv_close);
 }
 
 std::string convert(std::string_view bytes, const std::string& encoding, const std::string& origin) {
-  const icu::LocalUConverterPointer converter = open_converter(encoding);
-  if (converter.isNull() != 0) {
+  const std::shared_ptr<void> converter = open_converter(encoding);
+  if (!converter)
     throw InputError("{}: has the unknown encoding '{:.40}'; save it as UTF-8", origin, encoding);
+  std::string text(3 * bytes.size(), '\0');
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  size_t from_left = bytes.size();
+  size_t to_left = text.size();
+  iconv(converter.get(), &from, &from_left, &to, &to_left);
+  if (from_left > 0) {
+    throw InputError(
+        "{}: is not text in UTF-8 or {}; save it as UTF-8, or name its code page as data.encoding", origin,
+        encoding);
   }
-  std::string text((encoding == "UTF-8" ? 1 : 3) * bytes.size(), '\0');
-  UErrorCode status = U_ZERO_ERROR;
-  const int32_t length =
-      ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), static_cast<int32_t>(text.size()),
-                         bytes.data(), static_cast<int32_t>(bytes.size()), &status);
-  if (U_FAILURE(status) != 0) throw InputError("{}: is not text in {}; save it as UTF-8", origin, encoding);
-  text.resize(length);
+  text.resize(text.size() - to_left);
   return text;
 }
 
@@ -68,10 +75,11 @@ Text decode_text(std::string_view bytes, const std::string& origin, const std::s
   const bool is_marked = marked != nullptr && (bytes.front() & 0x80) != 0;
   if (is_marked) return {convert(bytes.substr(mark_bytes), marked, origin)};
   const std::string name = encoding.empty() ? unicode_form(bytes) : encoding;
+  if (encoding.empty() && name == "UTF-8") return {std::string(bytes)};
   return {convert(bytes, name.empty() ? kGuessedEncoding : name, origin), name.empty()};
 }
 
-bool is_known_encoding(const std::string& name) { return open_converter(name).isValid() != 0; }
+bool is_known_encoding(const std::string& name) { return open_converter(name) != nullptr; }
 
 bool is_utf16(std::string_view head) { return unicode_form(head).starts_with("UTF-16"); }
 

@@ -6,15 +6,14 @@
 namespace frcnn {
 
 constexpr const char* kGuessedEncoding = "windows-1252";
-constexpr size_t kMaxDecodedBytes = size_t{1}
-                                    << 29;  // ICU counts in 32 bits, and UTF-8 may take three for one.
+constexpr size_t kMaxDecodedBytes = (size_t{1} << 31) - 1;  // ICU counts in 32 bits.
 
 struct Text {
   std::string utf8;       // without a byte-order mark
   bool is_guess = false;  // It was not Unicode and no encoding was named, so kGuessedEncoding served.
 };
 
-// The one place where a file's bytes become text. `encoding` is a name that ICU knows, and yields only to a
+// The one place where a file's bytes become text. `encoding` is a name that iconv knows, and yields only to a
 // byte-order mark; without one ICU tells UTF-8 from UTF-16. InputError naming `origin` if the bytes do not
 // fit.
 Text decode_text(std::string_view bytes, const std::string& origin, const std::string& encoding = {});

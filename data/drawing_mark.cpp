@@ -1,5 +1,10 @@
 #include "data/drawing_mark.h"
 
+#include <opencv2/core.hpp>
+
+#include "common/error.h"
+#include "data/images.h"
+
 namespace frcnn {
 namespace {
 
@@ -26,12 +31,23 @@ bool has_drawing_mark(std::string_view head) {
   return holds(head, kAfterJfif, kJpegComment) || holds(head, kAfterPngHeader, kPngText);
 }
 
-// No metadata, and then the quantisation of quality 92, or zlib's header for its fastest level.
-bool is_encoded_like_a_drawing(std::string_view head) {
+bool is_unmarked_drawing(const std::string& file, std::string_view head, const std::string& source) {
+  // No metadata, and then the quantisation of quality 92, or RGB and zlib's header for its fastest level.
   constexpr size_t kZlibFlags = kAfterPngHeader + 9;
-  return holds(head, kAfterJfif, "\xff\xdb\0C\0\3\2\2\2\2\2\3\2\2\2\3\3\3\3\4\6"sv) ||
-         (holds(head, kAfterPngHeader + 4, "IDAT") && head.size() > kZlibFlags &&
-          (head[kZlibFlags] & 0xc0) == 0);
+  constexpr int kJpegNoise = 24;
+  const bool is_jpeg = holds(head, kAfterJfif, "\xff\xdb\0C\0\3\2\2\2\2\2\3\2\2\2\3\3\3\3\4\6"sv);
+  const bool is_png = holds(head, 24, "\10\2") && holds(head, kAfterPngHeader + 4, "IDAT") &&
+                      head.size() > kZlibFlags && (head[kZlibFlags] & 0xc0) == 0;
+  if (!is_jpeg && !is_png) return false;
+  try {
+    cv::Mat drawn = read_image(file, 0);
+    const cv::Mat shown = read_image(source, 0);
+    if (drawn.size() != shown.size()) return false;
+    cv::absdiff(drawn, shown, drawn);
+    return cv::countNonZero(drawn.reshape(1) > (is_jpeg ? kJpegNoise : 0)) < 3 * drawn.rows * drawn.cols / 2;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 }  // namespace frcnn

@@ -10,8 +10,11 @@ namespace frcnn {
 // Puts a comment into an encoded JPEG or PNG.
 void mark_as_drawing(std::string& encoded);
 
-// Both look at the first bytes of a file.
+// `head` is the first bytes of the file.
 bool has_drawing_mark(std::string_view head);
-bool is_encoded_like_a_drawing(std::string_view head);  // The first releases left no mark.
+
+// The first releases left no mark. Their drawing of `source` has their encoder's header, and mostly its
+// pixels.
+bool is_unmarked_drawing(const std::string& file, std::string_view head, const std::string& source);
 
 }  // namespace frcnn

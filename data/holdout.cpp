@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "common/log.h"
@@ -30,15 +31,41 @@ Indices choose_by_name(const Split& train, size_t count, int seed) {
   return held;
 }
 
+std::map<int, size_t> boxes_by_label(const Split& train, const Indices& images) {
+  std::map<int, size_t> counts;
+  for (const size_t index : images) {
+    for (const Object& object : train.images[index].objects) ++counts[object.label];
+  }
+  return counts;
+}
+
+// By rank. Several files that have all of a class's boxes are not held out together: "road_patch_7" is rather
+// named for its class than cut from one photo, and if they are one photo's, the class needs it for training.
+std::map<uint64_t, Indices> group_by_source(const Split& train, int seed) {
+  Indices all(train.images.size());
+  std::iota(all.begin(), all.end(), 0);
+  const std::map<int, size_t> totals = boxes_by_label(train, all);
+  std::map<uint64_t, Indices> sources;
+  for (const bool trusts_words : {true, false}) {
+    std::map<uint64_t, Indices> groups;
+    for (const size_t index : std::exchange(all, {}))
+      groups[rank_of(source_of(train.images[index].path, trusts_words), seed)].push_back(index);
+    for (auto& [rank, images] : groups) {
+      const auto is_all_of_it = [&](const auto& entry) { return entry.second == totals.at(entry.first); };
+      const bool takes_a_class =
+          images.size() > 1 && std::ranges::any_of(boxes_by_label(train, images), is_all_of_it);
+      std::ranges::copy(images, std::back_inserter(takes_a_class ? all : sources[rank]));
+    }
+  }
+  return sources;
+}
+
 // Whole sources, as near to `count` images as they come. Empty if there are too few of them.
 Indices choose_by_source(const Split& train, size_t count, int seed) {
   const size_t total = train.images.size();
-  std::map<uint64_t, Indices> sources;
-  for (size_t index = 0; index < total; ++index)
-    sources[rank_of(source_of(train.images[index].path), seed)].push_back(index);
   const size_t largest = std::max(2 * count, total / 3);
   Indices held;
-  for (const auto& [rank, images] : sources) {
+  for (const auto& [rank, images] : group_by_source(train, seed)) {
     if (images.size() > largest || held.size() + images.size() == total) continue;
     if (2 * held.size() >= count && 2 * held.size() + images.size() > 2 * count) break;
     held.insert(held.end(), images.begin(), images.end());
@@ -58,8 +85,7 @@ Split take_holdout(Split& train, const DataOptions& options) {
       std::clamp<size_t>(std::llround(options.holdout_share * static_cast<double>(total)), 1, total - 1);
   Indices held =
       options.holds_out_by_source() ? choose_by_source(train, count, options.holdout_seed) : Indices();
-  const bool is_by_name = held.empty();
-  if (is_by_name) held = choose_by_name(train, count, options.holdout_seed);
+  if (held.empty()) held = choose_by_name(train, count, options.holdout_seed);
 
   std::vector<bool> is_held(total);
   for (const size_t index : held) is_held[index] = true;
@@ -69,9 +95,7 @@ Split take_holdout(Split& train, const DataOptions& options) {
     (is_held[index] ? val : train).images.push_back(std::move(all[index]));
   log_info("there is no 'val' split: {} of the {} training images are held out (data.holdout_seed={})",
            held.size(), total, options.holdout_seed);
-  if (is_by_name) {
-    for (const Problem& problem : find_overlap(train, val, options.path)) log_warning("{}", problem.message);
-  }
+  for (const Problem& problem : find_overlap(train, val, options.path)) log_warning("{}", problem.message);
   return val;
 }
 

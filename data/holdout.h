@@ -6,7 +6,8 @@
 namespace frcnn {
 
 // Moves a seeded part of `train` into a new split `val`, and logs that. The part follows from the files'
-// names alone, so it is the same wherever the dataset lies and whether or not its images were looked for.
+// names and classes, so it is the same wherever the dataset lies and whether or not its images were looked
+// for.
 Split take_holdout(Split& train, const DataOptions& options);
 
 }  // namespace frcnn

@@ -36,10 +36,20 @@ bool is_a_second_dataset(const Layout& other, const Dataset& dataset, const Layo
   const auto is_its_own = [&](const ImageRecord& image) {
     return is_file(image.path) && !is_under(image.path, layout.folder) && !known.contains(mark_of(image));
   };
+  // Within the dataset's own folder lie conversions with resized copies too.
+  const auto has_a_new_name = [&](const ImageRecord& image) {
+    const auto next = known.lower_bound({std::string(name_of(image.path)), 0});
+    return is_file(image.path) && (next == known.end() || next->first != name_of(image.path));
+  };
   const DataOptions options{.path = other.folder, .format = other.format};
   try {
     Draft draft(options, Images::kNeeded);
     const Dataset second = read_layout(draft, detect_layout(draft));
+    if (is_under(other.folder, layout.folder)) {
+      return !second.splits.empty() && std::ranges::all_of(second.splits, [&](const Split& split) {
+        return std::ranges::all_of(split.images, has_a_new_name);
+      });
+    }
     return std::ranges::any_of(
         second.splits, [&](const Split& split) { return std::ranges::any_of(split.images, is_its_own); });
   } catch (const InputError&) {

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <fstream>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -66,21 +67,43 @@ bool is_derived(const std::string& path, const std::string& source) {
   return source != fold_latin(image_stem(path));
 }
 
-std::optional<std::pair<dev_t, ino_t>> file_id(const std::string& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
-  return std::pair(status.st_dev, status.st_ino);
-}
+// Knows a file again under another name or link, and a copy of it under the same name.
+class KnownFiles {
+ public:
+  void add(const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) return;
+    ids_.emplace(status.st_dev, status.st_ino);
+    namesakes_.emplace(std::pair(name_of(path), status.st_size), &path);
+  }
+
+  bool has(const std::string& path) const {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) return false;
+    if (ids_.contains({status.st_dev, status.st_ino})) return true;
+    const auto namesake = namesakes_.find({name_of(path), status.st_size});
+    if (namesake == namesakes_.end() || status.st_size == 0) return false;
+    std::ifstream one(path, std::ios::binary);
+    std::ifstream other(*namesake->second, std::ios::binary);
+    using Bytes = std::istreambuf_iterator<char>;
+    return one && other && std::equal(Bytes(one), Bytes(), Bytes(other), Bytes());
+  }
+
+ private:
+  std::set<std::pair<dev_t, ino_t>> ids_;
+  std::map<std::pair<std::string_view, off_t>, const std::string*> namesakes_;
+};
 
 }  // namespace
 
-std::string source_of(const std::string& path) {
+std::string source_of(const std::string& path, bool trusts_words) {
   std::string stem = fold_latin(image_stem(path));
   stem = stem.substr(0, stem.find(".rf."));
   Words words = split(stem, '_');
   while (true) {
     drop_extensions(words);
-    const size_t count = std::max({window_words(words), corner_words(words), copy_words(words)});
+    const size_t count =
+        std::max({window_words(words), corner_words(words), trusts_words ? copy_words(words) : 0});
     if (count == 0) return stem;
     words.resize(words.size() - count);
     stem = join(words, "_");
@@ -88,10 +111,10 @@ std::string source_of(const std::string& path) {
 }
 
 std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file) {
-  std::set<std::pair<dev_t, ino_t>> files;
+  KnownFiles files;
   std::unordered_map<std::string, const ImageRecord*> sources;
   for (const ImageRecord& image : train.images) {
-    if (const auto id = file_id(image.path)) files.insert(*id);
+    files.add(image.path);
     const std::string source = source_of(image.path);
     if (const auto [entry, is_new] = sources.emplace(source, &image);
         !is_new && is_derived(image.path, source))
@@ -103,7 +126,7 @@ std::vector<Problem> find_overlap(const Split& train, const Split& held, const s
   for (const ImageRecord& image : held.images) {
     const std::string source = source_of(image.path);
     const auto kin = sources.find(source);
-    if (const auto id = file_id(image.path); id && files.contains(*id)) {
+    if (files.has(image.path)) {
       ++same;
     } else if (kin != sources.end() &&
                (is_derived(image.path, source) || is_derived(kin->second->path, source))) {

@@ -10,8 +10,9 @@
 namespace frcnn {
 
 // What is left of a file's stem without the marks of a tile or an augmented copy, as Roboflow, SAHI, DOTA's
-// tools and common scripts name them. Hold-outs depend on its results, which must never change.
-std::string source_of(const std::string& path);
+// tools and common scripts name them. Hold-outs depend on its results, which must never change. A word such
+// as "patch" may also be what the photo shows, and is a mark only with `trusts_words`.
+std::string source_of(const std::string& path, bool trusts_words = true);
 
 // The problems of `held`, a split that is kept out of training, if it shares files or sources with `train`.
 // They are given as of `file`.

@@ -48,7 +48,7 @@ Segmentation read_segmentation(json::object& entry) {
   return shape;
 }
 
-// Whether a polygon shows a turned shape within `box`, which then is its bounds already.
+// Whether a mask or a polygon shows a turned shape within `box`, which then is its bounds already.
 bool is_drawn_turned(const Segmentation& shape, const Object& box) {
   const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1; };
   const Object& bounds = shape.bounds;
@@ -60,33 +60,43 @@ bool is_drawn_turned(const Segmentation& shape, const Object& box) {
     const double y = shape.points[at + 1] - box.y;
     if (!(is_near(x, 0) || is_near(x, box.width)) || !(is_near(y, 0) || is_near(y, box.height))) return true;
   }
-  return false;
+  return shape.points.empty();
 }
 
-// detectron2's numbers and names, and the names that other libraries use.
-std::string plain_mode(std::string_view written) {
-  std::string mode = lower_case(trim(written));
-  if (mode.starts_with("boxmode.")) mode.erase(0, mode.find('.') + 1);
-  if (mode.ends_with("_abs")) mode.resize(mode.size() - 4);
-  if (mode == "0" || mode == "pascal_voc") return "xyxy";
-  if (mode == "1" || mode == "coco") return "xywh";
-  return mode == "4" ? "xywha" : mode;
+// Not unescaped: a flag or a number needs none of that, and other text may be malformed.
+std::string_view as_written(json::value value) {
+  const std::string_view token = trim(value.raw_json_token());
+  if (token.size() >= 2 && token.starts_with('"')) return token.substr(1, token.size() - 2);
+  return token == "null" ? std::string_view() : token;
 }
 
 }  // namespace
 
 void AnnotationParser::read_other_field(std::string_view key, json::value value, CocoAnnotation& annotation) {
-  if ((key == "attributes" || key == "extra") && is_object(value)) {
+  if ((key == "attributes" || key == "extra" || key == "metadata") && is_object(value)) {
     for (json::field field : value.get_object()) {
       const std::string_view name = field.unescaped_key();
       annotation.is_from_cvat |= name == "occluded";
       read_other_field(name, field.value(), annotation);
     }
+  } else if (key == "attributes" && is_list(value)) {
+    for (json::value item : value.get_array()) read_named_value(item, annotation);
   } else if (is_list(value) || is_object(value)) {
     count_unused(key, unused_);
   } else {
-    annotation.fields.read(key, scalar(value, key).text, unused_);
+    annotation.fields.read(key, as_written(value), unused_);
   }
+}
+
+void AnnotationParser::read_named_value(json::value item, CocoAnnotation& annotation) {
+  std::string_view name = "attributes";
+  std::string_view text;
+  if (!is_object(item)) return count_unused(as_written(item), unused_);
+  for (json::field field : item.get_object()) {
+    if (field.key() == "name") name = as_written(field.value());
+    if (field.key() == "value") text = as_written(field.value());
+  }
+  annotation.fields.read(name, text, unused_);
 }
 
 Object AnnotationParser::box_of(const std::string& mode, ShapeFields& fields) const {
@@ -123,7 +133,7 @@ void AnnotationParser::read_shape(json::object& entry, const std::string& mode, 
 
 CocoAnnotation AnnotationParser::parse(json::object entry) {
   CocoAnnotation annotation;
-  std::string mode;
+  std::string mode = writer_.box_mode;
   bool has_segmentation = false;
   bbox_.clear();
   for (json::field field : entry) {
@@ -145,8 +155,8 @@ CocoAnnotation AnnotationParser::parse(json::object entry) {
       annotation.fields.crowd |= flag(field.value(), key);
     } else if (key == "difficult") {
       annotation.fields.difficult |= flag(field.value(), key);
-    } else if (key == "bbox_mode" || key == "bbox_format" || key == "box_mode" || key == "box_format") {
-      mode = plain_mode(scalar(field.value(), key).text);
+    } else if (is_box_mode_key(key)) {
+      mode = plain_box_mode(field.value().raw_json_token());
     } else {
       read_other_field(key, field.value(), annotation);
     }

@@ -14,6 +14,7 @@ class AnnotationParser {
 
  private:
   void read_other_field(std::string_view key, json::value value, CocoAnnotation& annotation);
+  void read_named_value(json::value item, CocoAnnotation& annotation);
   Object box_of(const std::string& mode, ShapeFields& fields) const;
   void read_shape(json::object& entry, const std::string& mode, CocoAnnotation& annotation);
 

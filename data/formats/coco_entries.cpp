@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "data/formats/coco_annotation.h"
 #include "data/formats/json_stream.h"
+#include "data/formats/shapes.h"
 
 namespace frcnn {
 namespace coco {
@@ -50,6 +51,19 @@ CocoCategory parse_category(json::object entry) {
   return category;
 }
 
+// At the top of the file, or in its `info`.
+std::string box_mode_in(const std::string& key, std::string_view text) {
+  if (is_box_mode_key(key)) return plain_box_mode(text);
+  const simdjson::padded_string padded(key == "info" ? text : "");
+  simdjson::dom::parser parser;
+  simdjson::dom::object info;
+  if (parser.parse(padded).get(info) != simdjson::SUCCESS) return {};
+  for (const auto [name, value] : info) {
+    if (is_box_mode_key(name)) return plain_box_mode(simdjson::minify(value));
+  }
+  return {};
+}
+
 }  // namespace
 }  // namespace coco
 
@@ -60,9 +74,15 @@ CocoWriter visit_coco_entries(const std::string& path, Draft& draft, const CocoV
   coco::AnnotationParser annotations(writer, draft.unused_fields);
   std::map<std::string, size_t> counts;
   const auto read_info = [&](const std::string& key, std::string_view text) {
+    const std::string mode = coco::box_mode_in(key, text);
+    if (!mode.empty() && mode != "xywh" && counts.contains("annotations")) {
+      throw InputError("{}: its bbox_format or bbox_mode, '{}', follows 'annotations'; move it before them",
+                       path, excerpt(mode));
+    }
+    if (!mode.empty()) writer.box_mode = mode;
     if (key != "info") return;
-    writer = {.is_label_studio = text.find("\"Label Studio\"") != text.npos,
-              .is_detectron2 = text.find("for Detectron2") != text.npos};
+    writer.is_label_studio = text.find("\"Label Studio\"") != text.npos;
+    writer.is_detectron2 = text.find("for Detectron2") != text.npos;
   };
   stream_json_arrays(path, draft.texts, read_info, [&](const std::string& key, std::string& entries) {
     if (key != "images" && key != "annotations" && key != "categories") return;

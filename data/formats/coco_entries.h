@@ -42,6 +42,7 @@ struct CocoAnnotation {
 struct CocoWriter {
   bool is_label_studio = false;
   bool is_detectron2 = false;
+  std::string box_mode;  // that the file gives for all of its boxes, if any
 };
 
 struct CocoVisitor {

@@ -173,7 +173,8 @@ Layout detect_layout(Draft& draft) {
   }
   Layout chosen = first;
   std::ranges::copy_if(layouts, std::back_inserter(chosen.bystanders), [&](const Layout& other) {
-    return !is_under(first.folder, other.folder) && !is_under(other.folder, first.folder);
+    return !is_under(first.folder, other.folder) &&
+           (!is_under(other.folder, first.folder) || draft.files.has_images_under(other.folder));
   });
   return chosen;
 }

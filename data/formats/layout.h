@@ -13,7 +13,7 @@ struct Layout {
   DataFormat format = DataFormat::kAuto;
   std::string folder;                // its top, which may lie below the path
   std::vector<std::string> sources;  // its COCO files, CVAT files or YOLO descriptions
-  std::vector<Layout> bystanders;    // the annotations apart from it that have no images below them
+  std::vector<Layout> bystanders;    // annotations beside or below it that may be of other images
 };
 
 const char* format_name(DataFormat format);

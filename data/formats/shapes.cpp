@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace frcnn {
 
@@ -51,6 +52,25 @@ Object mask_bounds(const std::vector<double>& runs, double height) {
                    {left, wraps ? 0 : start - left * height, right, wraps ? height : end - left * height});
   }
   return bounding_box(corners);
+}
+
+bool is_box_mode_key(std::string_view key) {
+  return key == "bbox_mode" || key == "bbox_format" || key == "box_mode" || key == "box_format";
+}
+
+std::string plain_box_mode(std::string_view token) {
+  std::string mode = lower_case(trim(token));
+  std::erase(mode, '"');
+  const auto has = [&](std::initializer_list<const char*> words) {
+    return std::ranges::any_of(words, [&](const char* word) { return mode.find(word) != std::string::npos; });
+  };
+  const std::optional<double> number = parse_double(mode);  // of detectron2's BoxMode
+  if (mode == "null") return {};
+  if (has({"rel", "norm", "xywhn", "xyxyn"})) return mode;
+  if (number == 4 || has({"xywha"})) return "xywha";
+  if (has({"cxcywh"})) return "cxcywh";
+  if (number == 1 || has({"xywh", "ltwh", "tlwh", "coco"})) return "xywh";
+  return number == 0 || has({"xyxy", "ltrb", "x1y1x2y2", "voc"}) ? "xyxy" : mode;
 }
 
 // A number is a row of letters from '0' on, of five bits each, lowest first, with a sixth if more follow. Its

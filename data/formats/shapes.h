@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +19,12 @@ double radians_of(double degrees);
 
 // Of a mask as COCO has it: the lengths of runs down its columns, background first.
 Object mask_bounds(const std::vector<double>& runs, double height);
+
+// Whether a field of this name says what the four numbers of a `bbox` are.
+bool is_box_mode_key(std::string_view key);
+
+// Its JSON value as "xywh", "xyxy", "cxcywh" or "xywha", in pixels; empty for null, and else as written.
+std::string plain_box_mode(std::string_view token);
 
 // The runs of COCO's compressed `counts`. InputError if they are malformed.
 std::vector<double> unpack_runs(std::string_view counts);

@@ -53,6 +53,11 @@ void TextFiles::note_guess(const std::string& path) {
 std::string TextFiles::decode(std::string_view bytes, const std::string& path) {
   Text text = decode_text(bytes, path, encoding_);
   if (text.is_guess) note_guess(path);
+  if (has_encoding() && !bytes.ends_with(text.utf8) && !is_utf16(bytes) && as_valid_utf8(bytes) == bytes) {
+    problems_.push_back({path, "guessed_encoding",
+                         "is valid UTF-8 too, but is read as data.encoding says; if it is UTF-8, save it "
+                         "with a byte-order mark"});
+  }
   return std::move(text.utf8);
 }
 
@@ -64,11 +69,12 @@ std::string TextFiles::read(const std::string& path, uint64_t max_bytes) {
 std::string TextFiles::read_xml(const std::string& path, uint64_t max_bytes) {
   note_opened(path);
   const std::string bytes = read_file(path, max_bytes);
-  Text text = decode_text(bytes, path, encoding_);
-  const std::string declared = text.is_guess ? declared_encoding(text.utf8) : "";
-  if (!declared.empty() && !declared.starts_with("utf")) text = decode_text(bytes, path, declared);
-  if (text.is_guess) note_guess(path);
-  return with_plain_blanks(std::move(text.utf8));
+  const std::string declared = declared_encoding(bytes);
+  // Editors save a file in another encoding and leave its declaration, so that counts only where it can be
+  // true.
+  if (declared.empty() || declared.starts_with("utf") != (as_valid_utf8(bytes) == bytes))
+    return with_plain_blanks(decode(bytes, path));
+  return with_plain_blanks(decode_text(bytes, path, declared.starts_with("utf") ? "" : declared).utf8);
 }
 
 std::vector<std::string> TextFiles::read_names(const std::string& path, uint64_t max_bytes) {

@@ -19,7 +19,7 @@ class TextFiles {
   // With "\n" for every kind of line end, and plain spaces for no-break ones.
   std::string read(const std::string& path, uint64_t max_bytes);
 
-  // Likewise, but a file that is not Unicode has the encoding of its XML declaration, if it has one.
+  // Likewise, in the encoding that its XML declaration gives, if the bytes allow it.
   std::string read_xml(const std::string& path, uint64_t max_bytes);
 
   std::vector<std::string> read_names(const std::string& path,

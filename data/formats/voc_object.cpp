@@ -50,10 +50,23 @@ void collect_points(XmlFile& xml, pugi::xml_node parent, std::vector<double>& po
   }
 }
 
+// Some converters add a <bndbox> that is the <robndbox> without its angle, and not its bounds.
+bool is_left_unturned(XmlFile& xml, pugi::xml_node box, pugi::xml_node turned) {
+  const Object upright = upright_box(xml, box, false);
+  const auto has_size = [&](double width, double height) {
+    return std::hypot(upright.width - width, upright.height - height) < 2;
+  };
+  const Object bounds = turned_box(xml, turned);
+  return has_size(number_in(xml, turned, "w"), number_in(xml, turned, "h")) &&
+         !has_size(bounds.width, bounds.height);
+}
+
 // Empty if the object has no other shape, and then its <bndbox> stands.
-pugi::xml_node other_shape(pugi::xml_node object) {
+pugi::xml_node other_shape(XmlFile& xml, pugi::xml_node object) {
   const pugi::xml_node turned = child_named(object, "robndbox");
-  if (!turned.empty() && child_text(object, "type") == "robndbox") return turned;
+  if (!turned.empty() && (child_text(object, "type") == "robndbox" ||
+                          is_left_unturned(xml, child_named(object, "bndbox"), turned)))
+    return turned;
   if (!child_named(child_named(object, "bndbox"), "xmin").empty()) return {};
   for (const char* tag : {"robndbox", "polygon", "segm", "segmentation", "points", "bndbox"}) {
     if (const pugi::xml_node shape = child_named(object, tag); !shape.first_child().empty()) return shape;
@@ -68,6 +81,21 @@ Object bounds_of(XmlFile& xml, pugi::xml_node shape) {
   return bounding_box(points);
 }
 
+// As <attribute> with a <name> and a <value>, as tags of their own, or as the text "name=value, name=value".
+void read_attributes(pugi::xml_node attributes, ShapeFields& fields, UnusedFields& unused) {
+  for (const pugi::xml_node node : attributes.children()) {
+    if (is_named(node, "attribute")) {
+      fields.read(child_text(node, "name"), child_text(node, "value"), unused);
+    } else if (!tag_of(node).empty()) {
+      fields.read(tag_of(node), node.text().get(), unused);
+    }
+  }
+  for (const std::string& pair : split(attributes.text().get(), ',')) {
+    const std::vector<std::string> sides = split(pair, '=');
+    if (!trim(pair).empty()) fields.read(trim(sides.front()), sides.size() > 1 ? sides[1] : "true", unused);
+  }
+}
+
 ShapeFields read_fields(XmlFile& xml, pugi::xml_node object, pugi::xml_node shape, UnusedFields& unused) {
   ShapeFields fields{.difficult = xml.flag(child_text(object, "difficult"), object)};
   for (const pugi::xml_node node : object.children()) {
@@ -78,11 +106,8 @@ ShapeFields read_fields(XmlFile& xml, pugi::xml_node object, pugi::xml_node shap
         if (!is_corner(tag_of(part)) && !tag_of(part).empty())
           fields.read(tag_of(part), part.text().get(), unused);
       }
-    } else if (tag == "attributes" && !child_named(node, "attribute").empty()) {
-      for (const pugi::xml_node attribute : node.children()) {
-        if (is_named(attribute, "attribute"))
-          fields.read(child_text(attribute, "name"), child_text(attribute, "value"), unused);
-      }
+    } else if (tag == "attributes") {
+      read_attributes(node, fields, unused);
     } else {
       fields.read(tag, node.text().get(), unused);
     }
@@ -97,7 +122,7 @@ void read_voc_object(Draft& draft, XmlFile& xml, pugi::xml_node node, DraftImage
   const std::string_view name = child_text(node, "name");
   const auto where = [&] { return xml.where(node); };
   if (name.empty()) throw InputError("{}: {}: the object has no <name>", image.source, where());
-  const pugi::xml_node shape = other_shape(node);
+  const pugi::xml_node shape = other_shape(xml, node);
   ShapeFields fields = read_fields(xml, node, shape, draft.unused_fields);
   std::vector<Object> boxes;
   if (shape.empty()) {

@@ -89,11 +89,39 @@ size_t coordinate_count(std::span<const double> values, RowTail tail) {
   return values.size() / 2 * 2;  // A value left over is a confidence or an id.
 }
 
-// Neither a confidence, even in percent, nor an id.
-bool can_only_be_an_angle(double value) {
-  return (value < 0 && value != -1) ||
-         (value > 1.01 && value <= 2 * std::numbers::pi && value != std::floor(value));
-}
+// What all the rows so far would fit, and whether any of them leaves no doubt.
+class TailEvidence {
+ public:
+  void add(std::span<const double> values) {
+    constexpr size_t kThreeKeypoints = 13;  // No polygons all touch the edge in just those places.
+    const Fit as_keypoints = fit_of_keypoints(values);
+    const bool is_long = values.size() >= kThreeKeypoints && values.size() % 3 == 1;
+    join(keypoints_, as_keypoints == Fit::kPerhaps && is_long ? Fit::kSurely : as_keypoints);
+    join(track_, fit_of_track(values));
+    // A confidence is at most 1, or in percent mostly over 2 pi, and an id is whole.
+    const double last = values.back();
+    const bool may_be_radians = values.size() == 5 && last <= 2 * std::numbers::pi;
+    const Fit as_radians = last > 1.01 && last != std::floor(last) ? Fit::kSurely : Fit::kPerhaps;
+    join(radians_, may_be_radians ? as_radians : Fit::kNo);
+  }
+
+  bool is_open() const { return std::max({keypoints_, track_, radians_}) != Fit::kNo; }
+
+  RowTail verdict() const {
+    if (keypoints_ == Fit::kSurely) return RowTail::kKeypoints;
+    if (track_ == Fit::kSurely) return RowTail::kTrack;
+    return radians_ == Fit::kSurely ? RowTail::kAngle : RowTail::kNone;
+  }
+
+ private:
+  static void join(Fit& all, Fit row) {
+    all = std::min(all, row) == Fit::kNo ? Fit::kNo : std::max(all, row);
+  }
+
+  Fit keypoints_ = Fit::kPerhaps;
+  Fit track_ = Fit::kPerhaps;
+  Fit radians_ = Fit::kPerhaps;
+};
 
 }  // namespace
 
@@ -108,9 +136,7 @@ std::vector<std::string> row_fields(std::string_view line) {
 }
 
 RowTail common_tail(const std::vector<std::string>& files, const std::string& encoding) {
-  bool has_keypoints = true;
-  bool has_tracks = true;
-  size_t rows = 0;
+  TailEvidence evidence;
   std::vector<Problem> noted_later;
   try {
     for (const std::string& file : files) {
@@ -118,17 +144,14 @@ RowTail common_tail(const std::vector<std::string>& files, const std::string& en
         const std::vector<std::string> fields = row_fields(line);
         if (fields.empty()) continue;
         const std::vector<double> values = parse_row(line, fields);
-        has_keypoints = has_keypoints && fit_of_keypoints(std::span(values).subspan(1)) != Fit::kNo;
-        has_tracks = has_tracks && fit_of_track(std::span(values).subspan(1)) != Fit::kNo;
-        if (!has_keypoints && !has_tracks) return RowTail::kNone;
-        ++rows;
+        evidence.add(std::span(values).subspan(1));
+        if (!evidence.is_open()) return RowTail::kNone;
       }
     }
   } catch (const InputError&) {
     return RowTail::kNone;  // Reading the file for its boxes reports it.
   }
-  // One polygon may well touch the image's edge.
-  return rows < 2 ? RowTail::kNone : (has_keypoints ? RowTail::kKeypoints : RowTail::kTrack);
+  return evidence.verdict();
 }
 
 void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
@@ -149,7 +172,7 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
       const size_t coordinates = coordinate_count(values, rows.tail);
       object = row_box({values.data(), values.data() + coordinates});
       object.label = row_label(row.front(), rows);
-      if (values.size() == 5 && can_only_be_an_angle(values.back())) {
+      if (rows.tail == RowTail::kAngle || (values.size() == 5 && values.back() < 0 && values.back() != -1)) {
         throw InputError("{:g} after the box looks like an angle; write a turned box as its four corners",
                          values.back());
       }

@@ -16,8 +16,8 @@ constexpr const char* kObbAdvice =
     "is labelImg_OBB's YOLO_OBB, whose forks measure the angle in different ways; write each box as its four "
     "corners";
 
-// What may follow a box in a row that is as long as a polygon's.
-enum class RowTail { kNone, kKeypoints, kTrack };
+// What follows the box in a row, where the row's length does not tell.
+enum class RowTail { kNone, kKeypoints, kTrack, kAngle };
 
 struct YoloRows {
   std::vector<int>
@@ -25,7 +25,8 @@ struct YoloRows {
   RowTail tail = RowTail::kNone;  // of all rows
 };
 
-// The tail that every row of these files fits. It stops reading at the first row that fits none.
+// The tail that every row of these files fits, and one of them beyond doubt. It stops reading at the first
+// row that fits none.
 RowTail common_tail(const std::vector<std::string>& files, const std::string& encoding);
 
 // Reads `image.source`. The boxes are left as shares of the image's sides.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -50,13 +51,28 @@ std::string image_key(std::string_view name) {
   return is_number ? stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1)) : stem;
 }
 
+// Of images with one stem, the one whose path ends most like the name.
 Mapping by_file_name(const WrittenResults& written, const Split& split, std::string Reference::* field) {
-  Table table;
-  for (size_t index = 0; index < split.images.size(); ++index) {
-    const auto [entry, is_new] = table.emplace(image_key(split.images[index].path), index);
-    if (!is_new) entry->second = -1;
+  std::unordered_multimap<std::string, int> table;
+  for (size_t index = 0; index < split.images.size(); ++index)
+    table.emplace(image_key(split.images[index].path), index);
+  Mapping mapping(written.images.size(), -1);
+  for (size_t image = 0; image < mapping.size(); ++image) {
+    const std::string& name = written.images[image].*field;
+    int best = -1;
+    for (auto [entry, end] = table.equal_range(image_key(name)); entry != end && !name.empty(); ++entry) {
+      const int shared = shared_tail(split.images[entry->second].path, name);
+      if (shared >= best) mapping[image] = shared > best ? entry->second : -1;
+      best = std::max(best, shared);
+    }
   }
-  return look_up(written.images, table, [&](const Reference& image) { return image_key(image.*field); });
+  return mapping;
+}
+
+// Whether every name that was found leads where its id does.
+bool agrees(const Mapping& named, const Mapping& ids) {
+  return std::ranges::equal(named, ids,
+                            [](int by_name, int by_number) { return by_name < 0 || by_name == by_number; });
 }
 
 // How many of a sample of the best detections lie on an object under some reading of the file's numbers.
@@ -89,6 +105,29 @@ class Evidence {
     return count;
   }
 
+  // For each category the class on whose objects most of its detections lie; empty if two have the same.
+  Mapping likeliest_labels(const Mapping& images, size_t categories) const {
+    std::vector<std::map<int, int>> votes(categories);
+    for (size_t image = 0; image < sample_.size(); ++image) {
+      for (const Result& result : sample_[image]) {
+        for (const Object& object : split_.images[images[image]].objects) {
+          if (overlap(result, object) >= 0.5) ++votes[result.label][object.label];
+        }
+      }
+    }
+    Mapping labels;
+    for (const std::map<int, int>& counts : votes) {
+      const int label = counts.empty()
+                            ? -1
+                            : std::ranges::max_element(counts, {}, &std::pair<const int, int>::second)->first;
+      if (label >= 0 && std::ranges::count(labels, label) > 0) return {};
+      labels.push_back(label);
+    }
+    return labels;
+  }
+
+  bool is_next_to_none(int hits) const { return size_ >= 5 && 5 * hits <= size_ && hits <= std::sqrt(size_); }
+
   // By more than chance gives a detector that has learnt nothing.
   bool is_clearly_more(int hits, int than) const {
     return hits > than && (hits == size_ || (hits >= 2 * than && hits - than > 2 * std::sqrt(hits + than)));
@@ -102,24 +141,28 @@ class Evidence {
 
 const char* shift_in_words(int shift) { return shift > 0 ? "one too low" : "one too high"; }
 
-[[noreturn]] void refuse_image(const WrittenResults& written, const Split& split, const Mapping& nearest) {
+[[noreturn]] void refuse_image(const WrittenResults& written, const Split& split, const Mapping& nearest,
+                               std::string Reference::* field) {
   const Reference& image = written.images[std::ranges::find(nearest, -1) - nearest.begin()];
   std::string advice = "check --data and --split. `frcnn check --to-coco` writes the dataset's ids";
   for (const int shift : {1, -1}) {
-    if (is_whole(by_id(written.images, split.images, shift)))
+    if (field == &Reference::id && is_whole(by_id(written.images, split.images, shift)))
       advice = fmt::format("all image ids look {}", shift_in_words(shift));
   }
   throw InputError("{}: detection {}: image {} is not in split '{}'; {}", written.file, image.first_detection,
-                   excerpt(image.id.empty() ? image.name : image.id), split.name, advice);
+                   excerpt((image.*field).empty() ? image.name + image.id : image.*field), split.name,
+                   advice);
 }
 
 Mapping map_images(const WrittenResults& written, const Split& split, const Evidence& evidence) {
   Mapping named = by_file_name(written, split, &Reference::name);
   if (is_whole(named)) return named;
   Mapping ids = by_id(written.images, split.images);
+  if (!agrees(named, ids)) refuse_image(written, split, named, &Reference::name);
   Mapping stems = by_file_name(written, split, &Reference::id);
   if (!is_whole(ids) && !is_whole(stems)) {
-    refuse_image(written, split, std::ranges::count(stems, -1) < std::ranges::count(ids, -1) ? stems : ids);
+    refuse_image(written, split, std::ranges::count(stems, -1) < std::ranges::count(ids, -1) ? stems : ids,
+                 &Reference::id);
   }
   const int hits = evidence.hits(ids);
   if (is_whole(stems) && (!is_whole(ids) || evidence.is_clearly_more(evidence.hits(stems), hits))) {
@@ -137,6 +180,13 @@ Mapping map_images(const WrittenResults& written, const Split& split, const Evid
     if (!evidence.is_clearly_more(evidence.hits(by_id(written.images, split.images, shift)), hits)) continue;
     log_warning("{}: all image ids look {}; `frcnn check --to-coco` writes the dataset's", written.file,
                 shift_in_words(shift));
+    return ids;
+  }
+  if (evidence.is_next_to_none(hits)) {
+    log_warning(
+        "{}: hardly any of its best detections lies on an object; unless the detector is that poor, its "
+        "image ids are not the dataset's, or its boxes are not x, y, width and height in pixels",
+        written.file);
   }
   return ids;
 }
@@ -162,25 +212,37 @@ std::string diagnose_categories(const WrittenResults& written, const std::vector
     const bool explains_strays = !is_whole(ids) && is_whole(labels) && hits >= as_written;
     if (hits <= most || !(explains_strays || evidence.is_clearly_more(hits, as_written))) continue;
     most = hits;
-    finding = words + "; use the dataset's ids, or give each detection a \"category_name\"";
+    finding = words;
   }
-  return finding;
+  const Mapping likeliest = evidence.likeliest_labels(images, written.categories.size());
+  if (finding.empty() && !likeliest.empty() &&
+      evidence.is_clearly_more(evidence.hits(images, likeliest), as_written)) {
+    finding = "the category ids look as if they counted the classes in another order";
+  }
+  return finding.empty() ? finding
+                         : finding + "; use the dataset's ids, or give each detection a \"category_name\"";
 }
 
 // Empty if the file names none of the classes. A name that is not known keeps its id if all the others do.
 Mapping by_class_name(const WrittenResults& written, const std::vector<ClassInfo>& classes) {
   Table table;
-  for (size_t label = 0; label < classes.size(); ++label) table.emplace(composed(classes[label].name), label);
+  for (size_t label = 0; label < classes.size(); ++label) table.emplace(classes[label].name, label);
+  for (size_t label = 0; label < classes.size(); ++label) table.emplace(fold(classes[label].name), label);
   const Mapping ids = by_id(written.categories, classes);
   Mapping named = look_up(written.categories, table, [&](const Reference& category) {
     const bool id_is_a_name = category.name.empty() && !parse_double(category.id) && !is_whole(ids);
-    return composed(id_is_a_name ? category.id : category.name);
+    const std::string& name = id_is_a_name ? category.id : category.name;
+    return table.contains(name) ? name : fold(name);
   });
-  if (std::ranges::all_of(named, [](int label) { return label < 0; })) return {};
-  return std::ranges::equal(named, ids,
-                            [](int label, int by_number) { return label < 0 || label == by_number; })
-             ? ids
-             : named;
+  if (!agrees(named, ids)) return named;
+  for (size_t index = 0; index < named.size(); ++index) {
+    const std::string& name = written.categories[index].name;
+    if (named[index] >= 0 || ids[index] < 0 || name.empty()) continue;
+    log_warning("{}: the dataset has no class '{}'; by its id it is read as '{}'", written.file,
+                excerpt(name), classes[ids[index]].name);
+    break;
+  }
+  return std::ranges::all_of(named, [](int label) { return label < 0; }) ? Mapping() : ids;
 }
 
 void account_for_unlisted(const WrittenResults& written, const Mapping& labels, size_t unlisted, size_t kept,

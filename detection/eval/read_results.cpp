@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/formats/shapes.h"
 #include "detection/eval/written_results.h"
 
 namespace frcnn {
@@ -87,6 +88,7 @@ Entry read_entry(json::value value) {
     throw BadEntry("it is not an object with image_id, category_id, bbox and score");
   }
   Entry entry;
+  std::string mode;
   for (auto field : value.get_object()) {
     const std::string_view key = field.unescaped_key();
     if (key == "image_id") entry.image.id = read_id(field.value(), key);
@@ -94,12 +96,20 @@ Entry read_entry(json::value value) {
     if (key == "category_id") entry.category.id = read_id(field.value(), key);
     if (key == "category_name") entry.category.name = read_name(field.value());
     if (key == "bbox") entry.bbox = read_bbox(field.value());
+    if (is_box_mode_key(key)) mode = plain_box_mode(field.value().value().raw_json_token());
     if (key == "score") entry.score = read_number(field.value(), key);
   }
   if (entry.image.id.empty() && entry.image.name.empty()) throw BadEntry("it has no \"image_id\"");
   if (entry.category.id.empty() && entry.category.name.empty()) throw BadEntry("it has no \"category_id\"");
   if (!entry.bbox) throw BadEntry("it has no \"bbox\"");
   if (!entry.score) throw BadEntry("it has no \"score\"");
+  auto& [x, y, width, height] = *entry.bbox;
+  if (mode == "xyxy" && width >= x && height >= y) {
+    width -= x;
+    height -= y;
+  } else if (!mode.empty() && mode != "xywh") {
+    throw BadEntry("its \"bbox\" is given as '{:.40}'; it must be [x, y, width, height]", mode);
+  }
   return entry;
 }
 

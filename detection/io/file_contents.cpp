@@ -1,6 +1,7 @@
 #include "detection/io/file_contents.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/error.h"
 #include "data/check/write_coco.h"
@@ -89,14 +90,19 @@ std::string describe(const fs::path& file, const std::string& head) {
   const std::string text = peek_text(file);
   if (is_a_list_of_images(file, text)) return "a list of images";
   const bool is_markup = text.starts_with('{') || text.starts_with('[') || text.starts_with('<');
-  return is_markup || extension == "csv" ? "data of another kind" : "";
+  constexpr auto kOfDatasets =
+      std::to_array<std::string_view>({"txt", "csv", "tsv", "pbtxt", "mat", "tfrecord", "tar", "gz", "tgz"});
+  return is_markup || std::ranges::count(kOfDatasets, extension) > 0 ? "data of another kind" : "";
 }
 
 }  // namespace
 
 bool FileContents::is_a_datasets_folder(const fs::path& folder) {
   const auto [entry, is_new] = datasets_folders_.emplace(folder, true);
-  if (is_new && !is_usual_folder(folder.filename().native())) {
+  const auto is_for_images = [](const fs::path& name) {
+    return is_usual_folder(name.native()) && split_named(name.native()).empty();
+  };
+  if (is_new && !is_for_images(folder.filename()) && !is_for_images(folder.parent_path().filename())) {
     entry->second = std::ranges::any_of(list_files(folder, 0), [](const std::string& file) {
       return sniff(file).format != DataFormat::kAuto && !peek_text(file).starts_with(kWrittenByCheck);
     });
@@ -104,7 +110,8 @@ bool FileContents::is_a_datasets_folder(const fs::path& folder) {
   return entry->second;
 }
 
-bool FileContents::is_output(OutputKind kind, const fs::path& file, const std::string& head) {
+bool FileContents::is_output(OutputKind kind, const fs::path& file, const std::string& head,
+                             const fs::path& source) {
   switch (kind) {
     case OutputKind::kResults:
       return is_results(file);
@@ -117,17 +124,17 @@ bool FileContents::is_output(OutputKind kind, const fs::path& file, const std::s
     case OutputKind::kCoco:
       return head.starts_with(kWrittenByCheck);
     case OutputKind::kDrawing:
-      return has_drawing_mark(head) ||
-             (is_encoded_like_a_drawing(head) && !is_a_datasets_folder(fs::canonical(file).parent_path()));
+      return has_drawing_mark(head) || (!is_a_datasets_folder(fs::canonical(file).parent_path()) &&
+                                        is_unmarked_drawing(file, head, source));
   }
   return false;
 }
 
-std::string FileContents::other_than(OutputKind kind, const fs::path& file) {
+std::string FileContents::other_than(OutputKind kind, const fs::path& file, const fs::path& source) {
   if (!is_file(file)) return {};
   const InputFile input(file);
   const std::string head = input.read(0, std::min(input.size(), kHeadBytes));
-  if (is_output(kind, file, head)) return {};
+  if (is_output(kind, file, head, source)) return {};
   for (const fs::path& name : {file, fs::canonical(file)}) {
     if (std::string held = describe(name, head); !held.empty()) return held;
   }

@@ -53,9 +53,9 @@ void Outputs::refuse(const Output& output, const std::string& reason) {
                    is_folder ? "folder" : "file");
 }
 
-void Outputs::add(const std::string& flag, const fs::path& path, OutputKind kind) {
+void Outputs::add(const std::string& flag, const fs::path& path, OutputKind kind, const fs::path& source) {
   if (path.empty()) return;
-  const auto [entry, is_new] = by_place_.emplace(place_of_file(path), Output{flag, path, kind});
+  const auto [entry, is_new] = by_place_.emplace(place_of_file(path), Output{flag, path, kind, source});
   const Output* rival = is_new ? nullptr : &entry->second;
   // A file's path cannot be a folder of another's. Such neighbours follow each other in the map.
   if (const auto after = std::next(entry);
@@ -97,7 +97,8 @@ void Outputs::check() const {
         refuse(output, "is a file of the run in that folder");
       }
     }
-    if (const std::string held = contents.other_than(output.kind, output.path); !held.empty()) {
+    if (const std::string held = contents.other_than(output.kind, output.path, output.source);
+        !held.empty()) {
       refuse(output, fmt::format("holds {}, which would be written over", held));
     }
   }

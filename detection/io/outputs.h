@@ -16,7 +16,8 @@ enum class OutputKind { kResults, kReport, kTrace, kExport, kCoco, kDrawing };
 // an output that breaks it.
 class Outputs {
  public:
-  void add(const std::string& flag, const fs::path& path, OutputKind kind);  // unless `path` is empty
+  // Unless `path` is empty. `source` is the image that a drawing shows.
+  void add(const std::string& flag, const fs::path& path, OutputKind kind, const fs::path& source = {});
   void add_run(const fs::path& folder);  // whose own files the run may replace
 
   // These follow `add`, and may come at any time before the first write.
@@ -31,6 +32,7 @@ class Outputs {
     std::string flag;
     fs::path path;
     OutputKind kind;
+    fs::path source;
   };
   using FileId = std::pair<uint64_t, uint64_t>;  // the device and the inode
 

@@ -91,6 +91,37 @@ def test_shifted_classes_are_called_so(score, shift, words):
     )
 
 
+def test_names_go_by_their_folders_and_none_is_passed_over(score):
+    pictures = [Picture(f"cam{n}/0001.png", picture.boxes) for n, picture in enumerate(PICTURES)]
+
+    def named(index, file, label):
+        return {
+            "image_id": 11 - index,
+            "file_name": file,
+            "category_id": 3 - label,
+            "category_name": CLASSES[label].upper(),
+        }
+
+    assert score("coco", named, pictures)[0] == 1
+    log = score("coco", named, pictures, 2, lambda rows: [*rows[1:], rows[0] | {"file_name": "other.png"}])[1]
+    assert "other.png is not in split" in log
+
+
+def test_other_orders_and_conventions_are_noticed(score):
+    def plain(index, _, label):
+        return {"image_id": index, "category_id": label + 1}
+
+    def as_corners(rows):
+        return [
+            row | {"bbox": [*row["bbox"][:2], row["bbox"][0] + 20, row["bbox"][1] + 20], "bbox_mode": 0}
+            for row in rows
+        ]
+
+    assert score("coco", plain, wrap=as_corners)[0] == 1
+    assert "in another order" in score("coco", lambda index, _, label: plain(index, _, 2 - label))[1]
+    assert "hardly any" in score("coco", lambda index, _, label: plain((index + 6) % 12, _, label))[1]
+
+
 def test_shifted_images_are_called_so(score):
     def shifted(index, _, label):
         return {"image_id": index - 1, "category_id": label + 1}

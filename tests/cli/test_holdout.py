@@ -52,6 +52,14 @@ def test_a_photo_stays_on_one_side(frcnn, tmp_path, stems):
     assert len(held) in (3, 4) and photos(held).isdisjoint(photos(set(stems) - set(held)))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_names_for_a_class_are_not_tiles_of_one_photo(frcnn, tmp_path, seed):
+    classes = ["road_patch", "black_rot", "wall_tile", "cheese_slice"]
+    pictures = [Picture(f"{name}_{n:03}.png", [(name, *CAT[1:])]) for name in classes for n in range(10)]
+    write_dataset("yolo", tmp_path, classes, train=pictures)
+    assert "4 of the 40" in frcnn("check", tmp_path, f"data.holdout_seed={seed}").stderr
+
+
 def test_too_few_photos_get_a_warning(frcnn, tmp_path):
     log = frcnn("check", write(tmp_path, [f"photo_tile_{n}" for n in range(10)])).stderr
     assert "warning: every validation image is named like a tile" in log
@@ -103,3 +111,5 @@ def test_copies_across_given_splits_are_listed_but_equal_numbers_are_not(frcnn, 
     val = [Picture(f"{stem}.png", [CAT], (90, 80)) for stem in (COPIES[1], "1")]
     write_dataset("yolo", tmp_path, train=train, val=val)
     assert "1 of the 2 validation images" in Checked(frcnn, tmp_path).said("related_across_splits")
+    put(tmp_path / "images/val/1.png", (tmp_path / "images/train/1.png").read_bytes())
+    assert "1 of the 2 validation images" in Checked(frcnn, tmp_path).said("trained_on")

@@ -40,6 +40,7 @@ PRECIOUS = [
         "yolo/data.yaml",
         "cvat/train.xml",
         "labelme.json",
+        "kitti/0001.txt",
     ],
 ]
 
@@ -51,6 +52,7 @@ def original(frcnn, tmp_path_factory):
     for kind, name in {"coco": "data", "voc": "voc", "yolo": "yolo", "cvat": "cvat"}.items():
         write_dataset(kind, folder / name, train=train, val=[Picture("b.png", [CAT])])
     put(folder / "labelme.json", '{"shapes": []}')
+    put(folder / "kitti/0001.txt", "Car 0 0 0 10 20 40 60")
     put(folder / "mine.yaml", "base: tiny")
     put(folder / "kinds", "a\nb\nc")
     put_image(folder / "photo.png")
@@ -144,12 +146,15 @@ def test_every_format_of_export_replaces_the_others_and_a_scrap(frcnn, work):
 
 def test_drawings_of_releases_that_left_no_mark_are_replaced_outside_datasets(frcnn, work):
     put_image(work / "shot.jpg")
-    for folder in ("drawn", "yolo/images/train"):
+    for folder in ("drawn/val", "yolo/images/train"):
         put_image(work / folder / "shot.jpg", quality=92)
-    frcnn("predict", MODEL, "shot.jpg", "photo.png", "--draw", "drawn")
+        put_image(work / folder / "photo.png", compress_level=1)
+    frcnn("predict", MODEL, "shot.jpg", "photo.png", "--draw", "drawn/val")
     for name in ("shot.jpg", "photo.png"):
-        assert "Drawn by frcnn" in str(Image.open(work / "drawn" / name).info)
+        assert "Drawn by frcnn" in str(Image.open(work / "drawn/val" / name).info)
     frcnn.refuses("predict", MODEL, "shot.jpg", "--draw", "yolo/images/train", naming=["an image"])
+    Image.new("RGB", (100, 80)).save(work / "drawn/photo.png", compress_level=1)
+    frcnn.refuses("predict", MODEL, "photo.png", "--draw", "drawn", naming=["an image"])
 
 
 def test_a_folder_that_cannot_be_made_is_refused_with_the_cause(frcnn, work):

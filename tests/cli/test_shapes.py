@@ -54,11 +54,13 @@ CAT_ROW = "0 0.25 0.5 0.3 0.5"
     ("entry", "more"),
     [
         ({"bbox": BAR[1:], "attributes": {"occluded": False, "rotation": 90.0}, "segmentation": []}, {}),
-        ({"bbox": BAR[1:], "rotation": "270"}, {}),
+        ({"bbox": BAR[1:], "rotation": "270", "text": "\ud83d"}, {}),
+        ({"bbox": BAR[1:], "attributes": [{"name": "rotation", "value": 90}]}, {}),
+        ({"bbox": [20, 35, 80, 45], "metadata": {"rotation": 90}}, {"info": {"bbox_format": "xyxy"}}),
         ({"bbox": [50, 40, 60, 10, -90], "bbox_mode": 4}, {}),
         ({"bbox": [50, 40, 60, 10, 90]}, {"info": {"description": "COCO json file for Detectron2."}}),
     ],
-    ids=["cvat", "fiftyone", "bbox_mode", "detectron2"],
+    ids=["cvat", "fiftyone", "list", "mode in info", "bbox_mode", "detectron2"],
 )
 def test_a_turned_coco_box_is_its_bounds(frcnn, tmp_path, entry, more):
     checked = Checked(frcnn, write_coco(tmp_path, entry, **more))
@@ -73,7 +75,10 @@ def test_a_box_around_a_turned_polygon_is_not_turned_again(frcnn, tmp_path):
 
 def test_other_box_conventions_are_applied_or_refused(frcnn, tmp_path):
     corners = [{"bbox": [10, 20, 40, 60], "bbox_mode": mode} for mode in (0, "BoxMode.XYXY_ABS")]
-    others = [{"bbox": CAT[1:], "bbox_mode": 1}, {"bbox": [25, 40, 30, 40], "bbox_format": "cxcywh"}]
+    others = [
+        {"bbox": CAT[1:], "bbox_mode": "<BoxMode.XYWH_ABS: 1>"},
+        {"bbox": [25, 40, 30, 40], "bbox_format": "cxcywh"},
+    ]
     assert Checked(frcnn, write_coco(tmp_path, *corners, *others)).boxes("all") == {"a.png": [CAT] * 4}
     for entry in ({"bbox": [0, 0, 1, 1], "bbox_mode": 2}, {"bbox": [50, 40, 60, 10, 90]}):
         frcnn.refuses("check", write_coco(tmp_path, entry), naming=["labels.json", "bbox_mode"])
@@ -85,7 +90,9 @@ def test_polygons_and_runs_stand_in_for_a_missing_box(frcnn, tmp_path):
     packed = {"size": [80, 100], "counts": coco_mask.encode(pixels)["counts"].decode()}
     runs = {"counts": [820, *[40] * 59, 4820], "size": [80, 100]}
     shapes = [{"segmentation": shape} for shape in ([[10, 20, 40, 20, 40, 60]], runs, packed)]
-    checked = Checked(frcnn, write_coco(tmp_path, *shapes, {"bbox": [0, 0, 0, 0], "segmentation": packed}))
+    checked = Checked(
+        frcnn, write_coco(tmp_path, *shapes, {"bbox": [0, 0, 0, 0], "segmentation": packed, "rotation": 90})
+    )
     assert checked.boxes("all") == {"a.png": [CAT] * 4}
     assert "4 polygons, masks" in checked.said("shape_as_box")
 
@@ -96,12 +103,24 @@ def test_polygons_and_runs_stand_in_for_a_missing_box(frcnn, tmp_path):
         tags(type="robndbox", robndbox=tags(cx=50, cy=40, w=60, h=10, angle=math.pi / 2)),
         VOC_BAR + tags(attributes=tags(attribute=tags(name="rotation", value=90.0))),
         VOC_BAR + tags(rotation=90),
+        VOC_BAR + tags(attributes="pose=left, rotation=90.0"),
+        VOC_BAR + tags(robndbox=tags(cx=50, cy=40, w=60, h=10, angle=math.pi / 2)),
         tags(polygon=tags(x1=45, y1=10, x2=55, y2=10, x3=50, y3=70)),
         tags(polygon=tags(point0="45,10", point1="55,10", point2="50,70")),
         tags(polygon="".join(tags(pt=tags(x=x, y=y)) for x, y in [(45, 10), (55, 10), (50, 70)])),
         tags(segm=tags(mask="m.png", box=tags(xmin=45, ymin=10, xmax=55, ymax=70))),
     ],
-    ids=["rolabelimg", "cvat", "fiftyone", "numbered", "labelimgtool", "labelme", "labelme mask"],
+    ids=[
+        "rolabelimg",
+        "cvat",
+        "fiftyone",
+        "text",
+        "both boxes",
+        "numbered",
+        "labelimgtool",
+        "labelme",
+        "labelme mask",
+    ],
 )
 def test_other_voc_shapes_are_their_bounds(frcnn, tmp_path, body):
     checked = Checked(frcnn, write_voc(tmp_path, VOC_BAR, body))
@@ -163,8 +182,9 @@ def test_a_class_of_crowds_alone_is_named_with_the_remedy(frcnn, tmp_path):
     "tails",
     [
         (" .2 .4 2 .3 .6 2", " .2 .4 2 0 0 0"),
-        (" .2 .4 1 0 0 0", " .2 .4 1 .3 .6 1"),
-        (" .9 1", " .8 1"),
+        (" .2 .4 1 0 0 0 0 0 0", " .2 .4 1 .3 .6 1 .3 .5 1"),
+        (" .9 1", " .8 2"),
+        (" 5.5", " 87.5"),
         (" .9 7", ""),
         (" 12", " .5"),
     ],
@@ -175,15 +195,24 @@ def test_what_follows_a_yolo_box_is_no_polygon(frcnn, tmp_path, tails):
     assert set(checked.kinds) == {"extra_columns"}
 
 
-def test_a_polygon_that_touches_the_edge_stays_one(frcnn, tmp_path):
-    checked = Checked(frcnn, write_yolo(tmp_path, "0 .1 .5 .4 .5 .2 1", "0 .1 .25 .4 .25 .2 .75"))
-    assert checked.boxes("all") == near({"0.png": [("cat", 10, 40, 30, 40)], "1.png": [CAT]})
+@pytest.mark.parametrize(
+    ("row", "box"),
+    [
+        ("0 .1 1 .2 .5 .3 .5 .4 1", (10, 40, 30, 40)),
+        ("0 0 .25 .5 .25 .5 .5 0 .5", (0, 20, 50, 20)),
+        ("0 .1 .5 .4 .5 .2 1", (10, 40, 30, 40)),
+    ],
+)
+def test_polygons_that_all_touch_the_edge_stay_polygons(frcnn, tmp_path, row, box):
+    checked = Checked(frcnn, write_yolo(tmp_path, row, row))
+    assert checked.boxes("all") == near({"0.png": [("cat", *box)], "1.png": [("cat", *box)]})
 
 
 @pytest.mark.parametrize(
     ("rows", "naming"),
     [
         (CAT_ROW + " -0.7", ["angle"]),
+        (CAT_ROW + " 1.57", ["angle"]),
         ("YOLO_OBB\n0 50 40 60 10 90", ["YOLO_OBB"]),
         ("", ["all 2 label files are empty"]),
     ],
@@ -230,7 +259,7 @@ def test_a_phone_photo_with_its_stored_size(frcnn, tmp_path, contributor, box, i
 
 
 def test_a_code_page_can_be_named(frcnn, tmp_path):
-    names = ["功夫", "許可"]  # Each has a backslash as its second byte.
+    names = ["功夫", "碁盤"]  # The first has a backslash as its second byte.
     write_yolo(tmp_path / "yolo", CAT_ROW, names="\n".join(names).encode("cp950"))
     assert "save it as UTF-8" in Checked(frcnn, tmp_path / "yolo").said("guessed_encoding")
     assert Checked(frcnn, tmp_path / "yolo", "data.encoding=cp950").classes == names
@@ -254,6 +283,14 @@ def test_a_second_dataset_is_refused_wherever_its_images_lie(frcnn, tmp_path):
     write_dataset("coco", tmp_path / "elsewhere", train=[Picture("b.png", [CAT])])
     frcnn("check", tmp_path / "elsewhere", "--to-coco", tmp_path / "data/dock")
     frcnn.refuses("check", tmp_path / "data", naming=["several datasets", "yard", "dock"])
+
+
+def test_a_second_dataset_within_the_first_is_refused(frcnn, tmp_path):
+    write_dataset("yolo", tmp_path, train=[Picture("a.png", [CAT])])
+    write_dataset("coco", tmp_path / "copy", train=[Picture("a.png", [CAT], (50, 70))])
+    frcnn("check", tmp_path)
+    write_dataset("coco", tmp_path / "extra", train=[Picture("b.png", [CAT])])
+    frcnn.refuses("check", tmp_path, naming=["several datasets", "extra"])
 
 
 def test_the_pages_and_bands_that_a_tiff_loses_are_listed(frcnn, trained_run, tmp_path):
