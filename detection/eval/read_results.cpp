@@ -119,7 +119,11 @@ class References {
   explicit References(std::vector<WrittenResults::Reference>& all) : all_(all) {}
 
   int index_of(WrittenResults::Reference reference, size_t detection) {
-    const auto [entry, is_new] = indices_.try_emplace(reference.id + '\n' + reference.name, all_.size());
+    // Most files go image by image.
+    if (!all_.empty() && all_.back().id == reference.id && all_.back().name == reference.name)
+      return static_cast<int>(all_.size()) - 1;
+    const std::string key = reference.name.empty() ? reference.id : reference.id + '\n' + reference.name;
+    const auto [entry, is_new] = indices_.try_emplace(key, all_.size());
     reference.first_detection = detection;
     if (is_new) all_.push_back(std::move(reference));
     return entry->second;
@@ -177,10 +181,12 @@ json::array entries_of(json::document& document, const std::string& file) {
   return entries.value();
 }
 
-// A file too long to decode has to be UTF-8 already.
+// Most are plain UTF-8 and need no copy. One that is too long to decode has to be.
 std::string read_json_text(const fs::path& file) {
   std::string bytes = read_file(file, simdjson::SIMDJSON_MAXSIZE_BYTES);
-  if (bytes.size() > kMaxDecodedBytes) return bytes;
+  const bool is_plain = !bytes.starts_with("\ufeff") && !is_utf16(bytes.substr(0, kTellingBytes)) &&
+                        simdjson::validate_utf8(bytes);
+  if (is_plain || bytes.size() > kMaxDecodedBytes) return bytes;
   Text text = decode_text(bytes, file);
   if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
   return std::move(text.utf8);
