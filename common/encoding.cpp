@@ -53,9 +53,8 @@ std::string convert(std::string_view bytes, const std::string& encoding, const s
   size_t to_left = text.size();
   iconv(converter.get(), &from, &from_left, &to, &to_left);
   if (from_left > 0) {
-    throw InputError(
-        "{}: is not text in UTF-8 or {}; save it as UTF-8, or name its code page as data.encoding", origin,
-        encoding);
+    throw InputError("{}: is not text in {}; save it as UTF-8, or name its code page as data.encoding",
+                     origin, encoding);
   }
   text.resize(text.size() - to_left);
   return text;

@@ -181,12 +181,10 @@ json::array entries_of(json::document& document, const std::string& file) {
   return entries.value();
 }
 
-// Most are plain UTF-8 and need no copy. One that is too long to decode has to be.
+// A file too long to decode has to be UTF-8 already.
 std::string read_json_text(const fs::path& file) {
   std::string bytes = read_file(file, simdjson::SIMDJSON_MAXSIZE_BYTES);
-  const bool is_plain = !bytes.starts_with("\ufeff") && !is_utf16(bytes.substr(0, kTellingBytes)) &&
-                        simdjson::validate_utf8(bytes);
-  if (is_plain || bytes.size() > kMaxDecodedBytes) return bytes;
+  if (bytes.size() > kMaxDecodedBytes) return bytes;
   Text text = decode_text(bytes, file);
   if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
   return std::move(text.utf8);

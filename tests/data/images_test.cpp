@@ -61,7 +61,8 @@ TEST_F(ReadImage, AHugeImageIsReducedAsFarAsTheInputSizeAllows) {
   cv::Mat bgr = cv::Mat::zeros(4301, 6000, CV_8UC3);
   bgr(cv::Rect(0, 0, 3000, 2000)).setTo(cv::Scalar(0, 0, 200));
   for (const std::string& bytes : {with_orientation(encode(bgr, ".jpg"), 6), encode(bgr.t(), ".ppm")}) {
-    const ImageRecord record{.path = file(bytes), .size = ImageSize{6000, 4301}};
+    ImageRecord record{.size = {6000, 4301}};
+    record.path = file(bytes);
     EXPECT_EQ(read_input_image(record, {.short_side = 128}).size(), (ImageSize{750, 538}));
     const InputImage image = read_input_image(record, {.short_side = 500}, 2);
     EXPECT_EQ(image.size(), (ImageSize{1500, 1076}));
