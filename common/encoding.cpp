@@ -30,9 +30,7 @@ std::string unicode_form(std::string_view bytes) {
     if (name.starts_with("UTF-16") && ucsdet_getConfidence(match, &status) > kConfidenceInAnyBytes)
       return name;
   }
-  status = U_ZERO_ERROR;
-  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
-  return status == U_INVALID_CHAR_FOUND ? "" : "UTF-8";
+  return is_utf8(bytes) ? "UTF-8" : "";
 }
 
 // Null for an unknown name. Windows' Japanese is meant by "shift_jis", whose standard has no backslash.
@@ -79,6 +77,12 @@ Text decode_text(std::string_view bytes, const std::string& origin, const std::s
 }
 
 bool is_known_encoding(const std::string& name) { return open_converter(name) != nullptr; }
+
+bool is_utf8(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
+  return status != U_INVALID_CHAR_FOUND;
+}
 
 bool is_utf16(std::string_view head) { return unicode_form(head).starts_with("UTF-16"); }
 

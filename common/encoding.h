@@ -19,6 +19,7 @@ struct Text {
 Text decode_text(std::string_view bytes, const std::string& origin, const std::string& encoding = {});
 
 bool is_known_encoding(const std::string& name);
+bool is_utf8(std::string_view bytes);
 
 // Whether ICU takes a file that begins with `head` for UTF-16.
 constexpr size_t kTellingBytes = 30;

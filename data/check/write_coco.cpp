@@ -60,7 +60,7 @@ void write_split(const Split& split, const std::vector<ClassInfo>& classes, cons
     images.add(fmt::format(R"({{"id":{},"file_name":{},"width":{},"height":{}{}}})", json_id(image.id),
                            json_string(image.path), image.size.width, image.size.height,
                            federation_fields(image, classes)));
-    odd_paths += as_valid_utf8(image.path) == image.path ? 0 : 1;
+    odd_paths += is_utf8(image.path) ? 0 : 1;
   }
   if (odd_paths > 0)
     log_warning("{}: JSON cannot hold the {} image paths that are not UTF-8; rename them", path.string(),

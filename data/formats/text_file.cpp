@@ -53,7 +53,7 @@ void TextFiles::note_guess(const std::string& path) {
 std::string TextFiles::decode(std::string_view bytes, const std::string& path) {
   Text text = decode_text(bytes, path, encoding_);
   if (text.is_guess) note_guess(path);
-  if (has_encoding() && !bytes.ends_with(text.utf8) && !is_utf16(bytes) && as_valid_utf8(bytes) == bytes) {
+  if (has_encoding() && !bytes.ends_with(text.utf8) && !is_utf16(bytes) && is_utf8(bytes)) {
     problems_.push_back({path, "guessed_encoding",
                          "is valid UTF-8 too, but is read as data.encoding says; if it is UTF-8, save it "
                          "with a byte-order mark"});
@@ -72,7 +72,7 @@ std::string TextFiles::read_xml(const std::string& path, uint64_t max_bytes) {
   const std::string declared = declared_encoding(bytes);
   // Editors save a file in another encoding and leave its declaration, so that counts only where it can be
   // true.
-  if (declared.empty() || declared.starts_with("utf") != (as_valid_utf8(bytes) == bytes))
+  if (declared.empty() || declared.starts_with("utf") != is_utf8(bytes))
     return with_plain_blanks(decode(bytes, path));
   return with_plain_blanks(decode_text(bytes, path, declared.starts_with("utf") ? "" : declared).utf8);
 }

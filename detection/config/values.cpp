@@ -26,7 +26,7 @@ std::string from_number(double number) { return fmt::format("{}", number); }
 
 std::string quoted(const std::string& text) {
   // YAML's strings are Unicode, and a path need not be.
-  if (as_valid_utf8(text) != text) {
+  if (!is_utf8(text)) {
     return "!!binary " + YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(text.data()), text.size());
   }
   std::string escaped;

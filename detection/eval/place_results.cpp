@@ -229,8 +229,9 @@ Mapping by_class_name(const WrittenResults& written, const std::vector<ClassInfo
   for (size_t label = 0; label < classes.size(); ++label) table.emplace(classes[label].name, label);
   for (size_t label = 0; label < classes.size(); ++label) table.emplace(fold(classes[label].name), label);
   const Mapping ids = by_id(written.categories, classes);
+  const bool has_unlisted_ids = !is_whole(ids);
   Mapping named = look_up(written.categories, table, [&](const Reference& category) {
-    const bool id_is_a_name = category.name.empty() && !parse_double(category.id) && !is_whole(ids);
+    const bool id_is_a_name = category.name.empty() && !parse_double(category.id) && has_unlisted_ids;
     const std::string& name = id_is_a_name ? category.id : category.name;
     return table.contains(name) ? name : fold(name);
   });
