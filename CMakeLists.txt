@@ -23,8 +23,9 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
 endif()
 include(OpenCVParts)
 
-foreach(folder common ops data data/loader detection/config detection/io detection/eval detection/report
-               detection/device detection/model detection/dist detection/train detection/doctor detection/deploy apps)
+foreach(folder common ops data data/loader detection/config detection/network detection/io detection/eval
+               detection/report detection/device detection/model detection/dist detection/infer detection/train
+               detection/doctor detection/deploy apps)
   add_subdirectory(${folder})
 endforeach()
 

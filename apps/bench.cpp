@@ -1,11 +1,11 @@
+#include "apps/bench.h"
+
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
-#include "apps/bench_model.h"
-#include "apps/bench_ops.h"
 #include "apps/commands.h"
-#include "apps/print_json.h"
 #include "common/require.h"
-#include "detection/device/device.h"
 #include "detection/device/runtime.h"
 
 namespace frcnn {

@@ -1,12 +1,10 @@
-#include "apps/bench_kernels.h"
-
 #include <nlohmann/json.hpp>
 #include <torch/csrc/autograd/profiler_kineto.h>
 
 #include <algorithm>
 
+#include "apps/bench.h"
 #include "common/error.h"
-#include "detection/device/device.h"
 
 namespace frcnn {
 

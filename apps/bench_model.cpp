@@ -1,5 +1,3 @@
-#include "apps/bench_model.h"
-
 #include <c10/core/StreamGuard.h>
 #include <nlohmann/json.hpp>
 #include <opencv2/core.hpp>
@@ -7,15 +5,13 @@
 #include <chrono>
 #include <numeric>
 
-#include "apps/bench_kernels.h"
-#include "apps/bench_timing.h"
+#include "apps/bench.h"
 #include "common/error.h"
-#include "detection/device/device.h"
 #include "detection/device/runtime.h"
+#include "detection/infer/detector.h"
 #include "detection/io/pretrained.h"
-#include "detection/model/detector.h"
-#include "detection/model/initial_weights.h"
-#include "detection/model/random_input.h"
+#include "detection/model/device_batch.h"
+#include "detection/network/tensors.h"
 #include "detection/train/train_step.h"
 #include "detection/train/training_job.h"
 
@@ -37,10 +33,6 @@ double milliseconds(const std::function<void()>& work) {
   const Clock::time_point start = Clock::now();
   work();
   return milliseconds_since(start);
-}
-
-std::vector<double> sorted_ms(const std::function<void()>& call, c10::Device device, const TimingPlan& plan) {
-  return sorted_times_ms(plan, call, [&] { synchronize(device); });
 }
 
 double rounded(double value) { return std::round(value * 1000) / 1000; }
@@ -72,8 +64,7 @@ Placement prepare_device(const BenchSetup& setup) {
 
 // A skipped step does less work than a real one.
 void require_applied(const at::Tensor& result) {
-  if (result[int{kLossTermCount} + kSkippedInARow].item<double>() > 0)
-    throw RunError("the benchmark's step is not finite");
+  if (result[kSkippedInARow].item<double>() > 0) throw RunError("the benchmark's step is not finite");
 }
 
 Row train_row(const char* job, TrainStep& step, const Config& config, const Placement& placement,
@@ -105,9 +96,9 @@ Row bench_train(const BenchSetup& setup) {
   const StepInput input{host.layout, host.buffer.to(placement.device)};
   const double fit_ms = milliseconds([&] { step.fit({input}); });
   at::Tensor result;
-  const std::vector<double> samples =
-      sorted_ms([&] { result = step(input, kRates); }, placement.device,
-                placement.device.is_cpu() ? TimingPlan{1, 3} : TimingPlan{20, 5, 10});
+  const std::vector<double> samples = sorted_times_ms(
+      placement.device.is_cpu() ? TimingPlan{1, 3} : TimingPlan{20, 5, 10},
+      [&] { result = step(input, kRates); }, placement.device);
   require_applied(result);
   Row row = train_row("train", step, config, placement, median(samples));
   row["data_wait_share"] = 0;
@@ -170,7 +161,7 @@ Row bench_infer(const BenchSetup& setup, int batch) {
   if (detections == 0)
     throw RunError("the benchmark's model detects nothing, so it would be timed on too little work");
   const std::vector<double> samples =
-      sorted_ms(detect, device, device.is_cpu() ? TimingPlan{1, 5} : TimingPlan{10, 100});
+      sorted_times_ms(device.is_cpu() ? TimingPlan{1, 5} : TimingPlan{10, 100}, detect, device);
   const auto percentile = [&](size_t percent) { return rounded(samples[samples.size() * percent / 100]); };
   Row row = {{"job", "infer"},
              {"mode", detector->graph_count() > 0 ? "graph" : "eager"},

@@ -1,5 +1,3 @@
-#include "apps/bench_ops.h"
-
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
@@ -16,12 +14,11 @@
 
 #include <cmath>
 
-#include "apps/bench_timing.h"
+#include "apps/bench.h"
 #include "common/error.h"
-#include "detection/device/device.h"
 #include "ops/box.h"
-#include "ops/nms.h"
 #include "ops/pool_pyramid.h"
+#include "ops/selection.h"
 
 namespace frcnn {
 namespace {
@@ -37,7 +34,7 @@ constexpr double kNmsIou = 0.7;
 
 double median_ms(const c10::Device& device, const std::function<void()>& call) {
   const TimingPlan plan = device.is_cpu() ? TimingPlan{1, 7} : TimingPlan{5, 9, 10};
-  return std::round(median(sorted_times_ms(plan, call, [&] { synchronize(device); })) * 1e3) / 1e3;
+  return std::round(median(sorted_times_ms(plan, call, device)) * 1e3) / 1e3;
 }
 
 // Sides log-uniform from 16 to 600 pixels, aspect ratios from 1:2 to 2:1, inside an image of 1333 x 800.

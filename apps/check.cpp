@@ -61,7 +61,8 @@ int check_command(Arguments& arguments) {
   config.data.path = path;
   Dataset dataset = inspect_dataset(config.data, Images::kNeeded);
   check_outputs(dataset, plan_drawings(dataset, draw_folder), coco_folder);
-  Survey survey = survey_dataset(dataset, config.data, config.input, config.model.anchors);
+  Survey survey =
+      survey_dataset(dataset, config.data, config.input, config.model.anchors, config.model.levels());
   survey.config_name = config_name;
   const Drawings drawings =
       plan_drawings(dataset, draw_folder);  // without the images that decoding found bad

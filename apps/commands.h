@@ -1,11 +1,15 @@
 #pragma once
 
 #include "apps/arguments.h"
+#include "common/error.h"
+#include "common/text.h"
 
 namespace frcnn {
 
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
 constexpr const char* kInferenceRemedy = "lower input.short_side and input.max_side, or test.proposals.count";
+
+inline void print_json(const nlohmann::ordered_json& value) { fmt::print("{}\n", json_text(value)); }
 
 // Each declares its arguments, parses them, does its work and returns the exit status.
 int train_command(Arguments& arguments);

@@ -1,7 +1,8 @@
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
 #include "apps/commands.h"
-#include "apps/print_json.h"
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/checks.h"

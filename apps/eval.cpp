@@ -1,14 +1,15 @@
 #include "apps/commands.h"
 #include "common/log.h"
-#include "data/load_dataset.h"
+#include "data/classes.h"
+#include "data/splits.h"
 #include "detection/device/device.h"
 #include "detection/dist/muted_log.h"
 #include "detection/doctor/first_use.h"
 #include "detection/eval/evaluation.h"
+#include "detection/infer/detect_split.h"
+#include "detection/infer/evaluation_data.h"
 #include "detection/io/outputs.h"
-#include "detection/model/evaluation_data.h"
 #include "detection/report/html_report.h"
-#include "detection/train/ranks.h"
 
 namespace frcnn {
 namespace {
@@ -56,8 +57,7 @@ void evaluate_on_rank(const EvalRequest& request, const Model& model, World& wor
   }
 
   log_info("evaluating on the {} images of {}", split.images.size(), split.name);
-  const std::optional<SplitDetections> detections =
-      detect_on_ranks(world, detector, split, model.config.input, [] { return true; });
+  const std::optional<SplitDetections> detections = detect_split(world, detector, split, [] { return true; });
   if (detections && world.leads()) report(request, model, dataset, *detections);
 }
 

@@ -1,7 +1,8 @@
+#include <nlohmann/json.hpp>
+
 #include <set>
 
 #include "apps/commands.h"
-#include "apps/print_json.h"
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
@@ -9,8 +10,8 @@
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/first_use.h"
+#include "detection/infer/detect_frames.h"
 #include "detection/io/outputs.h"
-#include "detection/model/detect_split.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {
@@ -104,24 +105,26 @@ int predict_command(Arguments& arguments) {
   explain_lack_of_memory(fmt::format("`frcnn export` a copy with which you {}", kInferenceRemedy), [&] {
     const Detector detector(model, device);
     const auto read = [&](size_t index) { return read_input_image(images[index], model.config.input); };
-    read_ahead(images.size(), read, [&](size_t index, const InputImage& image) {
-      const std::string& path = images[index];
-      for (const Problem& part : unread_parts(read_image_header(path), path))
-        log_warning("{}: {}", path, part.message);
-      std::vector<Detection> detections = detect_image(detector, image);
-      std::erase_if(detections, [&](const Detection& detection) { return detection.score < min_score; });
-      if (json) {
-        results.push_back(describe(path, detections, model));
-      } else {
-        print_lines(path, detections, model);
-      }
-      if (!drawings.empty()) {
-        cv::Mat rgb = image.size() == image.full ? image.rgb : read_image(path, model.config.input.bit_depth);
-        draw_detections(rgb, detections, model.classes);
-        write_image(drawings[index], rgb);
-      }
-      return true;
-    });
+    detect_frames(
+        detector, {images.size(), read},
+        [&](size_t index, const InputImage& image, std::vector<Detection> detections) {
+          const std::string& path = images[index];
+          for (const Problem& part : unread_parts(read_image_header(path), path))
+            log_warning("{}: {}", path, part.message);
+          std::erase_if(detections, [&](const Detection& detection) { return detection.score < min_score; });
+          if (json) {
+            results.push_back(describe(path, detections, model));
+          } else {
+            print_lines(path, detections, model);
+          }
+          if (!drawings.empty()) {
+            cv::Mat rgb =
+                image.size() == image.full ? image.rgb : read_image(path, model.config.input.bit_depth);
+            draw_detections(rgb, detections, model.classes);
+            write_image(drawings[index], rgb);
+          }
+          return true;
+        });
   });
   if (json) print_json(results);
   if (!drawings.empty()) log_info("drew {} images into {}", drawings.size(), draw_folder);

@@ -5,12 +5,11 @@
 #include <csignal>
 
 #include "apps/commands.h"
-#include "apps/print_json.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "detection/dist/ranks.h"
 #include "detection/doctor/first_use.h"
-#include "detection/train/ranks.h"
 #include "detection/train/run_folder.h"
 
 namespace frcnn {

@@ -1,10 +1,11 @@
 #include "common/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
-#include <fstream>
 
 #include "common/error.h"
 
@@ -25,23 +26,53 @@ void sync_folder(const fs::path& folder) {
 
 }  // namespace
 
-std::string read_file(const fs::path& path, uint64_t max_bytes) {
+InputFile::InputFile(const fs::path& path) : name_(path.string()) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (status.type() == fs::file_type::not_found) throw InputError("{}: no such file", path.string());
-  if (error) throw InputError("{}: {}", path.string(), error.message());
-  if (fs::is_directory(status)) throw InputError("{}: is a folder, where a file is needed", path.string());
-  if (!fs::is_regular_file(status)) throw InputError("{}: is not a regular file", path.string());
-  const uint64_t size = fs::file_size(path);
-  if (size > max_bytes) {
-    throw InputError("{}: has {} bytes, and the limit for such a file is {}", path.string(), size, max_bytes);
+  if (status.type() == fs::file_type::not_found) throw InputError("{}: no such file", name_);
+  if (error) throw InputError("{}: {}", name_, error.message());
+  if (fs::is_directory(status)) {
+    const fs::path best = path / "best.safetensors";
+    throw InputError("{}: is a folder; name a file{}", name_,
+                     fs::exists(best, error) ? ", such as " + best.string() : "");
   }
-  std::string bytes(size, '\0');
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream.read(bytes.data(), static_cast<std::streamsize>(size))) {
-    throw InputError("{}: cannot be read: {}", path.string(), last_error());
+  if (!fs::is_regular_file(status)) throw InputError("{}: is not a regular file", name_);
+  descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor_ < 0) throw InputError("{}: cannot be read: {}", name_, last_error());
+  size_ = std::max<off_t>(::lseek(descriptor_, 0, SEEK_END), 0);
+}
+
+InputFile::~InputFile() { ::close(descriptor_); }
+
+void InputFile::require_range(uint64_t offset, uint64_t count) const {
+  if (offset <= size_ && count <= size_ - offset) return;
+  throw InputError("{}: is truncated: it ends after {} bytes; copy or download it again", name_, size_);
+}
+
+void InputFile::read_into(uint64_t offset, uint64_t count, void* out) const {
+  require_range(offset, count);
+  for (uint64_t done = 0; done < count;) {
+    const ssize_t got =
+        ::pread(descriptor_, static_cast<char*>(out) + done, count - done, static_cast<off_t>(offset + done));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) throw InputError("{}: cannot be read: {}", name_, last_error());
+    if (got == 0) throw InputError("{}: was truncated while it was being read", name_);
+    done += got;
   }
+}
+
+std::string InputFile::read(uint64_t offset, uint64_t count) const {
+  require_range(offset, count);
+  std::string bytes(count, '\0');
+  read_into(offset, count, bytes.data());
   return bytes;
+}
+
+std::string read_file(const fs::path& path, uint64_t max_bytes) {
+  const InputFile file(path);
+  if (file.size() <= max_bytes) return file.read(0, file.size());
+  throw InputError("{}: has {} bytes, and the limit for such a file is {}", file.name(), file.size(),
+                   max_bytes);
 }
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
@@ -92,6 +123,17 @@ void write_file(const fs::path& path, std::string_view bytes) {
 
 bool is_partial_file(const fs::path& path) {
   return path.filename().string().starts_with(".frcnn-") && path.extension() == kPartialExtension;
+}
+
+FileLock::FileLock(const fs::path& path, std::string_view remedy)
+    : file_(std::fopen(path.c_str(), "a+e"), std::fclose) {
+  if (!file_) throw InputError("{}: cannot be written: {}; {}", path.string(), last_error(), remedy);
+}
+
+FileLock::Outcome FileLock::take(bool waits) {
+  if (TEMP_FAILURE_RETRY(::flock(fileno(file_.get()), LOCK_EX | (waits ? 0 : LOCK_NB))) == 0)
+    return Outcome::kHeld;
+  return errno == EWOULDBLOCK ? Outcome::kBusy : Outcome::kNotSupported;
 }
 
 }  // namespace frcnn

@@ -1,6 +1,8 @@
 #include "common/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>
 
@@ -63,12 +65,7 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) joined += separator;
-    joined += parts[i];
-  }
-  return joined;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string printable(std::string_view text) {
@@ -106,5 +103,11 @@ std::string_view message_of(const std::exception& error) {
   return trim(
       message.substr(0, std::min(message.find("\nException raised from"), message.find("\nframe #"))));
 }
+
+std::string json_text(const nlohmann::ordered_json& value) {
+  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
+std::string json_string(std::string_view text) { return json_text(text); }
 
 }  // namespace frcnn

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <cstdint>
 #include <exception>
 #include <optional>
@@ -26,5 +28,9 @@ std::string nearest_word(std::string_view word, const std::vector<std::string>& 
 
 // An error's message without the stack dump that LibTorch appends.
 std::string_view message_of(const std::exception& error);
+
+// On one line. Bytes that are not UTF-8, as a file name may have, become U+FFFD.
+std::string json_text(const nlohmann::ordered_json& value);
+std::string json_string(std::string_view text);
 
 }  // namespace frcnn

@@ -1,6 +1,7 @@
 #include "common/trace.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -76,16 +77,18 @@ bool Trace::is_on() { return is_recording; }
 
 std::string Trace::json() const {
   const std::lock_guard lock(recording_mutex);
-  std::string text = R"({"traceEvents":[{"ph":"M","name":"process_name","pid":1,"args":{"name":"frcnn"}})";
-  for (const auto& [thread, lane] : recording.threads) {
-    text += fmt::format(R"(,{}{{"ph":"M","name":"thread_name","pid":1,"tid":{},"args":{{"name":"{}"}}}})",
-                        '\n', thread, name_of(lane));
-  }
-  for (const Event& event : recording.events) {
-    text += fmt::format(R"(,{}{{"ph":"X","name":"{}","pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f}}})", '\n',
-                        event.name, event.thread, event.start_us, event.duration_us);
-  }
-  return text + "]}\n";
+  auto events = nlohmann::ordered_json::array();
+  events.push_back({{"ph", "M"}, {"name", "process_name"}, {"pid", 1}, {"args", {{"name", "frcnn"}}}});
+  for (const auto& [thread, lane] : recording.threads)
+    events.push_back({{"ph", "M"},
+                      {"name", "thread_name"},
+                      {"pid", 1},
+                      {"tid", thread},
+                      {"args", {{"name", name_of(lane)}}}});
+  for (const auto& [name, thread, start_us, duration_us] : recording.events)
+    events.push_back(
+        {{"ph", "X"}, {"name", name}, {"pid", 1}, {"tid", thread}, {"ts", start_us}, {"dur", duration_us}});
+  return nlohmann::ordered_json{{"traceEvents", std::move(events)}}.dump() + "\n";
 }
 
 std::string Trace::summary() const {

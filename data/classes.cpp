@@ -5,7 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/load_dataset.h"
+#include "data/splits.h"
 
 namespace frcnn {
 namespace {

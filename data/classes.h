@@ -18,4 +18,12 @@ std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<Clas
 // free number from 1. A split that agrees with the dataset is left without `class_ids`.
 void settle_class_ids(Dataset& dataset);
 
+// The dataset's classes with the ids that `split` gives them, which are the ids of its results.
+std::vector<ClassInfo> classes_of(const Dataset& dataset, const Split& split);
+
+// Reorders the dataset's classes by name, so that its first ones are `model_classes` and a model's label is
+// the dataset's. Each keeps the dataset's id where it has one. InputError naming the classes that have boxes
+// in `split` and that the model does not know.
+void align_classes(Dataset& dataset, const std::vector<ClassInfo>& model_classes, const std::string& split);
+
 }  // namespace frcnn

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/text.h"
 #include "ops/box.h"
 
 namespace frcnn {
@@ -15,6 +16,7 @@ struct Id {
   std::string text;
   bool is_number = true;  // whether JSON shows it without quotes
 
+  std::string json() const { return is_number ? text : json_string(text); }
   bool operator==(const Id& other) const { return text == other.text; }
 };
 

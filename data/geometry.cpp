@@ -45,12 +45,12 @@ Box rescale(const Box& box, ImageSize from, ImageSize to) {
   return {box.x1 * x, box.y1 * y, box.x2 * x, box.y2 * y};
 }
 
-AnchorGrid make_anchor_grid(ImageSize canvas, const AnchorOptions& options) {
+AnchorGrid make_anchor_grid(ImageSize canvas, const AnchorOptions& options, MapLevels levels) {
   AnchorGrid grid{};
-  grid.level_count = options.level_count();
+  grid.level_count = levels.count;
   for (int index = 0; index < grid.level_count; ++index) {
     AnchorLevel& level = grid.levels[index];
-    const int stride = 1 << (options.first_level() + index);
+    const int stride = 1 << (levels.first + index);
     level.height = divide_up(canvas.height, stride);
     level.width = divide_up(canvas.width, stride);
     level.stride_y = options.rounded ? canvas.height / level.height : stride;

@@ -17,6 +17,6 @@ ImageSize canvas_size(ImageSize resized);
 // `box` in an image of size `from`, as it lies in the same image at size `to`.
 Box rescale(const Box& box, ImageSize from, ImageSize to);
 
-AnchorGrid make_anchor_grid(ImageSize canvas, const AnchorOptions& options);
+AnchorGrid make_anchor_grid(ImageSize canvas, const AnchorOptions& options, MapLevels levels);
 
 }  // namespace frcnn

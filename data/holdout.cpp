@@ -8,7 +8,7 @@
 
 #include "common/log.h"
 #include "data/digest.h"
-#include "data/formats/paths.h"
+#include "data/paths.h"
 #include "data/related_images.h"
 
 namespace frcnn {

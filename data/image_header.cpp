@@ -1,12 +1,15 @@
 #include "data/image_header.h"
 
+#include <libexif/exif-data.h>
+
 #include <algorithm>
 #include <cctype>
-#include <fstream>
-#include <set>
+#include <memory>
 
 #include "common/error.h"
 #include "common/files.h"
+#include "data/image_jpeg.h"
+#include "data/image_tiff.h"
 #include "data/limits.h"
 
 namespace frcnn {
@@ -14,55 +17,24 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
-enum class Endian { kLittle, kBig };
+// Fields at fixed places in a file.
+struct Bytes : InputFile {
+  using InputFile::InputFile;
 
-// A file in memory, or a window that moves over one on disk.
-class Bytes {
- public:
-  Bytes(const std::string& path, std::string_view all) : path_(path), size_(all.size()), window_(all) {}
-  Bytes(const std::string& path, std::istream& file, uint64_t size)
-      : path_(path), size_(size), file_(&file) {}
-
-  uint64_t size() const { return size_; }
-  bool has(uint64_t offset, uint64_t count) const { return offset <= size_ && count <= size_ - offset; }
-  void require(uint64_t offset, uint64_t count) const {
-    if (!has(offset, count)) refuse("is truncated");
+  bool has(uint64_t offset, uint64_t count) const { return offset <= size() && count <= size() - offset; }
+  bool holds(uint64_t offset, std::string_view word) const {
+    return has(offset, word.size()) && read(offset, word.size()) == word;
   }
-  [[noreturn]] void refuse(std::string_view cause) const { throw InputError("{}: {}", path_, cause); }
+  [[noreturn]] void refuse(std::string_view cause) const { throw InputError("{}: {}", name(), cause); }
 
-  bool holds(uint64_t offset, std::string_view text) {
-    return has(offset, text.size()) && view(offset, text.size()) == text;
-  }
-
-  uint64_t number(uint64_t offset, size_t count, Endian endian = Endian::kBig) {
-    const std::string_view digits = view(offset, count);
+  uint64_t little(uint64_t offset, size_t count) const {
     uint64_t value = 0;
-    for (size_t i = 0; i < count; ++i) {
-      value = value << 8 | static_cast<uint8_t>(digits[endian == Endian::kBig ? i : count - 1 - i]);
-    }
+    read_into(offset, count, &value);
     return value;
   }
-
- private:
-  std::string_view view(uint64_t offset, size_t count) {
-    constexpr uint64_t kWindowBytes = 4096;
-    require(offset, count);
-    if (offset < start_ || offset + count > start_ + window_.size()) {
-      buffer_.resize(std::min(kWindowBytes, size_ - offset));
-      file_->seekg(static_cast<std::streamoff>(offset));
-      if (!file_->read(buffer_.data(), std::ssize(buffer_))) refuse("cannot be read");
-      start_ = offset;
-      window_ = buffer_;
-    }
-    return window_.substr(offset - start_, count);
+  uint64_t big(uint64_t offset, size_t count) const {
+    return __builtin_bswap64(little(offset, count)) >> (64 - 8 * count);
   }
-
-  const std::string& path_;
-  uint64_t size_;
-  std::istream* file_ = nullptr;
-  std::string buffer_;
-  std::string_view window_;
-  uint64_t start_ = 0;
 };
 
 ImageSize checked_size(const Bytes& bytes, uint64_t width, uint64_t height) {
@@ -74,187 +46,78 @@ ImageSize checked_size(const Bytes& bytes, uint64_t width, uint64_t height) {
   return {static_cast<int>(height), static_cast<int>(width)};
 }
 
-struct TiffValue {
-  uint64_t value = 0;
-  uint64_t offset = 0;  // 0 if the tag is absent
-};
-
-// The TIFF structure at `base`, which EXIF has too, opened at its first directory.
-class TiffDirectory {
- public:
-  TiffDirectory(Bytes& bytes, uint64_t base)
-      : bytes_(bytes),
-        base_(base),
-        endian_(bytes.holds(base, "II") ? Endian::kLittle : Endian::kBig),
-        word_(number(base + 2, 2) == kBigTiff ? 8 : 4),
-        start_(base + number(base + word_, word_)) {}
-
-  // A tag's first value.
-  TiffValue find(uint64_t tag) {
-    constexpr uint64_t kShort = 3;
-    constexpr uint64_t kLong = 4;
-    for (uint64_t entry = entry_at(0), end = entry_at(entries()); entry < end; entry += entry_bytes()) {
-      if (number(entry, 2) != tag) continue;
-      const uint64_t type = number(entry + 2, 2);
-      const size_t size = type == kShort ? 2 : (type == kLong ? 4 : 8);
-      uint64_t offset = entry + 4 + word_;
-      if (number(entry + 4, word_) > word_ / size) offset = base_ + number(offset, word_);
-      return {number(offset, size), offset};
-    }
-    return {};
-  }
-
-  // Moves to the next directory; false if there is none, or the chain of them runs in a circle.
-  bool advance() {
-    const uint64_t next = number(entry_at(entries()), word_);
-    start_ = base_ + next;
-    return next != 0 && visited_.insert(next).second;
-  }
-
- private:
-  static constexpr uint64_t kBigTiff = 43;
-  static constexpr uint64_t kMostEntries = 65535;
-
-  uint64_t number(uint64_t offset, size_t count) { return bytes_.number(offset, count, endian_); }
-  size_t count_bytes() const { return word_ == 8 ? 8 : 2; }
-  size_t entry_bytes() const { return 4 + 2 * word_; }
-  uint64_t entries() { return std::min(number(start_, count_bytes()), kMostEntries); }
-  uint64_t entry_at(uint64_t index) const { return start_ + count_bytes() + index * entry_bytes(); }
-
-  Bytes& bytes_;
-  uint64_t base_;
-  Endian endian_;
-  size_t word_;
-  uint64_t start_;
-  std::set<uint64_t> visited_;
-};
-
-void read_orientation(Bytes& bytes, uint64_t base, ImageHeader& header) {
-  constexpr uint64_t kOrientationTag = 274;
-  if (header.orientation_offset != 0) return;
-  try {
-    const TiffValue found =
-        TiffDirectory(bytes, bytes.holds(base, "Exif") ? base + 6 : base).find(kOrientationTag);
-    if (found.value < 1 || found.value > 8) return;
-    header.orientation = static_cast<int>(found.value);
-    header.orientation_offset = found.offset;
-  } catch (const InputError&) {
-    header.orientation = 1;  // Viewers too show an image with broken metadata as it is stored.
-  }
+// Viewers too show an image with broken metadata as it is stored.
+int orientation_in(std::string exif) {
+  if (exif.empty()) return 1;
+  exif.replace(0, exif.starts_with("Exif") ? 6 : 0, "Exif\0\0"sv);
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(exif.data()), exif.size()),
+      exif_data_unref);
+  const ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->size < 2) return 1;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-ImageHeader jpeg_header(Bytes& bytes) {
-  constexpr uint64_t kStartOfScan = 0xda;
-  constexpr uint64_t kApp1 = 0xe1;
-  ImageHeader header{.format = ImageFormat::kJpeg};
-  uint64_t sequential_components = 0;  // 0 in a progressive file
-  for (uint64_t at = 2;;) {
-    const uint64_t marker = bytes.number(at + 1, 1);
-    const bool has_length = marker >= 0xc0 && marker != 0xff && (marker < 0xd0 || marker > 0xd9);
-    if (bytes.number(at, 1) != 0xff || !has_length) {
-      ++at;
-      continue;
-    }
-    if (marker == kStartOfScan) {
-      header.is_read_in_one_pass = bytes.has(at + 4, 1) && bytes.number(at + 4, 1) == sequential_components;
-      break;
-    }
-    if (marker == kApp1 && bytes.holds(at + 4, "Exif\0"sv)) read_orientation(bytes, at + 4, header);
-    const bool is_frame = marker <= 0xcf && marker != 0xc4 && marker != 0xc8 && marker != 0xcc;
-    if (is_frame) header.stored = checked_size(bytes, bytes.number(at + 7, 2), bytes.number(at + 5, 2));
-    if (is_frame) sequential_components = marker <= 0xc1 ? bytes.number(at + 9, 1) : 0;
-    at += 2 + bytes.number(at + 2, 2);
-  }
-  if (header.stored.width == 0) bytes.refuse("is corrupt: it has no frame header");
+// The size of an EXIF block is limited to that of a JPEG's segment.
+int orientation_at(const Bytes& bytes, uint64_t offset, uint64_t size) {
+  return bytes.has(offset, size) ? orientation_in(bytes.read(offset, std::min<uint64_t>(size, UINT16_MAX)))
+                                 : 1;
+}
+
+ImageHeader within_limits(const Bytes& bytes, const ImageHeader& header) {
+  checked_size(bytes, header.stored.width, header.stored.height);
   return header;
 }
 
-ImageHeader png_header(Bytes& bytes) {
+ImageHeader png_header(const Bytes& bytes) {
   ImageHeader header{.format = ImageFormat::kPng,
-                     .stored = checked_size(bytes, bytes.number(16, 4), bytes.number(20, 4)),
-                     .bits = bytes.number(24, 1) == 16 ? 16 : 8};
-  for (uint64_t at = 8; !bytes.holds(at + 4, "IDAT"); at += 12 + bytes.number(at, 4)) {
-    if (bytes.holds(at + 4, "eXIf")) read_orientation(bytes, at + 8, header);
+                     .stored = checked_size(bytes, bytes.big(16, 4), bytes.big(20, 4)),
+                     .bits = bytes.big(24, 1) == 16 ? 16 : 8};
+  for (uint64_t at = 8; !bytes.holds(at + 4, "IDAT"); at += 12 + bytes.big(at, 4)) {
+    if (bytes.holds(at + 4, "eXIf")) header.orientation = orientation_at(bytes, at + 8, bytes.big(at, 4));
   }
   return header;
 }
 
-ImageHeader webp_header(Bytes& bytes) {
+ImageHeader webp_header(const Bytes& bytes) {
   constexpr uint64_t kSideMask = 0x3fff;
-  const auto number = [&](uint64_t offset, size_t count) {
-    return bytes.number(offset, count, Endian::kLittle);
-  };
   ImageHeader header{.format = ImageFormat::kWebp};
-  const uint64_t end = 8 + number(4, 4);
-  bytes.require(0, end);
+  const uint64_t end = 8 + bytes.little(4, 4);
+  bytes.require_range(0, end);
   if (bytes.holds(12, "VP8X")) {
-    header.stored = checked_size(bytes, number(24, 3) + 1, number(27, 3) + 1);
+    header.stored = checked_size(bytes, bytes.little(24, 3) + 1, bytes.little(27, 3) + 1);
   } else if (bytes.holds(12, "VP8L")) {
-    const uint64_t sides = number(21, 4);
+    const uint64_t sides = bytes.little(21, 4);
     header.stored = checked_size(bytes, (sides & kSideMask) + 1, (sides >> 14 & kSideMask) + 1);
   } else {
-    header.stored = checked_size(bytes, number(26, 2) & kSideMask, number(28, 2) & kSideMask);
+    header.stored = checked_size(bytes, bytes.little(26, 2) & kSideMask, bytes.little(28, 2) & kSideMask);
   }
-  for (uint64_t at = 12; at + 8 <= end; at += 8 + (number(at + 4, 4) + 1) / 2 * 2) {
+  for (uint64_t at = 12; at + 8 <= end; at += 8 + (bytes.little(at + 4, 4) + 1) / 2 * 2) {
     if (bytes.holds(at, "ANIM")) bytes.refuse("is an animation; save its frames as separate images");
-    if (bytes.holds(at, "EXIF")) read_orientation(bytes, at + 8, header);
+    if (bytes.holds(at, "EXIF")) header.orientation = orientation_at(bytes, at + 8, bytes.little(at + 4, 4));
   }
   return header;
 }
 
-int count_pages(TiffDirectory& directory) {
-  constexpr uint64_t kSubfileTypeTag = 254;
-  constexpr uint64_t kOverviewOrMask = 0b101;
-  constexpr int kMostCounted = 10'000;
-  int pages = 1;
-  try {
-    for (int seen = 1; seen < kMostCounted && directory.advance(); ++seen) {
-      if ((directory.find(kSubfileTypeTag).value & kOverviewOrMask) == 0) ++pages;
-    }
-  } catch (const InputError&) {
-    return pages;  // The first page may well be whole.
-  }
-  return pages;
-}
-
-ImageHeader tiff_header(Bytes& bytes) {
-  constexpr uint64_t kWidthTag = 256;
-  constexpr uint64_t kHeightTag = 257;
-  constexpr uint64_t kBitsTag = 258;
-  constexpr uint64_t kMeaningTag = 262;
-  constexpr uint64_t kBandsTag = 277;
-  constexpr uint64_t kCmyk = 5;
-  TiffDirectory directory(bytes, 0);
-  const int bands = static_cast<uint16_t>(directory.find(kBandsTag).value);
-  const int bands_read = directory.find(kMeaningTag).value == kCmyk ? 4 : (bands < 3 ? 1 : 3);
-  ImageHeader header{
-      .format = ImageFormat::kTiff,
-      .stored = checked_size(bytes, directory.find(kWidthTag).value, directory.find(kHeightTag).value),
-      .bits = directory.find(kBitsTag).value > 8 ? 16 : 8,
-      .pages = count_pages(directory),
-      .extra_bands = std::max(bands - bands_read, 0)};
-  read_orientation(bytes, 0, header);
-  return header;
-}
-
-ImageHeader bmp_header(Bytes& bytes) {
-  const auto number = [&](uint64_t offset, size_t count) {
-    return bytes.number(offset, count, Endian::kLittle);
-  };
-  const bool is_os2 = number(14, 4) == 12;
+ImageHeader bmp_header(const Bytes& bytes) {
+  const bool is_os2 = bytes.little(14, 4) == 12;
   if (is_os2)
-    return {.format = ImageFormat::kBmp, .stored = checked_size(bytes, number(18, 2), number(20, 2))};
-  const uint64_t width = number(18, 4);
-  const uint64_t height = std::abs(int64_t{static_cast<int32_t>(number(22, 4))});  // negative if top-down
+    return {.format = ImageFormat::kBmp,
+            .stored = checked_size(bytes, bytes.little(18, 2), bytes.little(20, 2))};
+  const uint64_t width = bytes.little(18, 4);
+  const uint64_t height =
+      std::abs(int64_t{static_cast<int32_t>(bytes.little(22, 4))});  // negative if top-down
   const ImageSize size = checked_size(bytes, width, height);
-  const bool is_compressed = number(30, 4) != 0;
-  if (!is_compressed) bytes.require(number(10, 4), width * height * number(28, 2) / 8);
+  const bool is_compressed = bytes.little(30, 4) != 0;
+  if (!is_compressed) bytes.require_range(bytes.little(10, 4), width * height * bytes.little(28, 2) / 8);
   return {.format = ImageFormat::kBmp, .stored = size};
 }
 
-ImageHeader pnm_header(Bytes& bytes) {
+ImageHeader pnm_header(const Bytes& bytes) {
   uint64_t at = 2;
-  const auto letter = [&] { return static_cast<int>(bytes.number(at, 1)); };
+  const auto letter = [&] { return static_cast<int>(bytes.big(at, 1)); };
   const auto next_number = [&] {
     for (bool comment = false; comment || std::isdigit(letter()) == 0; ++at) {
       comment = letter() == '#' || (comment && letter() != '\n');
@@ -267,17 +130,27 @@ ImageHeader pnm_header(Bytes& bytes) {
   const uint64_t width = next_number();
   const ImageSize size = checked_size(bytes, width, next_number());
   const int bits = next_number() > 255 ? 16 : 8;
-  bytes.require(at + 1, width * size.height * (bytes.holds(0, "P6") ? 3 : 1) * bits / 8);
+  bytes.require_range(at + 1, width * size.height * (bytes.holds(0, "P6") ? 3 : 1) * bits / 8);
   return {.format = ImageFormat::kPnm, .stored = size, .bits = bits};
 }
 
-ImageHeader any_header(Bytes& bytes) {
+}  // namespace
+
+ImageHeader read_image_header(const std::string& path) {
+  const Bytes bytes(path);
+  if (bytes.size() > kMaxImageBytes)
+    bytes.refuse(fmt::format("has {} bytes, and the limit for an image is {}", bytes.size(), kMaxImageBytes));
   if (bytes.size() == 0) bytes.refuse("is empty");
-  if (bytes.holds(0, "\xff\xd8")) return jpeg_header(bytes);
+  if (bytes.holds(0, "\xff\xd8")) {
+    JpegHeader jpeg = read_jpeg_header(path);
+    return within_limits(bytes, {.stored = jpeg.size,
+                                 .orientation = orientation_in(std::move(jpeg.exif)),
+                                 .is_read_in_one_pass = jpeg.has_one_scan});
+  }
   if (bytes.holds(0, "\x89PNG")) return png_header(bytes);
   if (bytes.holds(0, "RIFF") && bytes.holds(8, "WEBP")) return webp_header(bytes);
   for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (bytes.holds(0, magic)) return tiff_header(bytes);
+    if (bytes.holds(0, magic)) return within_limits(bytes, read_tiff_header(path));
   }
   if (bytes.holds(0, "BM")) return bmp_header(bytes);
   if (bytes.holds(0, "P5") || bytes.holds(0, "P6")) return pnm_header(bytes);
@@ -286,25 +159,6 @@ ImageHeader any_header(Bytes& bytes) {
     bytes.refuse("is HEIC, AVIF or a video, which is not supported; convert it to JPEG");
   if (bytes.holds(0, "version https://git-lfs")) bytes.refuse("is a Git LFS pointer; run `git lfs pull`");
   bytes.refuse("is not a JPEG, PNG, WebP, TIFF, BMP, PGM or PPM image");
-}
-
-}  // namespace
-
-ImageHeader read_image_header(const std::string& path) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  if (error) throw InputError("{}: {}", path, error.message());
-  if (size > kMaxImageBytes) {
-    throw InputError("{}: has {} bytes, and the limit for an image is {}", path, size, kMaxImageBytes);
-  }
-  std::ifstream file(path, std::ios::binary);
-  Bytes bytes(path, file, size);
-  return any_header(bytes);
-}
-
-ImageHeader parse_image_header(std::string_view contents, const std::string& path) {
-  Bytes bytes(path, contents);
-  return any_header(bytes);
 }
 
 std::vector<Problem> unread_parts(const ImageHeader& header, const std::string& path) {

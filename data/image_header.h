@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "data/dataset.h"
 
@@ -15,7 +13,6 @@ struct ImageHeader {
   ImageSize stored;
   int bits = 8;                      // of one channel
   int orientation = 1;               // EXIF's, from 1 to 8
-  uint64_t orientation_offset = 0;   // where its two bytes lie in the file; 0 if it has none
   int pages = 1;                     // of a TIFF, without thumbnails and overviews
   int extra_bands = 0;               // of a TIFF, beyond its grey or its colours
   bool is_read_in_one_pass = false;  // a JPEG whose decoder needs no memory for the whole image
@@ -23,10 +20,9 @@ struct ImageHeader {
   ImageSize upright() const { return orientation >= 5 ? ImageSize{stored.width, stored.height} : stored; }
 };
 
-// Both go by the contents, not by the extension. InputError naming the file if it is no image that can be
+// It goes by the contents, not by the extension. InputError naming the file if it is no image that can be
 // decoded, is past the limits, or has fewer bytes than its header promises.
 ImageHeader read_image_header(const std::string& path);
-ImageHeader parse_image_header(std::string_view contents, const std::string& path);
 
 // The pages and bands that the decoder leaves out, as problems of the file `path`.
 std::vector<Problem> unread_parts(const ImageHeader& header, const std::string& path);

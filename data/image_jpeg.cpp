@@ -9,6 +9,7 @@
 
 #include <array>
 #include <csetjmp>
+#include <memory>
 
 #include "common/error.h"
 #include "data/limits.h"
@@ -16,7 +17,7 @@
 namespace frcnn {
 namespace {
 
-// libjpeg's state. Its callbacks leave through longjmp, so `decode` must hold nothing with a destructor.
+// libjpeg's state. Its callbacks leave through longjmp, so its functions must hold nothing with a destructor.
 class Decoder {
  public:
   Decoder() {
@@ -30,6 +31,21 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
+  bool read_header(std::FILE* file, JpegHeader& header) {
+    if (setjmp(exit_) != 0) return false;
+    jpeg_create_decompress(&info_);
+    jpeg_stdio_src(&info_, file);
+    jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_read_header(&info_, TRUE);
+    header.size = {static_cast<int>(info_.image_height), static_cast<int>(info_.image_width)};
+    header.has_one_scan = jpeg_has_multiple_scans(&info_) == 0;
+    for (auto* marker = info_.marker_list; marker != nullptr && header.exif.empty(); marker = marker->next) {
+      const std::string_view bytes(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (bytes.starts_with("Exif")) header.exif = bytes;
+    }
+    return true;
+  }
+
   // Gives RGB, or CMYK with 255 for no ink.
   bool decode(std::string_view bytes, ImageSize size, int reduction, cv::Mat& pixels) {
     if (setjmp(exit_) != 0) return false;
@@ -38,7 +54,7 @@ class Decoder {
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_read_header(&info_, TRUE);
     if (size != ImageSize{static_cast<int>(info_.image_height), static_cast<int>(info_.image_width)}) {
-      fail("is corrupt: its headers give two sizes");
+      fail("has changed while it was read");
     }
     // In one Huffman scan lost data is noticed as such, so a file that lacks only its end marker can pass.
     needs_end_marker_ = jpeg_has_multiple_scans(&info_) != 0 || info_.arith_code != 0;
@@ -108,6 +124,15 @@ cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
 }
 
 }  // namespace
+
+JpegHeader read_jpeg_header(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) throw InputError("{}: cannot be read", path);
+  Decoder decoder;
+  JpegHeader header;
+  if (!decoder.read_header(file.get(), header)) throw InputError("{}: {}", path, decoder.cause());
+  return header;
+}
 
 cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const std::string& path) {
   Decoder decoder;

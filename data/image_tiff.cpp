@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <memory>
-#include <mutex>
+#include <utility>
 
 #include "common/error.h"
 #include "data/limits.h"
@@ -17,7 +17,7 @@ using Tiff = std::unique_ptr<TIFF, decltype(&TIFFClose)>;
 
 // A file in memory, as libtiff's callbacks see it.
 struct Source {
-  std::string_view bytes;
+  std::string& bytes;
   uint64_t at = 0;
 
   static Source& of(thandle_t handle) { return *static_cast<Source*>(handle); }
@@ -29,23 +29,35 @@ struct Source {
     return static_cast<tmsize_t>(copied);
   }
 
+  static tmsize_t write(thandle_t handle, void* in, tmsize_t count) {
+    auto& [bytes, at] = of(handle);
+    if (at > bytes.size() + 8) return -1;  // libtiff leaves no larger gap than to align a directory.
+    bytes.resize(std::max<size_t>(bytes.size(), at + count));
+    bytes.replace(std::exchange(at, at + count), count, static_cast<const char*>(in), count);
+    return count;
+  }
+
   static toff_t seek(thandle_t handle, toff_t offset, int from) {
     auto& [bytes, at] = of(handle);
     return at = offset + (from == SEEK_SET ? 0 : (from == SEEK_CUR ? at : bytes.size()));
   }
 };
 
-Tiff open_tiff(Source& source) {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    TIFFSetWarningHandler(nullptr);
-    TIFFSetErrorHandler(nullptr);
+template <typename Open>
+Tiff open_quietly(const std::string& path, const Open& open) {
+  [[maybe_unused]] static const auto handlers =
+      std::pair(TIFFSetWarningHandler(nullptr), TIFFSetErrorHandler(nullptr));
+  Tiff tiff(open(), TIFFClose);
+  if (!tiff) throw InputError("{}: is truncated or corrupt", path);
+  return tiff;
+}
+
+Tiff open_tiff(Source& source, const char* mode, const std::string& path) {
+  return open_quietly(path, [&] {
+    return TIFFClientOpen(
+        "", mode, &source, Source::read, Source::write, Source::seek, [](thandle_t) { return 0; },
+        [](thandle_t handle) -> toff_t { return Source::of(handle).bytes.size(); }, nullptr, nullptr);
   });
-  return {TIFFClientOpen(
-              "", "rm", &source, Source::read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; },
-              Source::seek, [](thandle_t) { return 0; },
-              [](thandle_t handle) -> toff_t { return Source::of(handle).bytes.size(); }, nullptr, nullptr),
-          TIFFClose};
 }
 
 template <typename Value>
@@ -127,10 +139,37 @@ class Blocks {
 
 }  // namespace
 
-cv::Mat decode_tiff_bands(std::string_view bytes, ImageSize size, const std::string& path) {
+ImageHeader read_tiff_header(const std::string& path) {
+  constexpr int kMostCountedPages = 10'000;
+  const Tiff tiff = open_quietly(path, [&] { return TIFFOpen(path.c_str(), "rmD"); });
+  const auto number = [&](uint32_t tag) -> int { return field<uint16_t>(tiff.get(), tag); };
+  const auto side = [&](uint32_t tag) {
+    return static_cast<int>(std::min<uint32_t>(field<uint32_t>(tiff.get(), tag), INT32_MAX));
+  };
+  const int bands = number(TIFFTAG_SAMPLESPERPIXEL);
+  const int bands_read = number(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_SEPARATED ? 4 : (bands < 3 ? 1 : 3);
+  ImageHeader header{.format = ImageFormat::kTiff,
+                     .stored = {side(TIFFTAG_IMAGELENGTH), side(TIFFTAG_IMAGEWIDTH)},
+                     .bits = number(TIFFTAG_BITSPERSAMPLE) > 8 ? 16 : 8,
+                     .orientation = number(TIFFTAG_ORIENTATION),
+                     .extra_bands = std::max(bands - bands_read, 0)};
+  for (int seen = 1; seen < kMostCountedPages && TIFFReadDirectory(tiff.get()) != 0; ++seen) {
+    if ((side(TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) == 0) ++header.pages;
+  }
+  return header;
+}
+
+void clear_tiff_orientation(std::string& bytes, const std::string& path) {
   Source source{bytes};
-  const Tiff tiff = open_tiff(source);
-  if (!tiff) throw InputError("{}: is truncated or corrupt", path);
+  const Tiff tiff = open_tiff(source, "r+m", path);
+  if (TIFFSetField(tiff.get(), TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT) == 0 ||
+      TIFFRewriteDirectory(tiff.get()) == 0)
+    throw InputError("{}: is corrupt", path);
+}
+
+cv::Mat decode_tiff_bands(std::string& bytes, ImageSize size, const std::string& path) {
+  Source source{bytes};
+  const Tiff tiff = open_tiff(source, "rm", path);
   const auto number = [&](uint32_t tag) { return field<uint16_t>(tiff.get(), tag); };
   const int meaning = number(TIFFTAG_PHOTOMETRIC);
   const int bits = number(TIFFTAG_BITSPERSAMPLE);

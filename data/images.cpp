@@ -13,12 +13,12 @@
 #include "common/parallel.h"
 #include "data/decoding_budget.h"
 #include "data/formats/file_index.h"
-#include "data/formats/paths.h"
 #include "data/geometry.h"
 #include "data/image_header.h"
 #include "data/image_jpeg.h"
 #include "data/image_tiff.h"
 #include "data/limits.h"
+#include "data/paths.h"
 
 namespace frcnn {
 namespace {
@@ -26,9 +26,7 @@ namespace {
 int64_t pixel_count(ImageSize size) { return int64_t{size.height} * size.width; }
 
 // What decoding takes beside the result. Null for images that are not huge, which need no turn.
-std::unique_ptr<DecodingBudget> budget_for(const std::string& path) {
-  if (!is_file(path)) return nullptr;
-  const ImageHeader header = read_image_header(path);
+std::unique_ptr<DecodingBudget> budget_for(const ImageHeader& header) {
   if (pixel_count(header.stored) <= kHugeImagePixels) return nullptr;
   const int bytes_a_pixel = header.is_read_in_one_pass ? 1 : header.bits;  // two copies of four channels
   return std::make_unique<DecodingBudget>(pixel_count(header.stored) * bytes_a_pixel);
@@ -36,13 +34,11 @@ std::unique_ptr<DecodingBudget> budget_for(const std::string& path) {
 
 struct ImageFile {
   explicit ImageFile(const std::string& path)
-      : budget(budget_for(path)),
-        bytes(read_file(path, kMaxImageBytes)),
-        header(parse_image_header(bytes, path)) {}
+      : header(read_image_header(path)), budget(budget_for(header)), bytes(read_file(path, kMaxImageBytes)) {}
 
+  ImageHeader header;
   std::unique_ptr<DecodingBudget> budget;
   std::string bytes;
-  ImageHeader header;
 };
 
 cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
@@ -50,11 +46,8 @@ cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
   if (header.format == ImageFormat::kPng && file.bytes.rfind("IEND") == std::string::npos) {
     throw InputError("{}: is truncated", path);
   }
-  if (header.format == ImageFormat::kTiff && header.orientation != 1) {
-    // OpenCV turns TIFFs itself, whatever its flags say, and differently from version to version.
-    const size_t low_byte = file.bytes.find(static_cast<char>(header.orientation), header.orientation_offset);
-    file.bytes.at(low_byte) = 1;
-  }
+  if (header.format == ImageFormat::kTiff && header.orientation != 1)
+    clear_tiff_orientation(file.bytes, path);
   cv::Mat pixels;
   try {
     const cv::Mat encoded(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data());

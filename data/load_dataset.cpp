@@ -8,8 +8,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "data/classes.h"
-#include "data/formats/paths.h"
 #include "data/formats/readers.h"
+#include "data/paths.h"
 
 namespace frcnn {
 

@@ -27,26 +27,7 @@ constexpr const char* kClassNeverLearnt = "class_never_learnt";
 Dataset inspect_dataset(const DataOptions& options, Images images);
 void refuse_invalid_annotations(const Dataset& dataset);
 
-// The dataset's classes with the ids that `split` gives them, which are the ids of its results.
-std::vector<ClassInfo> classes_of(const Dataset& dataset, const Split& split);
-
 // Logs the format, classes and splits, a count of each kind of problem, and the fields of unknown meaning.
 void announce(const Dataset& dataset);
-
-// Leaves the dataset with a `train` and a `val` split: `all` or a lone split becomes `train`, and where there
-// is no `val` a seeded part of `train` is moved there, which is logged. InputError if there is nothing to
-// train on.
-void ensure_train_and_val(Dataset& dataset, const DataOptions& options);
-
-// The split called `name` or one of its aliases; with an empty name `val`, or the only split.
-const Split& select_split(const Dataset& dataset, const std::string& name);
-
-// Reorders the dataset's classes by name, so that its first ones are `model_classes` and a model's label is
-// the dataset's. Each keeps the dataset's id where it has one. InputError naming the classes that have boxes
-// in `split` and that the model does not know.
-void align_classes(Dataset& dataset, const std::vector<ClassInfo>& model_classes, const std::string& split);
-
-// A digest of the split's file names, sizes and boxes, which moving the dataset does not change.
-std::string fingerprint(const Split& split);
 
 }  // namespace frcnn

@@ -55,13 +55,13 @@ void AugmentOptions::validate() const {
   require_between("augment.repeat_below", repeat_below, 0, 1);
 }
 
-void AnchorOptions::validate() const {
-  require_list("model.anchors.sizes", sizes, neck == Neck::kFpn ? kMaxLevels : 1,
-               neck == Neck::kFpn ? kMaxLevels : kMaxAnchorShapes, 4, 8192);
+void AnchorOptions::validate(MapLevels levels) const {
+  require_list("model.anchors.sizes", sizes, levels.count, levels.count > 1 ? levels.count : kMaxAnchorShapes,
+               4, 8192);
   require_list("model.anchors.ratios", ratios, 1, kMaxAnchorShapes, 0.0625, 16);
-  if (shapes_per_cell() > kMaxAnchorShapes) {
+  if (shapes_per_cell(levels) > kMaxAnchorShapes) {
     throw InputError("model.anchors.sizes times model.anchors.ratios makes {} anchors a cell; the most is {}",
-                     shapes_per_cell(), kMaxAnchorShapes);
+                     shapes_per_cell(levels), kMaxAnchorShapes);
   }
 }
 

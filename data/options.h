@@ -87,22 +87,22 @@ struct AugmentOptions {
   void validate() const;
 };
 
-enum class Neck {
-  kFpn,  // maps of stride 4 to 64, with one size of anchor each
-  kC4,   // one map of stride 16, with every size
+// The maps that carry anchors, each of twice the stride of the one before.
+struct MapLevels {
+  int first = 2;  // The finest map has stride 2^first.
+  int count = 5;
+  int pooled = 4;  // ROIs are pooled from this many; the others serve the RPN alone.
 };
 
 struct AnchorOptions {
-  Neck neck = Neck::kFpn;
   std::vector<double> sizes = {32, 64, 128, 256, 512};
   std::vector<double> ratios = {0.5, 1, 2};  // height over width
   bool rounded = false;  // torchvision's whole-pixel corners, and strides of canvas size // map size
 
-  int first_level() const { return neck == Neck::kFpn ? 2 : 4; }  // The finest map has stride 2^level.
-  int level_count() const { return neck == Neck::kFpn ? static_cast<int>(sizes.size()) : 1; }
-  int pooled_levels() const { return neck == Neck::kFpn ? 4 : 1; }  // The others serve the RPN alone.
-  int shapes_per_cell() const { return static_cast<int>(sizes.size() * ratios.size()) / level_count(); }
-  void validate() const;
+  int shapes_per_cell(MapLevels levels) const {
+    return static_cast<int>(sizes.size() * ratios.size()) / levels.count;
+  }
+  void validate(MapLevels levels) const;
 };
 
 struct AnchorSamplerOptions {

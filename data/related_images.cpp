@@ -11,7 +11,7 @@
 #include <unordered_map>
 
 #include "common/text.h"
-#include "data/formats/paths.h"
+#include "data/paths.h"
 
 namespace frcnn {
 namespace {

@@ -1,3 +1,5 @@
+#include "data/splits.h"
+
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -7,7 +9,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "data/digest.h"
-#include "data/formats/paths.h"
+#include "data/folder_names.h"
 #include "data/holdout.h"
 #include "data/load_dataset.h"
 

@@ -21,15 +21,15 @@ at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue) {
                   .width = static_cast<int>(values.size(3)),
                   .channels = static_cast<int>(values.size(1)),
                   .values = result.data_ptr(),
-                  .other_shift = epilogue.enlarges_other ? 1 : 0,
+                  .residual_shift = epilogue.enlarges_residual ? 1 : 0,
                   .relu = epilogue.relu};
-  TORCH_CHECK(!epilogue.enlarges_other || (height % 2 == 0 && job.width % 2 == 0),
+  TORCH_CHECK(!epilogue.enlarges_residual || (height % 2 == 0 && job.width % 2 == 0),
               "apply_epilogue: a map of the shape ", values.sizes(), " is not twice another");
   if (epilogue.bias.defined()) job.bias = call.input("bias", epilogue.bias, type, {job.channels});
-  if (epilogue.other.defined()) {
-    job.other = call.input("other", epilogue.other, type,
-                           {images, job.channels, height >> job.other_shift, job.width >> job.other_shift},
-                           kChannelsLast);
+  if (epilogue.residual.defined()) {
+    job.residual = call.input(
+        "residual", epilogue.residual, type,
+        {images, job.channels, height >> job.residual_shift, job.width >> job.residual_shift}, kChannelsLast);
   }
   call.run(&Kernels::epilogue, job);
   return result;

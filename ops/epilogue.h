@@ -8,14 +8,13 @@
 namespace frcnn {
 
 struct Epilogue {
-  at::Tensor bias;   // [C]; may be undefined
-  at::Tensor other;  // a map to add; may be undefined
-  bool enlarges_other =
-      false;  // `other` has half the height and width, and is enlarged by nearest neighbour.
+  at::Tensor bias;                 // [C]; may be undefined
+  at::Tensor residual;             // a map to add; may be undefined
+  bool enlarges_residual = false;  // twofold, by nearest neighbour
   bool relu = false;
 };
 
-// relu(values + bias + other). Overwrites `values` if that is channels-last.
+// relu(values + bias + residual). Overwrites `values` if that is channels-last.
 at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue);
 
 // The sum of one to three `parts`, and zero wherever `relu_output`, if defined, is not positive.

@@ -38,27 +38,35 @@ class Queue {
 template <typename Job>
 using Kernel = void (*)(const Job&, Queue&);
 
+// The kernels that each kind of device has, with their jobs.
+#define FRCNN_EACH_KERNEL(X)           \
+  X(pool_forward, PoolJob)             \
+  X(pool_backward, PoolJob)            \
+  X(suppress, NmsJob)                  \
+  X(propose, ProposalJob)              \
+  X(detect, DetectionJob)              \
+  X(sample, SamplingJob)               \
+  X(normalize, NormalizeJob)           \
+  X(resize, ResizeJob)                 \
+  X(fold, UpdateJob)                   \
+  X(update, UpdateJob)                 \
+  X(max_pool_forward, MaxPoolJob)      \
+  X(max_pool_backward, MaxPoolJob)     \
+  X(epilogue, EpilogueJob)             \
+  X(sum_gradients, GradientSumJob)     \
+  X(losses, LossJob)                   \
+  X(shrink, ShrinkJob)                 \
+  X(sum_channels, ChannelSumJob)       \
+  X(block_pixels, PixelBlockJob)       \
+  X(store_gradients, GradientStoreJob) \
+  X(group_norm, GroupNormJob)
+
+#define FRCNN_KERNEL_FIELD(name, Job) Kernel<Job> name;
+#define FRCNN_DECLARE_KERNEL(name, Job) void name(const Job& job, Queue& queue);
+#define FRCNN_KERNEL_NAME(name, Job) name,
+
 struct Kernels {
-  Kernel<PoolJob> pool_forward;
-  Kernel<PoolJob> pool_backward;
-  Kernel<NmsJob> suppress;
-  Kernel<ProposalJob> propose;
-  Kernel<DetectionJob> detect;
-  Kernel<SamplingJob> sample;
-  Kernel<NormalizeJob> normalize;
-  Kernel<ResizeJob> resize;
-  Kernel<UpdateJob> fold;
-  Kernel<UpdateJob> update;
-  Kernel<MaxPoolJob> max_pool_forward;
-  Kernel<MaxPoolJob> max_pool_backward;
-  Kernel<EpilogueJob> epilogue;
-  Kernel<GradientSumJob> sum_gradients;
-  Kernel<LossJob> losses;
-  Kernel<ShrinkJob> shrink;
-  Kernel<ChannelSumJob> sum_channels;
-  Kernel<PixelBlockJob> block_pixels;
-  Kernel<GradientStoreJob> store_gradients;
-  Kernel<GroupNormJob> group_norm;
+  FRCNN_EACH_KERNEL(FRCNN_KERNEL_FIELD)
 };
 
 }  // namespace frcnn

@@ -1,14 +1,11 @@
-// The wrappers of the ops that choose among boxes.
+#include "ops/selection.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 
 #include <cmath>
 
-#include "ops/detections.h"
-#include "ops/nms.h"
 #include "ops/op_call.h"
-#include "ops/proposals.h"
-#include "ops/sample_rois.h"
 
 namespace frcnn {
 namespace {
@@ -96,7 +93,7 @@ Proposals propose(const std::vector<at::Tensor>& heads, const AnchorGrid& grid, 
 }
 
 SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, const at::Tensor& keys,
-                        const RoiSamplerOptions& options) {
+                        const RoiSamplerOptions& options, CoderWeights coder) {
   OpCall call("sample_rois", proposals.boxes.device());
   call.check_range("samples", options.samples, 1, kMaxCandidates);
   call.check_range("positive_share", options.positive_share, 0, 1);
@@ -122,6 +119,7 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
             .truth_counts = call.input<int>("the true counts", truth.counts, at::kInt, {images}),
             .keys = call.input<int64_t>("keys", keys, at::kLong, {images}),
             .options = options,
+            .coder = coder,
             .max_positives = static_cast<int>(static_cast<float>(options.samples) * options.positive_share),
             .boxes = rows_of<Box>(result.boxes),
             .labels = rows_of<int64_t>(result.labels),
@@ -129,6 +127,19 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
             .weights = rows_of<float>(result.weights),
             .counts = rows_of<int>(result.counts)});
   return result;
+}
+
+Proposals move_boxes(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes) {
+  const at::Tensor deltas =
+      head.values.detach().narrow(1, head.columns, 4).to(at::kFloat).reshape_as(proposals.boxes);
+  const at::Tensor corners = proposals.boxes.narrow(2, 0, 2);
+  const at::Tensor sides = proposals.boxes.narrow(2, 2, 2).sub(corners);
+  const at::Tensor centres = corners.addcmul(sides, deltas.narrow(2, 0, 2).div(head.coder.centre).add(0.5));
+  const at::Tensor reach =
+      deltas.narrow(2, 2, 2).div(head.coder.size).clamp_max(kMaxLogScale).exp().mul(sides).div(2);
+  const at::Tensor border = image_sizes.flip(1).repeat({1, 2}).unsqueeze(1);
+  return {at::cat({centres.sub(reach), centres.add(reach)}, 2).clamp_min(0).minimum(border),
+          proposals.counts};
 }
 
 DetectionBatch select_detections(const HeadOutput& head, const Proposals& proposals,
@@ -156,6 +167,7 @@ DetectionBatch select_detections(const HeadOutput& head, const Proposals& propos
             .head = {values, call.element_type(type)},
             .width = static_cast<int>(head.values.size(1)),
             .shares_box = head.boxes == 1,
+            .coder = head.coder,
             .proposals = proposed.boxes,
             .proposal_counts = proposed.counts,
             .image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {images, 2}),

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "ops/box.h"
+
 // What the ops hand to each other. Every tensor has a fixed shape and lies on the model's device; `counts`
 // says how many rows of an image are real, and the others are padding.
 
@@ -31,6 +33,7 @@ struct HeadOutput {
   at::Tensor values;  // [rows, width] of any floating type: the logits, the groups of four deltas, padding
   int columns = 0;    // logits in a row
   int boxes = 0;      // groups in a row: one for each logit, or one for all
+  CoderWeights coder = kRoiCoder;
 
   void check() const {
     TORCH_CHECK(columns > 0 && (boxes == 1 || boxes == columns) && values.size(1) >= columns + 4 * boxes,
@@ -43,7 +46,7 @@ struct HeadOutput {
 struct SampledRois {
   at::Tensor boxes;    // [N, S, 4] float32, xyxy in canvas pixels
   at::Tensor labels;   // [N, S] int64; 0 is background
-  at::Tensor targets;  // [N, S, 4] float32, the matched box encoded with kRoiCoder; zero for background
+  at::Tensor targets;  // [N, S, 4] float32, the matched box as deltas; zero for background
   at::Tensor weights;  // [N, S] float32: the matched box's weight, or 1 for background
   at::Tensor counts;   // [N] int32
 };

@@ -4,10 +4,10 @@ set -euo pipefail
 
 readonly packages=(
   build-essential ca-certificates ccache cmake git iproute2 ninja-build pkg-config python3 python3-venv
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libjpeg-dev libonnx-dev
-  libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopenmpi-dev libprotobuf-dev libpugixml-dev
-  libsimdjson-dev libssl-dev libtiff-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev openmpi-bin protobuf-compiler
-  zlib1g-dev
+  libcli11-dev libcurl4-openssl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libjpeg-dev
+  libonnx-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopenmpi-dev libprotobuf-dev
+  libpugixml-dev libsimdjson-dev libssl-dev libtiff-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev openmpi-bin
+  protobuf-compiler zlib1g-dev
 )
 
 say() { echo "setup: $*" >&2; }

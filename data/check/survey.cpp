@@ -11,11 +11,12 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "data/formats/draft.h"
-#include "data/formats/paths.h"
 #include "data/geometry.h"
 #include "data/images.h"
 #include "data/limits.h"
 #include "data/load_dataset.h"
+#include "data/paths.h"
+#include "data/splits.h"
 
 namespace frcnn {
 namespace {
@@ -136,14 +137,15 @@ Spread spread_of(std::vector<float> values) {
   return {at(0), at(5), at(50), at(95), at(100)};
 }
 
-BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const AnchorOptions& anchors) {
+BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const AnchorOptions& anchors,
+                        MapLevels levels) {
   BoxShapes shapes;
   std::vector<float> sides;
   std::vector<float> ratios;
   for (const Split& split : dataset.splits) {
     for (const ImageRecord& image : split.images) {
       const ImageSize resized = resized_size(image.size, input);
-      const AnchorGrid grid = make_anchor_grid(canvas_size(resized), anchors);
+      const AnchorGrid grid = make_anchor_grid(canvas_size(resized), anchors, levels);
       for (const Object& object : image.objects) {
         const Box box = rescale(clip(object.box(), image.size), image.size, resized);
         if (object.ignored() || box.area() <= 0) continue;
@@ -195,9 +197,9 @@ void require_trainable(Dataset dataset, const DataOptions& options) {
 }  // namespace
 
 Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOptions& input,
-                      const AnchorOptions& anchors) {
+                      const AnchorOptions& anchors, MapLevels levels) {
   Survey survey{
-      .boxes = measure_boxes(dataset, input, anchors),
+      .boxes = measure_boxes(dataset, input, anchors, levels),
       .bit_depth = input.bit_depth != 0 ? input.bit_depth : measure_bit_depth(dataset.splits.front()),
       .input = input};
   for (const Split& split : dataset.splits) survey.splits.push_back(count_split(dataset, split));

@@ -42,7 +42,7 @@ struct Survey {
 
 // Decodes every image, and adds what it finds to the dataset's problems, which it sorts by file.
 Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOptions& input,
-                      const AnchorOptions& anchors);
+                      const AnchorOptions& anchors, MapLevels levels);
 
 // Up to `count` images, spread evenly over the split, that have no problem which keeps them from being read.
 std::vector<const ImageRecord*> pick_samples(const Dataset& dataset, const Split& split, size_t count);

@@ -5,7 +5,6 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/check/json_text.h"
 #include "data/check/survey.h"
 #include "data/classes.h"
 
@@ -13,8 +12,6 @@ namespace frcnn {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 std::string counts_table(const Dataset& dataset, const Survey& survey) {
   size_t width = 20;
@@ -105,8 +102,6 @@ Json spread_json(const Spread& spread) {
 
 }  // namespace
 
-std::string json_string(std::string_view text) { return dump(text); }
-
 std::string survey_text(const Dataset& dataset, const Survey& survey) {
   return fmt::format(
       "format: {}\n\n{}{}{}{}{}{}", dataset.format, counts_table(dataset, survey), shapes_text(survey),
@@ -148,7 +143,7 @@ std::string survey_json(const Dataset& dataset, const Survey& survey) {
   for (const auto& [file, kind, message] : dataset.problems) {
     problems.push_back({{"file", file}, {"kind", kind}, {"message", message}});
   }
-  return dump(report) + '\n';
+  return json_text(report) + '\n';
 }
 
 }  // namespace frcnn

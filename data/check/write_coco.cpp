@@ -4,13 +4,10 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/check/json_text.h"
-#include "data/load_dataset.h"
+#include "data/classes.h"
 
 namespace frcnn {
 namespace {
-
-std::string json_id(const Id& id) { return id.is_number ? id.text : json_string(id.text); }
 
 // One entry a line, written in pieces.
 class ListWriter {
@@ -39,7 +36,7 @@ std::string federation_fields(const ImageRecord& image, const std::vector<ClassI
   const auto ids_of = [&](const std::vector<int>& labels) {
     std::vector<std::string> ids;
     ids.reserve(labels.size());
-    for (const int label : labels) ids.push_back(json_id(classes[label].id));
+    for (const int label : labels) ids.push_back(classes[label].id.json());
     return join(ids, ",");
   };
   return fmt::format(R"(,"neg_category_ids":[{}],"not_exhaustive_category_ids":[{}])",
@@ -51,13 +48,13 @@ void write_split(const Split& split, const std::vector<ClassInfo>& classes, cons
   file.write(kWrittenByCheck);
   ListWriter categories(file, "categories");
   for (const ClassInfo& entry : classes) {
-    categories.add(fmt::format(R"({{"id":{},"name":{}}})", json_id(entry.id), json_string(entry.name)));
+    categories.add(fmt::format(R"({{"id":{},"name":{}}})", entry.id.json(), json_string(entry.name)));
   }
   categories.finish();
   ListWriter images(file, "images");
   size_t odd_paths = 0;
   for (const ImageRecord& image : split.images) {
-    images.add(fmt::format(R"({{"id":{},"file_name":{},"width":{},"height":{}{}}})", json_id(image.id),
+    images.add(fmt::format(R"({{"id":{},"file_name":{},"width":{},"height":{}{}}})", image.id.json(),
                            json_string(image.path), image.size.width, image.size.height,
                            federation_fields(image, classes)));
     odd_paths += is_utf8(image.path) ? 0 : 1;
@@ -72,7 +69,7 @@ void write_split(const Split& split, const std::vector<ClassInfo>& classes, cons
       // pycocotools knows only crowds as boxes to ignore.
       annotations.add(fmt::format(
           R"({{"id":{},"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"area":{},"iscrowd":{:d}{}}})",
-          annotations.count() + 1, json_id(image.id), json_id(classes[box.label].id), box.x, box.y, box.width,
+          annotations.count() + 1, image.id.json(), classes[box.label].id.json(), box.x, box.y, box.width,
           box.height, box.area, box.ignored(), box.difficult ? R"(,"difficult":1)" : ""));
     }
   }

@@ -9,8 +9,8 @@
 #include "data/formats/coco_entries.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
-#include "data/formats/text_file.h"
 #include "data/limits.h"
+#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

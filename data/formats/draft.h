@@ -12,8 +12,8 @@
 #include "data/dataset.h"
 #include "data/formats/file_index.h"
 #include "data/formats/shape_fields.h"
-#include "data/formats/text_file.h"
 #include "data/load_dataset.h"
+#include "data/text_file.h"
 
 namespace frcnn {
 

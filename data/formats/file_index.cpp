@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
-#include "data/formats/paths.h"
+#include "data/folder_names.h"
 #include "data/limits.h"
 
 namespace frcnn {

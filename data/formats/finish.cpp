@@ -5,9 +5,9 @@
 #include "common/text.h"
 #include "data/classes.h"
 #include "data/formats/locate.h"
-#include "data/formats/paths.h"
 #include "data/formats/readers.h"
 #include "data/image_header.h"
+#include "data/paths.h"
 #include "data/related_images.h"
 
 namespace frcnn {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "common/text.h"
-#include "data/formats/paths.h"
 #include "data/limits.h"
+#include "data/paths.h"
 
 namespace frcnn {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/paths.h"
+#include "data/folder_names.h"
 #include "data/formats/sniff.h"
 
 namespace frcnn {

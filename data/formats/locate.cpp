@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "data/formats/paths.h"
+#include "data/folder_names.h"
 
 namespace frcnn {
 namespace {

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/formats/paths.h"
-#include "data/formats/text_file.h"
+#include "data/folder_names.h"
 #include "data/formats/yolo_labels.h"
+#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

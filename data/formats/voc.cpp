@@ -2,13 +2,13 @@
 #include <set>
 
 #include "common/text.h"
+#include "data/folder_names.h"
 #include "data/formats/locate.h"
-#include "data/formats/paths.h"
 #include "data/formats/readers.h"
 #include "data/formats/sniff.h"
-#include "data/formats/text_file.h"
 #include "data/formats/voc_object.h"
 #include "data/limits.h"
+#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "common/text.h"
+#include "data/folder_names.h"
 #include "data/formats/locate.h"
-#include "data/formats/paths.h"
 #include "data/formats/readers.h"
 #include "data/formats/sniff.h"
-#include "data/formats/text_file.h"
 #include "data/formats/yolo_description.h"
 #include "data/formats/yolo_labels.h"
+#include "data/text_file.h"
 
 namespace frcnn {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 bool is_label_file(std::string_view file) { return extension_of(file) == "txt" && !is_names_file(file); }
 
 // Where a description's entry for a split really is; empty if nowhere.
-std::string find_place(Draft& draft, const YoloDescription& description, const std::string& written) {
+std::string find_rank_info(Draft& draft, const YoloDescription& description, const std::string& written) {
   const std::string folder(parent_of(description.file));
   for (const std::string& base : {resolve_path(folder, description.base), folder}) {
     std::string place = resolve_path(base, written);
@@ -104,7 +104,7 @@ void add_images(Draft& draft, const Layout& layout, const YoloDescription& descr
     for (const auto& [split, entries] : description.places) {
       if (given.contains(split)) continue;
       for (const std::string& written : entries) {
-        if (const std::string place = find_place(draft, description, written); !place.empty())
+        if (const std::string place = find_rank_info(draft, description, written); !place.empty())
           add_place(draft, split, place);
       }
     }

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "common/text.h"
+#include "data/folder_names.h"
 #include "data/formats/label_studio_notes.h"
-#include "data/formats/paths.h"
-#include "data/formats/text_file.h"
-#include "data/formats/yaml_documents.h"
 #include "data/limits.h"
+#include "data/text_file.h"
+#include "data/yaml_documents.h"
 
 namespace frcnn {
 namespace {

@@ -113,7 +113,7 @@ void write_anchor_targets(const ExampleOptions& options, const HostBatch& batch,
     (is_ignored ? ignored_regions : boxes).push_back(layout.truth_boxes.row(batch.buffer, image)[row]);
   }
   RandomStream random(~layout.keys.row(batch.buffer, image)[0]);  // The key itself draws the ROIs.
-  const AnchorGrid grid = make_anchor_grid(layout.shape.canvas, options.anchors);
+  const AnchorGrid grid = make_anchor_grid(layout.shape.canvas, options.anchors, options.levels);
   std::vector<AnchorLabel> labels = label_anchors(grid, boxes, ignored_regions, options.anchor_sampler);
   write_anchors(sample_anchors(grid, std::move(labels), boxes, options.anchor_sampler, random), batch, image);
 }

@@ -14,6 +14,7 @@ struct ExampleOptions {
   InputOptions input;
   AugmentOptions augment;
   AnchorOptions anchors;
+  MapLevels levels;
   AnchorSamplerOptions anchor_sampler;
   std::vector<float> class_weights;
 };

@@ -9,7 +9,6 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "detection/config/reader.h"
-#include "detection/config/shipped_hook.h"
 
 namespace frcnn {
 namespace {
@@ -102,15 +101,11 @@ void read_chain(Config& config, const Source& source, std::vector<std::string> c
     read_chain(config, find_source(base.Scalar(), &source), chain,
                source.folder.empty() ? nullptr : after_shipped);
   }
-  LayerReader(config, source.folder).read_document(root, source.origin);
+  ConfigReader(config, source.folder).read_document(root, source.origin);
   if (source.folder.empty() && after_shipped) after_shipped(source.origin, config);
 }
 
 }  // namespace
-
-Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides) {
-  return load_config(name_or_path, overrides, nullptr);
-}
 
 Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides,
                    const ShippedHook& after_shipped) {
@@ -124,7 +119,7 @@ Config parse_config(const std::string& yaml, const std::string& origin) {
   if (yaml.size() > kMaxConfigBytes)
     throw InputError("{}: its config exceeds {} bytes", origin, kMaxConfigBytes);
   Config config;
-  LayerReader(config).read_document(parse_yaml_map(yaml, origin), origin);
+  ConfigReader(config).read_document(parse_yaml_map(yaml, origin), origin);
   try {
     config.validate();
   } catch (const InputError& error) {
@@ -134,7 +129,7 @@ Config parse_config(const std::string& yaml, const std::string& origin) {
 }
 
 void apply_overrides(Config& config, const std::vector<std::string>& overrides) {
-  LayerReader reader(config);
+  ConfigReader reader(config);
   for (const std::string& assignment : overrides) reader.read_override(assignment);
   config.validate();
 }

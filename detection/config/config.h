@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "data/options.h"
-#include "detection/dist/options.h"
 #include "ops/options.h"
 #include "ops/update_rule.h"
 
@@ -14,16 +14,22 @@
 namespace frcnn {
 
 enum class Backbone { kResNet18, kResNet34, kResNet50, kResNet101, kResNet152, kResNeXt50, kResNeXt101 };
+enum class Neck {
+  kFpn,  // maps of stride 4 to 64, with one size of anchor each
+  kC4,   // one map of stride 16, with every size
+};
 enum class Norm { kFrozen, kBatch, kGroup, kNone };
 enum class Precision { kAuto, kFp32, kBf16, kFp16 };
 enum class Decay { kCosine, kStep, kConstant };
 enum class LossDivisor { kFixed, kSampled };
+enum class Compression { kNone, kBf16 };
 enum class Autotune { kAuto, kAlways, kNever };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
 
 struct ModelOptions {
   Backbone backbone = Backbone::kResNet50;
+  Neck neck = Neck::kFpn;
   int width = 64;
   Norm norm = Norm::kFrozen;
   double norm_epsilon = 1e-5;
@@ -35,9 +41,15 @@ struct ModelOptions {
   int head_convolutions = 0;
   Norm head_norm = Norm::kNone;
   bool class_agnostic_boxes = false;
+  int box_stages = 1;  // No key sets this. Several need the pyramid and class-agnostic boxes.
   AnchorOptions anchors;
   RoiAlignOptions pooling;
 
+  MapLevels levels() const { return neck == Neck::kFpn ? MapLevels{2, 5, 4} : MapLevels{4, 1, 1}; }
+  // The stem is stage 0. From scratch with a live norm, all stages learn.
+  bool trains_stage(int stage) const {
+    return stage >= frozen_stages || (weights == "none" && norm != Norm::kFrozen);
+  }
   void validate() const;
 };
 
@@ -85,6 +97,13 @@ struct TestOptions {
   DetectionOptions detections;
 };
 
+struct DistOptions {
+  double timeout = 120;        // in seconds, for a rank to join or to give a sign of life
+  double stall_timeout = 900;  // in seconds, for a job whose ranks all live but get nowhere
+  double bucket_megabytes = 25;
+  Compression compression = Compression::kNone;
+};
+
 // The fast paths of a GPU, beside its graphs. Each changes the rounding at most.
 struct GpuOptions {
   bool fused_convolutions = true;
@@ -106,9 +125,13 @@ struct Config {
   void validate() const;
 };
 
+// Gets the config as the last shipped one of a `base:` chain leaves it, before any file or override is read.
+using ShippedHook = std::function<void(const std::string& name, Config& config)>;
+
 // `name_or_path` is a YAML file or a shipped config. Its `base:` chain is read first, and `overrides`
 // (KEY=VALUE) last. The result is validated.
-Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides = {});
+Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides = {},
+                   const ShippedHook& after_shipped = nullptr);
 
 // Reads what `to_yaml` wrote. `origin` names the source in errors.
 Config parse_config(const std::string& yaml, const std::string& origin);

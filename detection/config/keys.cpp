@@ -23,7 +23,7 @@ void model_keys(const Section& key, ModelOptions& model) {
       choice(model.backbone, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d",
                               "resnext101_32x8d"}),
       "The network that the features come from.");
-  key("neck", choice(model.anchors.neck, {"fpn", "c4"}),
+  key("neck", choice(model.neck, {"fpn", "c4"}),
       "A feature pyramid, or the single map of stride 16 with the backbone's last stage as the box head.");
   key("width", value(model.width), "Channels of the backbone's stem. Pretrained weights need 64.");
   key("norm", choice(model.norm, {"frozen", "batch", "group"}),

@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/formats/yaml_documents.h"
+#include "data/yaml_documents.h"
 #include "detection/config/foreign_settings.h"
 
 namespace frcnn {
@@ -83,10 +83,10 @@ YAML::Node parse_yaml_map(const std::string& text, const std::string& origin) {
   return documents[0];
 }
 
-LayerReader::LayerReader(Config& config, fs::path folder)
+ConfigReader::ConfigReader(Config& config, fs::path folder)
     : config_(config), folder_(std::move(folder)), keys_(bind_keys(config)) {}
 
-void LayerReader::read_document(const YAML::Node& root, const std::string& origin) {
+void ConfigReader::read_document(const YAML::Node& root, const std::string& origin) {
   try {
     for (const auto& entry : root) {
       line_ = entry.first.Mark().line + 1;
@@ -102,7 +102,7 @@ void LayerReader::read_document(const YAML::Node& root, const std::string& origi
   }
 }
 
-void LayerReader::read_override(const std::string& assignment) {
+void ConfigReader::read_override(const std::string& assignment) {
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos) throw InputError("'{}' is not of the form KEY=VALUE", assignment);
   const std::string name(trim(assignment.substr(0, equals)));
@@ -128,7 +128,7 @@ void LayerReader::read_override(const std::string& assignment) {
 }
 
 // Only known sections are entered, which bounds the work whatever the file's aliases and nesting.
-void LayerReader::read_node(const std::string& name, const YAML::Node& node) {
+void ConfigReader::read_node(const std::string& name, const YAML::Node& node) {
   if (const Key* key = find(name)) {
     assign(*key, raw_from_node(node, *key));
     return;
@@ -140,7 +140,7 @@ void LayerReader::read_node(const std::string& name, const YAML::Node& node) {
   }
 }
 
-void LayerReader::assign(const Key& key, RawValue raw) {
+void ConfigReader::assign(const Key& key, RawValue raw) {
   if (!assigned_.insert(key.name).second) throw InputError("{} is given twice", key.name);
   if (key.binding.is_path) raw.scalar = resolve_path(raw.scalar, folder_);
   try {
@@ -151,16 +151,16 @@ void LayerReader::assign(const Key& key, RawValue raw) {
   if (key.name == "train.epochs" && !assigned_.contains("train.steps")) config_.train.steps = 0;
 }
 
-const Key* LayerReader::find(const std::string& name) const {
+const Key* ConfigReader::find(const std::string& name) const {
   const auto found = std::ranges::find(keys_, name, &Key::name);
   return found == keys_.end() ? nullptr : &*found;
 }
 
-bool LayerReader::is_section(const std::string& name) const {
+bool ConfigReader::is_section(const std::string& name) const {
   return std::ranges::any_of(keys_, [&](const Key& key) { return key.name.starts_with(name + "."); });
 }
 
-void LayerReader::refuse_unknown(const std::string& name) const {
+void ConfigReader::refuse_unknown(const std::string& name) const {
   const auto last_part = [](const std::string& text) { return text.substr(text.rfind('.') + 1); };
   std::vector<std::string> known = {"base"};
   std::vector<std::string> same_ending;

@@ -12,10 +12,10 @@ class Node;
 namespace frcnn {
 
 // Applies one layer of settings to a config: a single file, or the command line's overrides.
-class LayerReader {
+class ConfigReader {
  public:
   // Relative paths are tried from `folder` first, unless that is empty.
-  explicit LayerReader(Config& config, fs::path folder = {});
+  explicit ConfigReader(Config& config, fs::path folder = {});
 
   void read_document(const YAML::Node& root, const std::string& origin);  // all but `base:`
   void read_override(const std::string& assignment);

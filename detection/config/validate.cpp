@@ -29,14 +29,14 @@ void ModelOptions::validate() const {
   require_between("model.head_channels", head_channels, 8, 8192);
   require_between("model.rpn_convolutions", rpn_convolutions, 1, 3);
   require_between("model.head_convolutions", head_convolutions, 0, 8);
-  if (anchors.neck == Neck::kC4 && (head_convolutions > 0 || head_norm != Norm::kNone)) {
+  if (neck == Neck::kC4 && (head_convolutions > 0 || head_norm != Norm::kNone)) {
     throw InputError(
         "with model.neck=c4 the box head is the backbone's last stage, so model.head_convolutions must be 0 "
         "and model.head_norm none");
   }
   require_between("model.pooling.size", pooling.size, 1, 14);
   require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
-  anchors.validate();
+  anchors.validate(levels());
 }
 
 void TrainOptions::validate() const {

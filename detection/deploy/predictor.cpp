@@ -3,11 +3,9 @@
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
-#include <functional>
 
 #include "common/require.h"
-#include "data/images.h"
-#include "detection/model/detector.h"
+#include "detection/infer/detect_frames.h"
 
 namespace frcnn {
 namespace {
@@ -39,45 +37,26 @@ cv::Mat as_packed_rgb(const ImageView& image) {
 struct Predictor::State {
   State(const Model& model, const PredictorOptions& options)
       : detector(model, options.device),
-        min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
-        input(model.config.input) {
+        min_score(options.min_score.value_or(static_cast<float>(model.min_score))) {
     require_between("min_score", min_score, 0, 1);
     for (const ClassInfo& info : model.classes) classes.push_back(info.name);
   }
 
-  std::vector<std::vector<Prediction>> in_batches(size_t count,
-                                                  const std::function<InputImage(size_t)>& read) const {
-    const size_t batch_size =
-        detector.is_on_gpu() ? Detector::kLargestBatch : 1;  // The CPU would gain nothing.
-    std::vector<std::vector<Prediction>> results;
-    while (results.size() < count) {
-      std::vector<InputImage> held;
-      std::vector<RgbImage> batch;
-      while (batch.size() < std::min(batch_size, count - results.size())) {
-        const InputImage& image = held.emplace_back(read(results.size() + batch.size()));
-        batch.push_back({image.rgb.data, image.size()});
-      }
-      const std::vector<std::vector<Detection>> found = detector.detect_batch(batch);
-      for (size_t index = 0; index < held.size(); ++index)
-        results.push_back(above_threshold(found[index], held[index]));
-    }
+  std::vector<std::vector<Prediction>> predict(const FrameSource& source) const {
+    std::vector<std::vector<Prediction>> results(source.count);
+    detect_frames(
+        detector, source, [&](size_t index, const InputImage&, const std::vector<Detection>& found) {
+          for (const auto& [box, score, label] : found) {
+            if (score >= min_score)
+              results[index].push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
+          }
+          return true;
+        });
     return results;
-  }
-
-  std::vector<Prediction> above_threshold(const std::vector<Detection>& detections,
-                                          const InputImage& image) const {
-    std::vector<Prediction> predictions;
-    for (const auto& [read, score, label] : detections) {
-      if (score < min_score) break;
-      const Box box = image.full_from_read(read);
-      predictions.push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
-    }
-    return predictions;
   }
 
   Detector detector;
   float min_score;
-  InputOptions input;
   std::vector<std::string> classes;
 };
 
@@ -92,9 +71,10 @@ std::vector<Prediction> Predictor::predict(const ImageView& image) const {
 
 std::vector<std::vector<Prediction>> Predictor::predict_batch(const std::vector<ImageView>& images) const {
   std::ranges::for_each(images, require_pixels);
-  return state_->in_batches(images.size(), [&](size_t index) {
-    return InputImage{as_packed_rgb(images[index]), {images[index].height, images[index].width}};
-  });
+  return state_->predict({images.size(), [&](size_t index) {
+                            return InputImage{as_packed_rgb(images[index]),
+                                              {images[index].height, images[index].width}};
+                          }});
 }
 
 std::vector<Prediction> Predictor::predict_file(const fs::path& image) const {
@@ -102,8 +82,9 @@ std::vector<Prediction> Predictor::predict_file(const fs::path& image) const {
 }
 
 std::vector<std::vector<Prediction>> Predictor::predict_files(const std::vector<fs::path>& images) const {
-  return state_->in_batches(
-      images.size(), [&](size_t index) { return read_input_image(images[index].string(), state_->input); });
+  return state_->predict({images.size(), [&](size_t index) {
+                            return read_input_image(images[index].string(), state_->detector.input());
+                          }});
 }
 
 }  // namespace frcnn

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "detection/dist/options.h"
+#include "detection/config/config.h"
 
 namespace frcnn {
 

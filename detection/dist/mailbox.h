@@ -10,7 +10,7 @@ namespace frcnn {
 // Passes bytes of any length between ranks, through the store.
 class Mailbox {
  public:
-  Mailbox(Store& store, const Place& place) : store_(store), rank_(place.rank), size_(place.size) {}
+  Mailbox(Store& store, const RankInfo& self) : store_(store), rank_(self.rank), size_(self.size) {}
 
   // Posts `message`, waits until every rank has posted its own, and returns those of the first `senders`
   // ranks.

@@ -36,18 +36,18 @@ class MpiCommunicator : public Communicator {
 
 }  // namespace
 
-bool uses_mpi(const Place& place) { return place.launcher == Launcher::kMpirun; }
+bool uses_mpi(const RankInfo& self) { return self.launcher == Launcher::kMpirun; }
 
-void start_mpi(const Place& place) {
+void start_mpi(const RankInfo& self) {
   int threading = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading));
   check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
   int size = 0;
   check(MPI_Comm_size(MPI_COMM_WORLD, &size));
-  if (size != place.size) {
+  if (size != self.size) {
     throw InputError(
         "mpirun started {} ranks, but MPI counts {}; use the mpirun of the MPI that frcnn was built with",
-        place.size, size);
+        self.size, size);
   }
 }
 
@@ -76,8 +76,8 @@ namespace {
 
 }  // namespace
 
-bool uses_mpi(const Place& /*place*/) { return false; }
-void start_mpi(const Place& /*place*/) { lacks_mpi(); }
+bool uses_mpi(const RankInfo& /*self*/) { return false; }
+void start_mpi(const RankInfo& /*self*/) { lacks_mpi(); }
 void finish_mpi() { lacks_mpi(); }
 Address broadcast_with_mpi(const Address& /*address*/) { lacks_mpi(); }
 std::unique_ptr<Communicator> make_mpi_communicator() { lacks_mpi(); }

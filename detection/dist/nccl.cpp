@@ -13,14 +13,14 @@
 
 namespace frcnn {
 
-void configure_nccl(const Place& place, bool share_gpu) {
+void configure_nccl(const RankInfo& self, bool share_gpu) {
   const auto set_default = [](const char* name, const std::string& value) { setenv(name, value.c_str(), 0); };
-  if (place.on_one_machine()) set_default("NCCL_SOCKET_IFNAME", "lo");
+  if (self.on_one_machine()) set_default("NCCL_SOCKET_IFNAME", "lo");
   // Registering a buffer waits for the other ranks within the capture, which may have failed on one of them.
   set_default("NCCL_GRAPH_REGISTER", "0");
   if (!share_gpu) return;
   // NCCL refuses two ranks on one GPU, unless it takes them for two machines.
-  set_default("NCCL_HOSTID", fmt::format("frcnn-rank-{}", place.rank));
+  set_default("NCCL_HOSTID", fmt::format("frcnn-rank-{}", self.rank));
   set_default("NCCL_IB_DISABLE", "1");
 }
 
@@ -43,8 +43,8 @@ ncclDataType_t nccl_type(at::ScalarType type) {
 
 class NcclCommunicator : public Communicator {
  public:
-  NcclCommunicator(const Place& place, const ncclUniqueId& id) {
-    check(ncclCommInitRank(&handle_, place.size, id, place.rank));
+  NcclCommunicator(const RankInfo& self, const ncclUniqueId& id) {
+    check(ncclCommInitRank(&handle_, self.size, id, self.rank));
   }
 
   const char* name() const override { return "NCCL"; }
@@ -66,18 +66,18 @@ class NcclCommunicator : public Communicator {
 }  // namespace
 
 std::unique_ptr<Communicator> make_nccl_communicator(
-    const Place& place, int gpu, const std::function<std::string(const std::string&)>& broadcast) {
+    const RankInfo& self, int gpu, const std::function<std::string(const std::string&)>& broadcast) {
   c10::cuda::set_device(static_cast<c10::DeviceIndex>(gpu), /*force=*/true);
   ncclUniqueId id{};
-  if (place.rank == 0) check(ncclGetUniqueId(&id));
+  if (self.rank == 0) check(ncclGetUniqueId(&id));
   broadcast({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
-  return std::make_unique<NcclCommunicator>(place, id);
+  return std::make_unique<NcclCommunicator>(self, id);
 }
 
 #else
 
 std::unique_ptr<Communicator> make_nccl_communicator(
-    const Place& /*place*/, int /*gpu*/,
+    const RankInfo& /*self*/, int /*gpu*/,
     const std::function<std::string(const std::string&)>& /*broadcast*/) {
   throw InputError("this build has no NCCL, which several GPUs need; install it and build again");
 }

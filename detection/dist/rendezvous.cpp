@@ -61,43 +61,45 @@ void ask_to_join(Store& store, int rank) {
 }
 
 // With MPI, rank 0 can take any free port and tell the others.
-std::optional<Store> serve_and_announce(Place& place) {
-  start_mpi(place);
+std::optional<Store> serve_and_announce(RankInfo& self) {
+  start_mpi(self);
   std::optional<Store> server;
-  if (place.rank == 0) {
-    if (place.store.host.empty()) place.store.host = host_name();
-    server = Store::serve({place.store.host, process_variable("MASTER_PORT") ? place.store.port : 0});
-    place.store.port = server->port();
+  if (self.rank == 0) {
+    if (self.store.host.empty()) self.store.host = host_name();
+    server = Store::serve({self.store.host, process_variable("MASTER_PORT") ? self.store.port : 0});
+    self.store.port = server->port();
   }
-  place.store = broadcast_with_mpi(place.store);
+  self.store = broadcast_with_mpi(self.store);
   return server;
 }
 
 }  // namespace
 
-std::string store_owner(const Place& place) { return place.launcher_hosts_store ? "the launcher" : "rank 0"; }
+std::string store_owner(const RankInfo& self) {
+  return self.launcher_hosts_store ? "the launcher" : "rank 0";
+}
 
-Rendezvous meet_ranks(Place place, double timeout) {
+Rendezvous meet_ranks(RankInfo self, double timeout) {
   const Clock::time_point start = Clock::now();
   const Deadline deadline(
       timeout + kGraceSeconds,
-      {1, fmt::format("rank {}: rank 0 did not gather the ranks within {:g} s (dist.timeout)", place.rank,
+      {1, fmt::format("rank {}: rank 0 did not gather the ranks within {:g} s (dist.timeout)", self.rank,
                       timeout)});
   std::optional<Store> server;
-  if (uses_mpi(place)) {
-    server = serve_and_announce(place);
-  } else if (place.store.host.empty()) {
+  if (uses_mpi(self)) {
+    server = serve_and_announce(self);
+  } else if (self.store.host.empty()) {
     throw InputError("the job has {} ranks, but MASTER_ADDR is not set; set it to rank 0's machine",
-                     place.size);
-  } else if (place.hosts_store()) {
-    server = Store::serve(place.store);
+                     self.size);
+  } else if (self.hosts_store()) {
+    server = Store::serve(self.store);
   }
-  Store store = Store::connect(place.store, store_owner(place), timeout);
-  store.descend("frcnn/" + place.job);
-  if (place.rank == 0) {
-    welcome_ranks(store, place.size, start, timeout);
+  Store store = Store::connect(self.store, store_owner(self), timeout);
+  store.descend("frcnn/" + self.job);
+  if (self.rank == 0) {
+    welcome_ranks(store, self.size, start, timeout);
   } else {
-    ask_to_join(store, place.rank);
+    ask_to_join(store, self.rank);
   }
   return {std::move(server), std::move(store)};
 }

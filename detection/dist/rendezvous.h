@@ -12,10 +12,10 @@ struct Rendezvous {
 };
 
 // "rank 0" or "the launcher".
-std::string store_owner(const Place& place);
+std::string store_owner(const RankInfo& self);
 
 // Returns once every rank has arrived. If one is still missing after `timeout` seconds, rank 0 throws an
 // error that names it, and the other ranks end.
-Rendezvous meet_ranks(Place place, double timeout);
+Rendezvous meet_ranks(RankInfo self, double timeout);
 
 }  // namespace frcnn

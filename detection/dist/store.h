@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "detection/dist/place.h"
+#include "detection/dist/rank_info.h"
 
 namespace frcnn {
 

@@ -70,8 +70,8 @@ std::optional<std::string> HealthCheck::update(const std::vector<Heartbeat>& hea
   return fmt::format("{} for {:g} s (dist.stall_timeout)", who, options_.stall_timeout);
 }
 
-Watchdog::Watchdog(const Place& place, const DistOptions& options, const Store& store)
-    : place_(place),
+Watchdog::Watchdog(const RankInfo& self, const DistOptions& options, const Store& store)
+    : self_(self),
       options_(options),
       interval_(std::min({options.timeout / 10, options.stall_timeout / 10, 0.5})),
       store_(store.reconnect()),
@@ -80,20 +80,20 @@ Watchdog::Watchdog(const Place& place, const DistOptions& options, const Store& 
 
 void Watchdog::exchange_heartbeats(const std::stop_token& stop) {
   try {
-    const std::vector<std::string> keys = keys_of_ranks("heartbeat", place_.size);
+    const std::vector<std::string> keys = keys_of_ranks("heartbeat", self_.size);
     // Reading a key waits until it exists, which it might never do for a rank that has just died.
     for (const std::string& key : keys) store_.set_once(key, serialize({}));
-    HealthCheck health(place_.size, options_);
+    HealthCheck health(self_.size, options_);
     LapTimer timer(4 * interval_);
     do {
-      store_.set(keys[place_.rank], serialize({++beats_, work_, milestones_}));
+      store_.set(keys[self_.rank], serialize({++beats_, work_, milestones_}));
       if (store_.has(kFailureKey)) end_job(Failure::parse(store_.get(kFailureKey)));
       if (const auto fault = health.update(parse_heartbeats(store_.get_all(keys)), timer.lap())) {
         end_job({1, *fault});
       }
     } while (sleep_unless_stopped(stop, interval_));
   } catch (const std::exception& error) {
-    end_job(Failure::of_rank(place_.rank, error));
+    end_job(Failure::of_rank(self_.rank, error));
   }
 }
 
@@ -105,8 +105,8 @@ void Watchdog::watch_store(const std::stop_token& stop) {
     silent_seconds += timer.lap();
     if (const int64_t now = beats_; std::exchange(beats, now) != now) silent_seconds = 0;
     if (silent_seconds < options_.timeout) continue;
-    exit_with({1, fmt::format("rank {}: {} has given no sign of life for {:g} s (dist.timeout)", place_.rank,
-                              store_owner(place_), options_.timeout)});
+    exit_with({1, fmt::format("rank {}: {} has given no sign of life for {:g} s (dist.timeout)", self_.rank,
+                              store_owner(self_), options_.timeout)});
   }
 }
 
@@ -124,16 +124,16 @@ void Watchdog::end_job(const Failure& failure) {
 }
 
 void Watchdog::leave_with(Failure failure) {
-  if (place_.launcher == Launcher::kFrcnn) {
-    Store::connect(place_.store, store_owner(place_), kFarewellSeconds)
+  if (self_.launcher == Launcher::kFrcnn) {
+    Store::connect(self_.store, store_owner(self_), kFarewellSeconds)
         .set_once(kLauncherFailureKey, failure.serialize());
     failure.message.clear();
   }
   // The store ends with its host, which gives the others time to read the cause.
   store_.add(kInformedKey, 1);
   const auto latest = std::chrono::steady_clock::now() + std::chrono::duration<double>(4 * interval_);
-  while (place_.hosts_store() && std::chrono::steady_clock::now() < latest) {
-    if (store_.add(kInformedKey, 0) == place_.size) break;
+  while (self_.hosts_store() && std::chrono::steady_clock::now() < latest) {
+    if (store_.add(kInformedKey, 0) == self_.size) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   exit_with(failure);

@@ -5,8 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "detection/config/config.h"
 #include "detection/dist/failure.h"
-#include "detection/dist/options.h"
 #include "detection/dist/store.h"
 
 namespace frcnn {
@@ -37,7 +37,7 @@ class HealthCheck {
 // thread is waiting. The first failure that reaches the store is the one that every rank reports.
 class Watchdog {
  public:
-  Watchdog(const Place& place, const DistOptions& options, const Store& store);
+  Watchdog(const RankInfo& self, const DistOptions& options, const Store& store);
 
   void note_work() { ++work_; }
   void note_milestone() { ++milestones_; }
@@ -49,7 +49,7 @@ class Watchdog {
   void watch_store(const std::stop_token& stop);
   [[noreturn]] void leave_with(Failure failure);
 
-  const Place place_;
+  const RankInfo self_;
   const DistOptions options_;
   const double interval_;  // in seconds
   Store store_;

@@ -16,11 +16,11 @@
 namespace frcnn {
 
 struct World::Links {
-  Links(const Place& place, const DistOptions& options)
-      : rendezvous(meet_ranks(place, options.timeout)), mailbox(rendezvous.store, place) {
-    const Deadline deadline(options.timeout, {1, fmt::format("rank {}: {} has stopped answering", place.rank,
-                                                             store_owner(place))});
-    watchdog.emplace(place, options, rendezvous.store);
+  Links(const RankInfo& self, const DistOptions& options)
+      : rendezvous(meet_ranks(self, options.timeout)), mailbox(rendezvous.store, self) {
+    const Deadline deadline(
+        options.timeout, {1, fmt::format("rank {}: {} has stopped answering", self.rank, store_owner(self))});
+    watchdog.emplace(self, options, rendezvous.store);
   }
 
   Rendezvous rendezvous;
@@ -32,20 +32,20 @@ struct World::Links {
 World::World() = default;
 World::~World() = default;
 
-int World::run(const Place& place, const DistOptions& options, bool share_gpu,
+int World::run(const RankInfo& self, const DistOptions& options, bool share_gpu,
                const std::function<int(World&)>& body) {
   World world;
-  if (place.size == 1) return body(world);
-  world.place_ = place;
+  if (self.size == 1) return body(world);
+  world.self_ = self;
   try {
-    configure_nccl(place, share_gpu);
-    world.links_ = std::make_unique<Links>(place, options);
+    configure_nccl(self, share_gpu);
+    world.links_ = std::make_unique<Links>(self, options);
     const int status = body(world);
     std::fflush(stdout);  // A launcher may end this rank as soon as another has exited.
     world.leave(options.timeout);
     return status;
   } catch (const std::exception& error) {
-    const Failure failure = Failure::of_rank(place.rank, error);
+    const Failure failure = Failure::of_rank(self.rank, error);
     if (world.links_ && world.links_->watchdog) world.links_->watchdog->end_job(failure);
     exit_with(failure);
   }
@@ -54,7 +54,7 @@ int World::run(const Place& place, const DistOptions& options, bool share_gpu,
 void World::leave(double timeout) {
   barrier();
   if (links_->communicator) links_->communicator->close();
-  if (uses_mpi(place_)) finish_mpi();
+  if (uses_mpi(self_)) finish_mpi();
   barrier();
   links_->watchdog.reset();
 
@@ -63,7 +63,7 @@ void World::leave(double timeout) {
   Store& store = links_->rendezvous.store;
   const std::vector<std::string> keys = keys_of_ranks("left", size());
   store.set(keys[rank()], "1");
-  if (place_.hosts_store()) store.wait(keys);
+  if (self_.hosts_store()) store.wait(keys);
 }
 
 std::string World::connect(c10::Device device) {
@@ -73,10 +73,10 @@ std::string World::connect(c10::Device device) {
   std::unique_ptr<Communicator>& communicator = links_->communicator;
   if (device.is_cuda()) {
     communicator =
-        make_nccl_communicator(place_, device.index(), [&](const std::string& id) { return broadcast(id); });
+        make_nccl_communicator(self_, device.index(), [&](const std::string& id) { return broadcast(id); });
   } else {
     communicator =
-        uses_mpi(place_) ? make_mpi_communicator() : make_mailbox_communicator(links_->mailbox, size());
+        uses_mpi(self_) ? make_mpi_communicator() : make_mailbox_communicator(links_->mailbox, size());
   }
   return communicator->name();
 }

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "detection/config/config.h"
 #include "detection/dist/communicator.h"
-#include "detection/dist/options.h"
-#include "detection/dist/place.h"
+#include "detection/dist/rank_info.h"
 
 namespace frcnn {
 
@@ -28,13 +28,13 @@ class World {
   // Joins the job, runs `body` on this rank and returns its exit status. With several ranks, an error in any
   // of them ends the process of each, without returning. `body` must destroy the CUDA graphs that it makes.
   // `share_gpu` says that the ranks of a machine use the same GPU.
-  static int run(const Place& place, const DistOptions& options, bool share_gpu,
+  static int run(const RankInfo& self, const DistOptions& options, bool share_gpu,
                  const std::function<int(World&)>& body);
 
-  const Place& place() const { return place_; }
-  int rank() const { return place_.rank; }
-  int size() const { return place_.size; }
-  bool leads() const { return place_.rank == 0; }
+  const RankInfo& self() const { return self_; }
+  int rank() const { return self_.rank; }
+  int size() const { return self_.size; }
+  bool leads() const { return self_.rank == 0; }
 
   // Prepares `sum` for tensors on `device`, and returns the name of what carries them.
   std::string connect(c10::Device device);
@@ -60,7 +60,7 @@ class World {
   std::vector<std::string> exchange(std::string_view bytes, int senders);
   void leave(double timeout);
 
-  Place place_;
+  RankInfo self_;
   std::unique_ptr<Links> links_;  // null in a world of size one
 };
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "detection/device/fast_paths.h"
+#include "detection/model/plans/plan.h"
 
 // The check of values: what a device computes, against float64 on the CPU.
 
@@ -48,8 +48,6 @@ struct CheckResult {
 std::vector<CheckResult> check_values(const Subject& subject);
 
 // What the lists of checks share.
-
-using Tensors = std::vector<at::Tensor>;
 
 // Those that the device computes in.
 std::vector<at::ScalarType> checked_types(c10::Device device);

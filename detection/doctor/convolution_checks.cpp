@@ -1,25 +1,20 @@
-// Each way to convolve, forward and backward, against the plain one.
+// Each plan that a device takes, forward and backward, against the plain one.
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <cmath>
 
 #include "detection/device/device.h"
 #include "detection/device/graph_pool.h"
 #include "detection/doctor/checks.h"
-#include "detection/model/fused_convolution.h"
-#include "ops/maps.h"
 
 namespace frcnn {
 namespace {
 
 constexpr int kOutputs = 64;
-
-struct Case {
-  int channels;
-  int kernel;
-  ConvolutionShape shape;
-};
+constexpr int kSide = 16;
 
 // Without a residual, LibTorch hands cuDNN the unwritten output as a summand with the factor 0. In a new pool
 // that has been filled, every small tensor starts out as NaN.
@@ -37,39 +32,38 @@ Tensors on_poisoned_memory(c10::Device device, const std::function<Tensors()>& w
   return results;
 }
 
-// The input, the weight, the bias, and a map that serves as the residual and as the output's gradient.
-Tensors results_of(const Tensors& in, const ConvolutionShape& shape, const ConvolutionPaths& paths) {
-  if (paths.blocked_stem)
-    return {
-        convolve_and_finish({block_pixels(in[0]), weight_on_blocks(in[1])}, {in[2], {}, false, true}, paths)};
-  const Convolution convolution{in[0], in[1], shape};
-  Tensors results{convolve_and_finish(convolution, {in[2], {}, false, true}, paths)};
-  if (in[0].size(1) == 3) return results;
-  const ConvolutionGradients gradients = convolution_gradients(convolution, in[3], {true, true, true});
-  results.insert(results.end(), {convolve_and_finish(convolution, {in[2], in[3], false, true}, paths),
-                                 gradients.input, gradients.weight, gradients.bias});
+// `in` has the input, the weight, the bias, and a map that serves as the residual and as the output's
+// gradient.
+Tensors results_of(const Tensors& in, const Layer& layer, const PlanKind& kind) {
+  const Plan plan = kind.make(layer, {{in[0].device(), in[0].scalar_type()}});
+  Tensors leaves{in[1].requires_grad_(), in[2].requires_grad_()};
+  if (layer.in_channels > 3) leaves.push_back(in[0].requires_grad_());
+  // Without a ReLU, so that rounding decides nothing.
+  Tensors results = torch::autograd::grad(plan->apply(in[0], in[1], {in[2]}, 1), leaves, {in[3]});
+  const at::NoGradGuard no_gradients;
+  for (const at::Tensor& residual : {at::Tensor(), in[3]})
+    results.push_back(plan->apply(in[0], in[1], {in[2], residual, false, true}, 1).front());
   return results;
 }
 
-Deviation measure(const Subject& subject, const std::vector<Case>& cases, const ConvolutionPaths& paths) {
+Deviation measure(const Subject& subject, const PlanKind& kind,
+                  const std::vector<std::pair<Layer, at::ScalarType>>& cases) {
   Deviation worst;
   Noise noise;
-  for (const at::ScalarType type : checked_types(subject.device)) {
-    if (type == at::kFloat ? paths.blocked_stem : subject.device.is_cpu()) continue;
-    for (const Case& each : cases) {
-      const int64_t inputs = each.channels / each.shape.groups;
-      const Tensors tensors{
-          noise.normal({2, each.channels, 16, 24}, type),
-          noise.normal({kOutputs, inputs, each.kernel, each.kernel}, type,
-                       1 / (each.kernel * std::sqrt(inputs))),
-          noise.normal({kOutputs}, type),
-          noise.normal({2, kOutputs, 16 / each.shape.stride, 24 / each.shape.stride}, type)};
-      const auto op = [&](const Tensors& in, bool is_subject) {
-        if (!is_subject) return results_of(in, each.shape, {});
-        return on_poisoned_memory(subject.device, [&] { return results_of(in, each.shape, paths); });
-      };
-      worst.keep_worse(compare_op(subject, tensors, tensors.size(), op, /*roundings=*/4));
-    }
+  for (const auto& each : cases) {
+    const auto& [layer, type] = each;
+    const int side = layer.linear ? layer.kernel : kSide;
+    const int result_side = (side + 2 * layer.padding - layer.kernel) / layer.stride + 1;
+    const Tensors tensors{noise.normal({2, layer.in_channels, side, side}, type),
+                          noise.normal(layer.weight_shape(), type,
+                                       1 / (layer.kernel * std::sqrt(layer.in_channels / layer.groups))),
+                          noise.normal({kOutputs}, type),
+                          noise.normal({2, kOutputs, result_side, result_side}, type)};
+    const auto op = [&](const Tensors& in, bool is_subject) {
+      if (!is_subject) return results_of(in, each.first, kPlain);
+      return on_poisoned_memory(subject.device, [&] { return results_of(in, each.first, kind); });
+    };
+    worst.keep_worse(compare_op(subject, tensors, tensors.size(), op, /*roundings=*/4));
   }
   return worst;
 }
@@ -77,20 +71,28 @@ Deviation measure(const Subject& subject, const std::vector<Case>& cases, const 
 }  // namespace
 
 std::vector<Check> convolution_checks(const Subject& subject) {
-  const Case wide{64, 3, {.padding = 1}};
-  const Case grouped{64, 3, {.stride = 2, .padding = 1, .groups = 8}};
-  const Case pointwise{128, 1, {}};
-  const Case stem{3, 7, {.stride = 2, .padding = 3}};
-  const auto check = [&](const char* name, std::optional<FastPath> path, const std::vector<Case>& cases,
-                         const ConvolutionPaths& paths) {
-    return Check{name, path, [&subject, cases, paths] { return measure(subject, cases, paths); }};
-  };
-  std::vector checks{check("plain convolutions", std::nullopt, {wide, grouped, pointwise, stem}, {})};
-  if (subject.device.is_cpu()) return checks;
-  checks.push_back(check("fused convolutions", FastPath::kFusedConvolutions, {wide, grouped, pointwise, stem},
-                         {.fused = true}));
-  checks.push_back(
-      check("blocked stem", FastPath::kBlockedStem, {stem}, {.fused = true, .blocked_stem = true}));
+  const std::vector<Layer> layers{{.in_channels = 64, .kernel = 3, .padding = 1},
+                                  {.in_channels = 64, .kernel = 3, .stride = 2, .padding = 1, .groups = 8},
+                                  {.in_channels = 128},
+                                  {.in_channels = 3, .kernel = 7, .stride = 2, .padding = 3},
+                                  {.in_channels = 32, .kernel = 3, .linear = true}};
+  std::vector<Check> checks;
+  // The plain ones come first, since the others build on them.
+  for (auto kind = kPlanKinds.rbegin(); kind != kPlanKinds.rend(); ++kind) {
+    std::vector<std::pair<Layer, at::ScalarType>> cases;
+    for (const at::ScalarType type :
+         subject.device.is_cpu() ? std::vector{at::kFloat} : checked_types(subject.device)) {
+      const PlanContext context{{subject.device, type}};
+      for (Layer layer : layers) {
+        layer.out_channels = kOutputs;
+        if ((*kind)->can_run(layer, context.placement) && (*kind)->is_better(layer, context))
+          cases.emplace_back(layer, type);
+      }
+    }
+    if (!cases.empty())
+      checks.push_back({(*kind)->name, (*kind)->path,
+                        [&subject, kind, cases] { return measure(subject, **kind, cases); }});
+  }
   return checks;
 }
 

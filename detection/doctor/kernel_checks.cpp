@@ -8,15 +8,13 @@
 
 #include "data/geometry.h"
 #include "detection/doctor/checks.h"
-#include "ops/detections.h"
 #include "ops/epilogue.h"
 #include "ops/group_norm.h"
 #include "ops/losses.h"
 #include "ops/maps.h"
 #include "ops/pool_pyramid.h"
 #include "ops/prepare_images.h"
-#include "ops/proposals.h"
-#include "ops/sample_rois.h"
+#include "ops/selection.h"
 #include "ops/update.h"
 
 namespace frcnn {
@@ -76,7 +74,7 @@ Deviation pooling(Trial& trial, PoolMode mode) {
 }
 
 Deviation proposals(Trial& trial) {
-  const AnchorGrid grid = make_anchor_grid(kCanvas, {});
+  const AnchorGrid grid = make_anchor_grid(kCanvas, {}, {});
   Tensors inputs;
   for (int level = 0; level < grid.level_count; ++level)
     inputs.push_back(trial.features({kImages, 16, grid.levels[level].height, grid.levels[level].width}));

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "detection/model/initial_weights.h"
-#include "detection/model/random_input.h"
+#include "detection/model/device_batch.h"
+#include "detection/network/tensors.h"
 #include "detection/train/train_step.h"
 
 namespace frcnn {
@@ -48,10 +48,8 @@ Model small_model(const std::vector<std::string>& overrides) {
   return model;
 }
 
-Tensors step_values(const Model& model, c10::Device device, at::ScalarType type,
-                    const std::optional<ConvolutionPaths>& paths) {
-  TrainStep step(model.config, kClasses, model.weights, {device, type});
-  if (paths) step.force_paths(*paths);
+Tensors step_values(const Model& model, c10::Device device, at::ScalarType type, const PlanKind* forced) {
+  TrainStep step(model.config, kClasses, model.weights, {device, type}, nullptr, forced);
   const at::Tensor loss_scale = step.parameters().flat().scalars[kLossScale];
   if (type == at::kHalf) loss_scale.fill_(1024);  // From its usual start, it would first have to fall.
   const RandomInput host = random_input(model.config, kClasses, {kImage, kImage}, 3);
@@ -59,7 +57,7 @@ Tensors step_values(const Model& model, c10::Device device, at::ScalarType type,
   at::Tensor result;
   for (int run = device.is_cpu() ? kRuns - 1 : 0; run < kRuns; ++run) result = step(input, {});
 
-  Tensors values{result.narrow(0, 0, kLossTermCount).cpu()};
+  Tensors values{result.slice(0, kFirstLossTerm).cpu()};
   const auto gradients = step.parameters().named_gradients();
   for (const char* prefix : {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads."}) {
     Tensors parts;

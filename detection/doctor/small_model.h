@@ -1,9 +1,7 @@
 #pragma once
 
 #include "detection/doctor/checks.h"
-#include "detection/io/model_file.h"
-#include "detection/model/convolution.h"
-#include "detection/model/detector.h"
+#include "detection/infer/detector.h"
 
 namespace frcnn {
 
@@ -12,9 +10,9 @@ namespace frcnn {
 Model small_model(const std::vector<std::string>& overrides = {});
 
 // The losses, and then the gradients of the backbone, the pyramid, the RPN and the box head, in float64 on
-// the CPU. They are those of the last of three steps that do not learn. `paths` replaces the config's.
+// the CPU. They are those of the last of three steps that do not learn. `forced` is as in PlanContext.
 Tensors step_values(const Model& model, c10::Device device, at::ScalarType type,
-                    const std::optional<ConvolutionPaths>& paths = {});
+                    const PlanKind* forced = nullptr);
 
 // The best scores in an image, from the third time that it is run.
 at::Tensor detection_scores(const Detector& detector);

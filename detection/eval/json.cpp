@@ -1,15 +1,12 @@
-#include "detection/eval/json.h"
-
 #include <nlohmann/json.hpp>
 
+#include "common/text.h"
 #include "detection/eval/evaluation.h"
 
 namespace frcnn {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
@@ -65,8 +62,6 @@ Json confusion_json(const Evaluation& evaluation) {
 
 }  // namespace
 
-std::string json_string(const std::string& text) { return dump(text); }
-
 std::string to_json(const Evaluation& evaluation) {
   Json json = metrics_json(evaluation);
   json["images"] = evaluation.images;
@@ -77,7 +72,7 @@ std::string to_json(const Evaluation& evaluation) {
   json["confusion"] = confusion_json(evaluation);
   json["precision_by_recall"] = curve_json(evaluation);
   json["per_class"] = per_class_json(evaluation);
-  return dump(json);
+  return json_text(json);
 }
 
 }  // namespace frcnn

@@ -8,8 +8,8 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/paths.h"
-#include "data/formats/text_file.h"
+#include "data/paths.h"
+#include "data/text_file.h"
 #include "detection/eval/matching.h"
 #include "detection/eval/written_results.h"
 

@@ -4,12 +4,9 @@
 
 #include "common/error.h"
 #include "common/log.h"
-#include "detection/eval/json.h"
 
 namespace frcnn {
 namespace {
-
-std::string json_id(const Id& id) { return id.is_number ? id.text : json_string(id.text); }
 
 bool is_sound(const Result& result) {
   return std::isfinite(result.width + result.height + result.score) && result.width >= 0 &&
@@ -51,11 +48,11 @@ void write_results(const fs::path& file, const Split& split, const std::vector<C
   output.write("[");
   const char* separator = "\n";
   for (size_t image = 0; image < results.size(); ++image) {
-    const std::string image_id = json_id(split.images[image].id);
+    const std::string image_id = split.images[image].id.json();
     std::string text;
     for (const Result& result : results[image]) {
       text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}}})",
-                          separator, image_id, json_id(classes[result.label].id), result.x, result.y,
+                          separator, image_id, classes[result.label].id.json(), result.x, result.y,
                           result.width, result.height, result.score);
       separator = ",\n";
     }

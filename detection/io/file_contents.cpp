@@ -6,13 +6,12 @@
 #include "common/error.h"
 #include "data/check/write_coco.h"
 #include "data/drawing_mark.h"
+#include "data/folder_names.h"
 #include "data/formats/file_index.h"
-#include "data/formats/paths.h"
 #include "data/formats/sniff.h"
-#include "data/formats/text_file.h"
 #include "data/formats/yolo_description.h"
 #include "data/image_header.h"
-#include "detection/io/input_file.h"
+#include "data/text_file.h"
 #include "detection/io/model_file.h"
 
 namespace frcnn {

@@ -7,11 +7,10 @@
 #include "common/log.h"
 #include "detection/io/class_names.h"
 #include "detection/io/torch_file.h"
+#include "detection/network/backbones/backbones.h"
 
 namespace frcnn {
 namespace {
-
-constexpr const char* kBackbonePrefix = "backbone.body.";
 
 // Undoes the prefixes of DistributedDataParallel and torch.compile, and the names before torchvision 0.13.
 std::string current_name(std::string name) {
@@ -62,15 +61,17 @@ ForeignWeights read_foreign_weights(const fs::path& path) {
   if (scores != tensors.end()) {
     weights.class_columns = static_cast<int>(scores->second.bytes.size() / element_size(scores->second.type));
   }
-  const bool classifier = tensors.contains("conv1.weight");
+  const auto* const family = std::ranges::find_if(
+      kBackboneFamilies, [&](const auto* each) { return tensors.contains(each->telltale); });
+  const bool classifier = family != kBackboneFamilies.end();
   if (classifier == (weights.class_columns > 0)) {
     throw InputError(
         "{}: holds neither a ResNet nor a Faster R-CNN under the names of torchvision and timm{}", origin,
         tensors.empty() ? "" : fmt::format("; its first tensor is '{}'", tensors.begin()->first));
   }
   for (auto& [name, tensor] : tensors) {
-    if (classifier && name.starts_with("fc.")) continue;
-    const std::string full_name = classifier ? kBackbonePrefix + name : name;
+    const std::string full_name = classifier ? (*family)->our_name(name) : name;
+    if (full_name.empty()) continue;
     if (!name.ends_with(".num_batches_tracked")) {
       weights.tensors[full_name] = as_weight(std::move(tensor), name, origin);
     } else if (tensor.type == DType::kI64 && !tensor.bytes.empty()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "detection/io/tensor_file.h"
+#include "detection/io/safetensors.h"
 
 namespace frcnn {
 

@@ -1,7 +1,5 @@
 #include "detection/io/hub.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,7 +10,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "detection/io/download.h"
-#include "detection/io/tensor_file.h"
+#include "detection/io/safetensors.h"
 
 namespace frcnn {
 namespace {
@@ -21,31 +19,6 @@ constexpr const char* kWeightsName = "model.safetensors";
 // Our downloads have a snapshot of their own, so the hub's tools can list and delete them, and their records
 // stay untouched.
 constexpr const char* kOwnSnapshot = "frcnn";
-
-// Held until it is destroyed or the process dies.
-class FileLock {
- public:
-  explicit FileLock(const fs::path& path)
-      : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) {
-      throw InputError("{} cannot be created: {}; set HF_HOME to a writable folder", path.string(),
-                       std::generic_category().message(errno));
-    }
-    int result = ::flock(descriptor_, LOCK_EX | LOCK_NB);
-    if (result != 0 && errno == EWOULDBLOCK) log_info("Waiting for another process to download the weights");
-    while (result != 0 && (errno == EWOULDBLOCK || errno == EINTR)) result = ::flock(descriptor_, LOCK_EX);
-    held_ = result == 0;
-  }
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock() { ::close(descriptor_); }
-
-  bool held() const { return held_; }  // false on a file system without locks
-
- private:
-  int descriptor_;
-  bool held_ = false;
-};
 
 bool is_hub_word(const std::string& word) {
   const auto allowed = [](unsigned char letter) {
@@ -157,10 +130,13 @@ fs::path fetch_hub_weights(const std::string& text) {
   const fs::path workplace = cache / ".locks" / repository;
   std::error_code error;
   fs::create_directories(workplace, error);
-  const FileLock lock(workplace / "frcnn.lock");
+  FileLock lock(workplace / "frcnn.lock", "set HF_HOME to a writable folder");
+  if (lock.take(false) == FileLock::Outcome::kBusy)
+    log_info("Waiting for another process to download the weights");
+  const bool is_alone = lock.take(true) == FileLock::Outcome::kHeld;
   if (const auto cached = find_cached(cache / repository, id)) return *cached;
   for (const fs::path& entry : fs::directory_iterator(workplace)) {
-    if (lock.held() && is_partial_file(entry)) fs::remove(entry, error);
+    if (is_alone && is_partial_file(entry)) fs::remove(entry, error);
   }
 
   fs::path target = cache / repository / "snapshots" / id.own_snapshot() / kWeightsName;

@@ -10,7 +10,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "detection/io/sha256.h"
-#include "detection/io/weight_check.h"
+#include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {

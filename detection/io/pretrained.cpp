@@ -8,7 +8,7 @@
 #include "detection/io/hub.h"
 #include "detection/io/model_file.h"
 #include "detection/io/torch_file.h"
-#include "detection/io/weight_check.h"
+#include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "data/dataset.h"
 #include "detection/config/config.h"
-#include "detection/io/tensor_file.h"
+#include "detection/io/safetensors.h"
 
 namespace frcnn {
 

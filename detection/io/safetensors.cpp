@@ -1,14 +1,14 @@
 // The format: the header's length in 8 bytes, a JSON header that gives each tensor's type, shape and byte
 // range, and then the tensors with no gaps.
 
+#include "detection/io/safetensors.h"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
 #include "common/error.h"
-#include "detection/io/input_file.h"
-#include "detection/io/tensor_file.h"
 
 namespace frcnn {
 namespace {

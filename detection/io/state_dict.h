@@ -1,7 +1,7 @@
 #pragma once
 
 #include "detection/io/pickle.h"
-#include "detection/io/tensor_file.h"
+#include "detection/io/safetensors.h"
 
 // How torch.save describes tensors in its pickle. Their bytes lie beside the pickle, in storages.
 

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "common/error.h"
-#include "detection/io/input_file.h"
 #include "detection/io/state_dict.h"
 #include "detection/io/zip_file.h"
 

@@ -8,7 +8,7 @@
 #include "detection/io/class_names.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/torch_file.h"
-#include "detection/io/weight_check.h"
+#include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {
@@ -64,7 +64,7 @@ std::pair<std::string, std::string> python_heads(const ModelOptions& model) {
   }
   if (model.rpn_convolutions > 1) {
     arguments += fmt::format("\n    rpn_head=detection.rpn.RPNHead(256, {}, conv_depth={}),",
-                             model.anchors.shapes_per_cell(), model.rpn_convolutions);
+                             model.anchors.shapes_per_cell(model.levels()), model.rpn_convolutions);
   }
   if (model.head_convolutions > 0) {
     arguments += fmt::format(

@@ -1,1 +1,1 @@
-frcnn_library(frcnn_model SOURCES *.cpp PUBLIC frcnn_device frcnn_loader frcnn_io)
+frcnn_library(frcnn_model SOURCES *.cpp plans/*.cpp PUBLIC frcnn_device frcnn_loader frcnn_network)

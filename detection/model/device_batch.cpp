@@ -1,5 +1,9 @@
 #include "detection/model/device_batch.h"
 
+#include <ATen/ops/from_blob.h>
+
+#include "data/loader/random_batch.h"
+
 namespace frcnn {
 
 DeviceBatch::DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, int first_image, int images)
@@ -25,6 +29,16 @@ DeviceBatch::DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, in
              .labels = view(layout.anchor_labels, at::kFloat, {samples}),
              .deltas = view(layout.anchor_targets, at::kFloat, {samples, 4}),
              .weights = view(layout.anchor_weights, at::kFloat, {samples})};
+}
+
+RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
+                         int boxes, uint64_t seed) {
+  RandomBatch batch({images, boxes, seed, config.loss.divisor == LossDivisor::kSampled},
+                    {config.input, config.augment, config.model.anchors, config.model.levels(),
+                     config.train.anchors, std::vector(class_count, 1.0F)});
+  const HostBatch host = batch.view();
+  return {host.layout,
+          at::from_blob(host.buffer, {static_cast<int64_t>(host.layout.bytes)}, at::kByte).clone()};
 }
 
 }  // namespace frcnn

@@ -1,5 +1,3 @@
-#include "detection/model/live_norm.h"
-
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/group_norm.h>
@@ -7,6 +5,7 @@
 #include <ATen/ops/var_mean.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "detection/model/layer_weights.h"
 #include "ops/group_norm.h"
 
 namespace frcnn {
@@ -68,11 +67,12 @@ at::Tensor batch_norm_of_real_rows(const at::Tensor& input, const LayerWeights& 
 
 }  // namespace
 
-at::Tensor apply_live_norm(const at::Tensor& input, const LayerWeights& weights, double epsilon,
+at::Tensor apply_live_norm(const at::Tensor& input, const Layer& layer, const LayerWeights& weights,
                            const at::Tensor& real_rows) {
-  if (!weights.running_mean.defined()) {
+  const double epsilon = layer.norm_epsilon;
+  if (layer.norm_kind == Norm::kGroup) {
     const at::ScalarType type = input.scalar_type();
-    const int groups = norm_groups(static_cast<int>(input.size(1)));
+    const int groups = layer.norm_groups();
     // LibTorch's own is channels-last on the CPU alone.
     if (input.is_cuda())
       return normalize_groups(input, groups, weights.norm_weight, weights.norm_bias, epsilon);

@@ -4,8 +4,7 @@
 
 #include "common/trace.h"
 #include "data/geometry.h"
-#include "ops/proposals.h"
-#include "ops/sample_rois.h"
+#include "ops/selection.h"
 
 namespace frcnn {
 namespace {
@@ -19,34 +18,59 @@ RoiDivisor roi_divisor(const Config& config, int64_t images_in_pass) {
 
 }  // namespace
 
-at::Tensor Losses::terms() const { return at::cat({rpn.terms, roi.terms}); }
+std::vector<std::string> loss_names(const Network& network) {
+  std::vector<std::string> names{"rpn_class_loss", "rpn_box_loss"};
+  for (const BoxStage& stage : network.box_stages)
+    names.insert(names.end(), {stage.name + "_class_loss", stage.name + "_box_loss"});
+  return names;
+}
 
-Losses compute_losses(const DenseLayers& layers, const DeviceBatch& batch, const Config& config,
+void Losses::add(const at::Tensor& output, const StageLosses& losses) {
+  parts.push_back(losses.terms);
+  outputs.push_back(output);
+  gradients.push_back(losses.gradient);
+}
+
+at::Tensor Losses::terms() const { return at::cat(parts); }
+
+Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, const Config& config,
                       const Placement& placement, const at::Tensor& loss_scale) {
+  const Network& network = runner.network();
+  const auto sample = [&](const Proposals& boxes, const BoxStage& box_stage) {
+    RoiSamplerOptions options = config.train.rois;
+    options.foreground_from += box_stage.extra_iou;
+    return sample_rois(boxes, batch.truth, batch.keys, options, box_stage.coder);
+  };
   Stage stage("backbone");
-  const Pyramid pyramid = layers.pyramid(normalize_canvases(
+  const Pyramid pyramid = runner.pyramid(normalize_canvases(
       batch.pixels, batch.image_sizes, pixel_statistics(config.input), placement.compute_type));
   stage.next("rpn head");
-  std::vector<at::Tensor> heads = layers.rpn_everywhere(pyramid);
+  const LayerWeights rpn_output = runner.output_layer(network.rpn);
+  Tensors heads = runner.rpn_everywhere(pyramid, rpn_output);
   stage.next("proposals");
-  const Proposals proposals = propose(heads, make_anchor_grid(batch.canvas, config.model.anchors),
-                                      batch.image_sizes, config.train.proposals);
+  const Proposals proposals =
+      propose(heads, make_anchor_grid(batch.canvas, config.model.anchors, network.levels), batch.image_sizes,
+              config.train.proposals);
   heads.clear();
   stage.next("sample rois");
-  const SampledRois rois = sample_rois(proposals, batch.truth, batch.keys, config.train.rois);
+  Losses losses;
+  SampledRois rois = losses.rois = sample(proposals, network.box_stages.front());
   stage.next("pool");
-  const PooledPyramid pooled = pool_rois_and_patches(pyramid, rois.boxes, rois.counts, config.model.pooling,
-                                                     batch.anchors.places, layers.rpn_patch_size());
+  PooledPyramid pooled = pool_rois_and_patches(pyramid, rois.boxes, rois.counts, config.model.pooling,
+                                               batch.anchors.places, runner.rpn_patch_size());
 
   stage.next("heads and losses");
-  const HeadOutput rpn = layers.rpn_at_patches(pooled.patches, pyramid, batch.anchors.places);
-  const HeadOutput box = layers.box_head(pooled.rois, rois.counts);
   const LossRule rule{config.loss.box, loss_scale};
-  Losses losses;
-  losses.rpn = anchor_losses(rpn, batch.anchors, rule);
-  losses.roi = roi_losses(box, rois, roi_divisor(config, rois.counts.size(0)), rule);
-  losses.heads = {rpn.values, box.values};
-  losses.rois = rois;
+  HeadOutput head = runner.rpn_at_patches(pooled.patches, pyramid, batch.anchors.places, rpn_output);
+  losses.add(head.values, anchor_losses(head, batch.anchors, rule));
+  for (const BoxStage& box_stage : network.box_stages) {
+    if (&box_stage != &network.box_stages.front()) {
+      rois = sample(move_boxes(head, {rois.boxes, rois.counts}, batch.image_sizes), box_stage);
+      pooled.rois = pool_rois(pyramid, rois.boxes, rois.counts, config.model.pooling);
+    }
+    head = runner.box_head(box_stage, pooled.rois, rois.counts);
+    losses.add(head.values, roi_losses(head, rois, roi_divisor(config, rois.counts.size(0)), rule));
+  }
   return losses;
 }
 

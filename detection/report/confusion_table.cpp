@@ -1,5 +1,3 @@
-#include "detection/report/confusion_table.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <numeric>
 
 #include "detection/report/html.h"
+#include "detection/report/html_report.h"
 
 namespace frcnn {
 namespace {

@@ -1,6 +1,7 @@
 #include "detection/report/html.h"
 
 #include <fmt/core.h>
+#include <openssl/evp.h>
 
 #include "common/text.h"
 
@@ -72,15 +73,10 @@ std::string escape_html(std::string_view text) {
 }
 
 std::string data_url(std::string_view media_type, std::string_view bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string url = fmt::format("data:{};base64,", media_type);
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const std::string_view group = bytes.substr(start, 3);
-    uint32_t bits = 0;
-    for (size_t i = 0; i < group.size(); ++i) bits |= static_cast<uint8_t>(group[i]) << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) url += i <= group.size() ? kDigits[(bits >> (18 - 6 * i)) & 63] : '=';
-  }
-  return url;
+  std::string digits((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(digits.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  return fmt::format("data:{};base64,{}", media_type, digits);
 }
 
 std::string html_page(std::string_view title, std::string_view body) {

@@ -6,10 +6,8 @@
 #include <cmath>
 
 #include "detection/report/chart.h"
-#include "detection/report/confusion_table.h"
 #include "detection/report/html.h"
 #include "detection/report/metrics_file.h"
-#include "detection/report/worst_images.h"
 
 namespace frcnn {
 namespace {
@@ -47,8 +45,14 @@ std::string training_charts(const std::vector<MetricsRow>& rows) {
     return chart_html({title, "step", std::move(lines), y_max});
   };
   if (rows.empty()) return "";
-  return grid(chart("Loss", {series("loss"), series("rpn_class_loss"), series("rpn_box_loss"),
-                             series("roi_class_loss"), series("roi_box_loss"), series("val_loss")}) +
+  std::vector<Series> losses;
+  if (const auto first = std::ranges::find(rows, kTrainRow, &MetricsRow::kind); first != rows.end()) {
+    for (const MetricsRow::Value& value : first->values) {
+      if (value.name.ends_with("loss")) losses.push_back(series(value.name));
+    }
+  }
+  losses.push_back(series("val_loss"));
+  return grid(chart("Loss", losses) +
               chart("Validation", {series("AP", 100), series("AP50", 100), series("AP75", 100)}, 100) +
               chart("Images a second", {series("images_per_s")}) + chart("Learning rate", {series("lr")}) +
               chart("Gradient norm", {series("gradient_norm")}) +

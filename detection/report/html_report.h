@@ -19,4 +19,11 @@ struct ReportInput {
 // any that cannot be read in its place.
 void write_report(const fs::path& file, const ReportInput& input);
 
+// Parts of the report.
+// The confusion matrix as a card. Of many classes it shows those with the most errors, and sums the others.
+std::string confusion_table_html(const Evaluation& evaluation);
+
+// The images with the most mistakes, embedded, under their objects and detections; empty if none has any.
+std::string worst_images_html(const ReportInput& input);
+
 }  // namespace frcnn

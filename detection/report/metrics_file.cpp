@@ -7,7 +7,6 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "detection/eval/json.h"
 
 namespace frcnn {
 namespace {

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "common/text.h"
 
 namespace frcnn {
 namespace {
@@ -29,17 +32,42 @@ std::string speed_text(double images_per_s) {
   return fmt::format("{:.{}f}", images_per_s, images_per_s < 100 ? 1 : 0);
 }
 
+// Each stage's name and then its terms, as `describe` gives them.
+template <typename Describe>
+std::string by_stage(const LossTerms& terms, const char* separator, const Describe& describe) {
+  std::vector<std::string> stages;
+  for (auto first = terms.begin(); first != terms.end();) {
+    const std::string stage = split(first->name, '_').front();
+    const auto end = std::find_if(first, terms.end(),
+                                  [&](const auto& term) { return split(term.name, '_').front() != stage; });
+    stages.push_back(stage + " " + describe(LossTerms(std::exchange(first, end), end)));
+  }
+  return join(stages, separator);
+}
+
+std::string as_sum(const LossTerms& terms) {
+  std::string text;
+  for (const auto& term : terms) text += (text.empty() ? "" : " + ") + loss_text(term.number);
+  return text;
+}
+
 }  // namespace
+
+double total_of(const LossTerms& terms) {
+  double total = 0;
+  for (const auto& term : terms) total += term.number;
+  return total;
+}
 
 std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left,
                          int columns) {
   const int room = std::min(columns - 1, kWidest);  // The last column would wrap.
   const std::string total = std::to_string(total_steps);
   const std::string head = fmt::format("{:>{}}/{} epoch {:.1f} loss {}", record.step, total.size(), total,
-                                       record.epoch, loss_text(record.loss));
-  const std::string stages =
-      fmt::format(" rpn {:.2f} roi {:.2f}", record.rpn_class_loss + record.rpn_box_loss,
-                  record.roi_class_loss + record.roi_box_loss);
+                                       record.epoch, loss_text(total_of(record.losses)));
+  const std::string stages = " " + by_stage(record.losses, " ", [](const LossTerms& terms) {
+                               return fmt::format("{:.2f}", total_of(terms));
+                             });
   const std::string speed = fmt::format(" {:>4} img/s", speed_text(record.images_per_s));
   const std::string wait = fmt::format(" wait {:>2.0f}%", 100 * record.data_wait_share);
   const std::string eta = fmt::format(" eta {:>6}", duration(seconds_left));
@@ -55,9 +83,8 @@ std::string progress_bar(const StepRecord& record, int total_steps, std::optiona
 
 std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {
   std::string line = fmt::format(
-      "step {}/{}  epoch {:.1f}  loss {} (rpn {} + {}, roi {} + {})  lr {:.2e}  {} img/s  data wait {:.0f}%",
-      record.step, total_steps, record.epoch, loss_text(record.loss), loss_text(record.rpn_class_loss),
-      loss_text(record.rpn_box_loss), loss_text(record.roi_class_loss), loss_text(record.roi_box_loss),
+      "step {}/{}  epoch {:.1f}  loss {} ({})  lr {:.2e}  {} img/s  data wait {:.0f}%", record.step,
+      total_steps, record.epoch, loss_text(total_of(record.losses)), by_stage(record.losses, ", ", as_sum),
       record.lr, speed_text(record.images_per_s), 100 * record.data_wait_share);
   if (record.skipped_steps > 0) line += fmt::format("  {} steps skipped", record.skipped_steps);
   if (seconds_left) line += fmt::format("  {} left", duration(seconds_left));

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <optional>
-#include <string>
+
+#include "detection/report/metrics_file.h"
 
 namespace frcnn {
+
+// Each is named STAGE_WHAT_loss, and those of a stage follow each other.
+using LossTerms = std::vector<MetricsRow::Value>;
+double total_of(const LossTerms& terms);
 
 struct StepRecord {
   int step = 0;  // the number of steps done
   double epoch = 0;
-  double loss = 0;
-  double rpn_class_loss = 0;
-  double rpn_box_loss = 0;
-  double roi_class_loss = 0;
-  double roi_box_loss = 0;
+  LossTerms losses;
   double lr = 0;
   double gradient_norm = 0;
   double images_per_s = 0;

@@ -80,20 +80,14 @@ void RunLog::progress(const StepRecord& record) {
 }
 
 void RunLog::record(const StepRecord& record) {
-  append({kTrainRow,
-          record.step,
-          unix_time(),
-          {{"epoch", record.epoch},
-           {"loss", record.loss},
-           {"rpn_class_loss", record.rpn_class_loss},
-           {"rpn_box_loss", record.rpn_box_loss},
-           {"roi_class_loss", record.roi_class_loss},
-           {"roi_box_loss", record.roi_box_loss},
-           {"lr", record.lr},
-           {"gradient_norm", record.gradient_norm},
-           {"images_per_s", record.images_per_s},
-           {"data_wait_share", record.data_wait_share},
-           {"skipped_steps", static_cast<double>(record.skipped_steps)}}});
+  MetricsRow row{kTrainRow, record.step, unix_time(), record.losses};
+  row.values.insert(row.values.begin(), {{"epoch", record.epoch}, {"loss", total_of(record.losses)}});
+  row.values.insert(row.values.end(), {{"lr", record.lr},
+                                       {"gradient_norm", record.gradient_norm},
+                                       {"images_per_s", record.images_per_s},
+                                       {"data_wait_share", record.data_wait_share},
+                                       {"skipped_steps", static_cast<double>(record.skipped_steps)}});
+  append(row);
 }
 
 void RunLog::record_validation(int step, const Evaluation& evaluation, const ValidationLosses& losses) {
@@ -102,14 +96,10 @@ void RunLog::record_validation(int step, const Evaluation& evaluation, const Val
     row.values.push_back({field.name, (evaluation.*field.value).value_or(NAN)});
   }
   row.values.push_back({"F1", evaluation.outcomes.f1().value_or(NAN)});
-  const auto [rpn_class, rpn_box, roi_class, roi_box] = losses.terms;
-  const double loss = rpn_class + rpn_box + roi_class + roi_box;
+  const double loss = total_of(losses.terms);
   if (losses.images > 0) {
-    row.values.insert(row.values.end(), {{"val_loss", loss},
-                                         {"val_rpn_class_loss", rpn_class},
-                                         {"val_rpn_box_loss", rpn_box},
-                                         {"val_roi_class_loss", roi_class},
-                                         {"val_roi_box_loss", roi_box}});
+    row.values.push_back({"val_loss", loss});
+    for (const auto& [name, number] : losses.terms) row.values.push_back({"val_" + name, number});
   }
   append(row);
   log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}{}", step, total_steps_,

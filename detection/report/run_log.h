@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -14,8 +13,8 @@
 namespace frcnn {
 
 struct ValidationLosses {
-  int images = 0;                 // None were taken if 0.
-  std::array<double, 4> terms{};  // the RPN's class and box losses, then the box head's
+  int images = 0;  // None were taken if 0.
+  LossTerms terms;
 };
 
 // What a training run shows on the console and writes to metrics.jsonl and TensorBoard.

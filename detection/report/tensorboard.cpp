@@ -4,34 +4,16 @@
 #include <bit>
 #include <cmath>
 
-// TensorBoard reads TFRecords of `tensorflow.Event` messages. Scalars take so few fields that they are
-// encoded here, which spares the build TensorFlow's schemas.
+#include "events.pb.h"
 
 namespace frcnn {
 namespace {
-
-enum WireType { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
-enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5 };
-enum SummaryField { kValue = 1 };
-enum ValueField { kTag = 1, kSimpleValue = 2 };
 
 template <typename T>
 std::string little_endian(T number) {
   static_assert(std::endian::native == std::endian::little);
   const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(number);
   return {bytes.begin(), bytes.end()};
-}
-
-std::string varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes + static_cast<char>(number);
-}
-
-std::string key(int field, WireType type) { return varint(field << 3 | type); }
-
-std::string bytes_field(int field, const std::string& bytes) {
-  return key(field, kBytes) + varint(bytes.size()) + bytes;
 }
 
 // CRC-32C, rotated and offset as TFRecord demands.
@@ -44,26 +26,32 @@ std::string checksum(const std::string& bytes) {
   return little_endian<uint32_t>(std::rotr(~crc, 15) + 0xA282EAD8U);
 }
 
-std::string event_record(double time, const std::string& fields) {
-  const std::string event = key(kWallTime, kFixed64) + little_endian(time) + fields;
-  const std::string length = little_endian<uint64_t>(event.size());
-  return length + checksum(length) + event + checksum(event);
+std::string as_tfrecord(const tensorboard::Event& event) {
+  const std::string bytes = event.SerializeAsString();
+  const std::string length = little_endian<uint64_t>(bytes.size());
+  return length + checksum(length) + bytes + checksum(bytes);
 }
 
 }  // namespace
 
 std::string tensorboard_header(double time) {
-  return event_record(time, bytes_field(kFileVersion, "brain.Event:2"));
+  tensorboard::Event event;
+  event.set_wall_time(time);
+  event.set_file_version("brain.Event:2");
+  return as_tfrecord(event);
 }
 
 std::string tensorboard_event(const MetricsRow& row) {
-  std::string summary;
+  tensorboard::Event event;
+  event.set_wall_time(row.time);
+  event.set_step(row.step);
   for (const auto& [name, number] : row.values) {
     if (!std::isfinite(number)) continue;
-    summary += bytes_field(kValue, bytes_field(kTag, row.kind + "/" + name) + key(kSimpleValue, kFixed32) +
-                                       little_endian(static_cast<float>(number)));
+    tensorboard::Summary::Value& value = *event.mutable_summary()->add_value();
+    value.set_tag(row.kind + "/" + name);
+    value.set_simple_value(static_cast<float>(number));
   }
-  return event_record(row.time, key(kStep, kVarint) + varint(row.step) + bytes_field(kSummary, summary));
+  return as_tfrecord(event);
 }
 
 }  // namespace frcnn

@@ -1,5 +1,3 @@
-#include "detection/report/worst_images.h"
-
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "detection/eval/errors.h"
 #include "detection/report/draw.h"
 #include "detection/report/html.h"
+#include "detection/report/html_report.h"
 
 namespace frcnn {
 namespace {

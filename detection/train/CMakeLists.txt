@@ -1,1 +1,1 @@
-frcnn_library(frcnn_train SOURCES *.cpp PUBLIC frcnn_model frcnn_eval frcnn_report frcnn_dist)
+frcnn_library(frcnn_train SOURCES *.cpp PUBLIC frcnn_infer_splits frcnn_report)

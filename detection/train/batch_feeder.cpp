@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "common/trace.h"
-#include "data/load_dataset.h"
 #include "data/loader/class_weights.h"
+#include "data/splits.h"
 #include "detection/device/device.h"
 
 namespace frcnn {
@@ -28,20 +28,21 @@ int default_workers(c10::Device device, int cores) {
 }  // namespace
 
 LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device,
-                             const Place& place) {
+                             const RankInfo& self) {
   return {
       .example = ExampleOptions{.input = config.input,
                                 .augment = config.augment,
                                 .anchors = config.model.anchors,
+                                .levels = config.model.levels(),
                                 .anchor_sampler = config.train.anchors,
                                 .class_weights = class_weights(select_split(dataset, "train"),
                                                                dataset.classes, config.loss.class_weights)},
       .batch_size = config.train.batch_size,
-      .rank = place.rank,
-      .ranks = place.size,
+      .rank = self.rank,
+      .ranks = self.size,
       .seed = static_cast<uint64_t>(config.train.seed),
       .divide_by_sampled = config.loss.divisor == LossDivisor::kSampled,
-      .workers = config.data.workers > 0 ? config.data.workers : default_workers(device, place.cores()),
+      .workers = config.data.workers > 0 ? config.data.workers : default_workers(device, self.cores()),
       .prefetch = config.data.prefetch,
       .max_unreadable_share = config.data.max_unreadable_share};
 }

@@ -5,7 +5,7 @@
 
 #include "data/loader/loader.h"
 #include "detection/config/config.h"
-#include "detection/dist/place.h"
+#include "detection/dist/rank_info.h"
 
 namespace frcnn {
 
@@ -16,7 +16,7 @@ struct StepInput {
 };
 
 LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::Device device,
-                             const Place& place = {});
+                             const RankInfo& self = {});
 
 // Runs a loader and takes its batches to the device. For a GPU they lie in pinned memory, and travel on a
 // stream of their own while the step before is still computing.

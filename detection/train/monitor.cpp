@@ -1,7 +1,6 @@
 #include "detection/train/monitor.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "common/error.h"
 #include "common/log.h"
@@ -12,7 +11,6 @@ namespace {
 
 // Enough for fp16's loss scale to fall from its start to 1.
 constexpr int kMostSkippedInARow = 20;
-constexpr std::array kLossNames{"rpn_class_loss", "rpn_box_loss", "roi_class_loss", "roi_box_loss"};
 
 }  // namespace
 
@@ -29,6 +27,7 @@ void Monitor::observe(const std::vector<StepResult>& results, double waited_seco
     if (result.skipped_in_a_row >= kMostSkippedInARow) stop_diverged(result);
     latest_ = result;
     ++window_.steps;
+    window_.losses.resize(result.losses.size());
     if (result.skipped_in_a_row == 0) {
       ++window_.applied_steps;
       window_.gradient_norm += result.gradient_norm;
@@ -51,14 +50,11 @@ void Monitor::check_final_step() const {
 
 StepRecord Monitor::average(const StepResult& latest) const {
   const double applied = window_.applied_steps;
-  const auto& losses = window_.losses;
+  LossTerms losses;
+  for (const double sum : window_.losses) losses.push_back({loss_names_.at(losses.size()), sum / applied});
   return {.step = latest.done,
           .epoch = schedule_.epochs(latest.done),
-          .loss = std::accumulate(losses.begin(), losses.end(), 0.0) / applied,
-          .rpn_class_loss = losses[kRpnClassLoss] / applied,
-          .rpn_box_loss = losses[kRpnBoxLoss] / applied,
-          .roi_class_loss = losses[kRoiClassLoss] / applied,
-          .roi_box_loss = losses[kRoiBoxLoss] / applied,
+          .losses = losses,
           .lr = latest.learning_rate,
           .gradient_norm = window_.gradient_norm / applied,
           .images_per_s = static_cast<double>(window_.steps) * job_.config.train.batch_size / window_.seconds,
@@ -81,7 +77,7 @@ void Monitor::warn_if_starved() {
 void Monitor::stop_diverged(const StepResult& result) const {
   std::vector<std::string> terms;
   for (size_t term = 0; term < result.losses.size(); ++term) {
-    if (!std::isfinite(result.losses.at(term))) terms.emplace_back(kLossNames.at(term));
+    if (!std::isfinite(result.losses.at(term))) terms.emplace_back(loss_names_.at(term));
   }
   std::vector<std::string> images;
   for (const int index : job_.sampler().plan(result.done - 1).images)

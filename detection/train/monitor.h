@@ -12,8 +12,8 @@ namespace frcnn {
 class Monitor {
  public:
   // `log` is null on the ranks that keep none.
-  Monitor(const TrainingJob& job, const Schedule& schedule, RunLog* log)
-      : job_(job), schedule_(schedule), log_(log) {}
+  Monitor(const TrainingJob& job, const Schedule& schedule, std::vector<std::string> loss_names, RunLog* log)
+      : job_(job), schedule_(schedule), loss_names_(std::move(loss_names)), log_(log) {}
 
   // `waited_seconds` is the loader's total so far. RunError after a long row of skipped steps.
   void observe(const std::vector<StepResult>& results, double waited_seconds);
@@ -34,7 +34,7 @@ class Monitor {
   struct Totals {
     int steps = 0;
     int applied_steps = 0;
-    std::array<double, kLossTermCount> losses{};  // of the applied steps
+    std::vector<double> losses;  // of the applied steps
     double gradient_norm = 0;
     double seconds = 0;
     double waited_seconds = 0;
@@ -46,6 +46,7 @@ class Monitor {
 
   const TrainingJob& job_;
   const Schedule& schedule_;
+  std::vector<std::string> loss_names_;
   RunLog* log_;
   Totals window_;  // since the last row of the log
   Totals run_;

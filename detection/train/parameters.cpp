@@ -47,9 +47,10 @@ Parameters::Parameters(const Network& network, const TensorMap& weights, const T
   for (size_t index = 0; index < layers_.size(); ++index) {
     const Layer& layer = network.layers[index];
     if (!layer.trainable) {
-      layers_[index] = constant_layer(network, layer, weights, placement);
+      layers_[index] = constant_layer(layer, weights, placement);
     } else if (layer.norm_kind == Norm::kFrozen) {
-      layers_[index].bias = fold_norm(layer, weights, network.norm_epsilon).shift.to(placement.compute());
+      layers_[index].bias =
+          as_tensor(fold_norm(layer, weights).shift).to(placement.compute(), false, /*copy=*/true);
     }
   }
   merge_shortcut_biases(layers_, network, weights);
@@ -86,9 +87,9 @@ void Parameters::lay_out(const Network& network, const TensorMap& weights, bool 
                                    .row_size = size / layer.out_channels,
                                    .first_scale = has_frozen_norm ? scale_count : -1,
                                    .decays = is_weight || decay_all ? 1 : 0};
-    entries.push_back({spec, is_weight ? weight_shape(layer) : spec.shape, segment});
+    entries.push_back({spec, is_weight ? layer.weight_shape() : spec.shape, segment});
     if (has_frozen_norm) {
-      scales_.push_back(fold_norm(layer, weights, network.norm_epsilon).scale);
+      scales_.push_back(as_tensor(fold_norm(layer, weights).scale).clone());
       scale_count += layer.out_channels;
     }
   }

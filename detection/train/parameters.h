@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "detection/io/safetensors.h"
 #include "detection/model/layer_weights.h"
 #include "ops/update.h"
 

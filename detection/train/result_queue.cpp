@@ -2,10 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
-#include <algorithm>
-
 #include "detection/device/device.h"
-#include "ops/update_rule.h"
 
 namespace frcnn {
 
@@ -24,16 +21,14 @@ std::vector<StepResult> ResultQueue::pop_until(size_t remaining) {
   for (; pending_.size() > remaining; pending_.pop_front()) {
     const Pending& oldest = pending_.front();
     if (oldest.arrived.was_marked_for_recording()) oldest.arrived.synchronize();
-    const double* losses = oldest.values.const_data_ptr<double>();
-    const double* scalars = losses + kLossTermCount;
-    StepResult result{.done = oldest.done,
-                      .learning_rate = scalars[kLearningRate],
-                      .gradient_norm = scalars[kGradientNorm],
-                      .skipped_steps = static_cast<int>(scalars[kSkippedSteps]),
-                      .skipped_in_a_row = static_cast<int>(scalars[kSkippedInARow]),
-                      .asks_to_stop = scalars[kUpdateScalarCount] > 0};
-    std::copy_n(losses, kLossTermCount, result.losses.begin());
-    results.push_back(result);
+    const double* values = oldest.values.const_data_ptr<double>();
+    results.push_back({.done = oldest.done,
+                       .losses = std::vector(values + kFirstLossTerm, values + oldest.values.numel()),
+                       .learning_rate = values[kLearningRate],
+                       .gradient_norm = values[kGradientNorm],
+                       .skipped_steps = static_cast<int>(values[kSkippedSteps]),
+                       .skipped_in_a_row = static_cast<int>(values[kSkippedInARow]),
+                       .asks_to_stop = values[kRanksAskingToStop] > 0});
   }
   return results;
 }

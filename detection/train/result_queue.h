@@ -3,17 +3,21 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/Event.h>
 
-#include <array>
 #include <deque>
 #include <vector>
 
-#include "detection/model/losses.h"
+#include "ops/update_rule.h"
 
 namespace frcnn {
 
+// In a step's result, the UpdateScalar values are followed by the number of ranks that ask to stop, and then
+// by the loss's terms.
+constexpr int kRanksAskingToStop = kUpdateScalarCount;
+constexpr int kFirstLossTerm = kUpdateScalarCount + 1;
+
 struct StepResult {
   int done = 0;  // steps finished, with this one
-  std::array<double, kLossTermCount> losses{};
+  std::vector<double> losses;
   double learning_rate = 0;
   double gradient_norm = 0;
   int skipped_steps = 0;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "common/error.h"
-#include "detection/config/shipped_hook.h"
 #include "detection/io/model_file.h"
 
 namespace frcnn {

@@ -1,9 +1,5 @@
 #include "detection/train/run_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include "common/error.h"
 
 namespace frcnn {
@@ -50,25 +46,15 @@ RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw InputError("{}: cannot be created: {}", path_.string(), error.message());
-  // The lock ends with the process, however that dies. A file system without locks does not stop a run.
-  lock_ = ::open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock_ < 0)
-    throw InputError("{}: cannot be written: {}", path_.string(), std::generic_category().message(errno));
-  try {
-    if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      throw InputError("{}: another process is training there; wait for it, or choose another --out",
-                       path_.string());
-    }
-    check_usable(path_, resume);
-    for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-      if (is_partial_file(entry.path())) fs::remove(entry.path());
-    }
-  } catch (...) {
-    ::close(lock_);
-    throw;
+  // A file system without locks does not stop a run.
+  if (lock_.emplace(path_ / ".lock", "choose another --out").take(false) == FileLock::Outcome::kBusy) {
+    throw InputError("{}: another process is training there; wait for it, or choose another --out",
+                     path_.string());
+  }
+  check_usable(path_, resume);
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (is_partial_file(entry.path())) fs::remove(entry.path());
   }
 }
-
-RunFolder::~RunFolder() { ::close(lock_); }
 
 }  // namespace frcnn

@@ -17,9 +17,6 @@ class RunFolder {
   static fs::path last_checkpoint(const fs::path& path) { return path / kLastFile; }
 
   RunFolder(fs::path path, bool resume);
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-  ~RunFolder();
 
   const fs::path& path() const { return path_; }
   fs::path last() const { return last_checkpoint(path_); }
@@ -29,7 +26,7 @@ class RunFolder {
 
  private:
   fs::path path_;
-  int lock_ = -1;
+  std::optional<FileLock> lock_;
 };
 
 }  // namespace frcnn

@@ -4,14 +4,14 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "common/trace.h"
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/dist/muted_log.h"
+#include "detection/dist/ranks.h"
 #include "detection/io/pretrained.h"
-#include "detection/model/initial_weights.h"
-#include "detection/train/ranks.h"
-#include "detection/train/stop_signals.h"
+#include "detection/network/tensors.h"
 #include "detection/train/trainer.h"
 
 namespace frcnn {
@@ -161,7 +161,7 @@ TrainSummary train(const TrainRequest& request, World& world) {
   if (world.leads()) request.outputs.check();
   const TrainingJob job = [&] {
     const MutedLog muted(!world.leads());
-    return prepare_job(run.config, world.place());
+    return prepare_job(run.config, world.self());
   }();
   request.outputs.spare(job.dataset);
 

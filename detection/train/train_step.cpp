@@ -24,13 +24,14 @@ StepGraphs::Shape shape_of(const StepInput& input) {
 }
 
 // On the calling thread, which alone then holds cuDNN's plans, cuBLAS's workspace and CUDA's last error.
-std::vector<at::Tensor> gradients_of(const Losses& losses, const std::vector<at::Tensor>& leaves) {
+// It takes the autograd graph out of `losses`.
+std::vector<at::Tensor> gradients_of(Losses& losses, const std::vector<at::Tensor>& leaves) {
   c10::AutogradState& state = c10::AutogradState::get_tls_state();
   const auto restore = c10::make_scope_exit(
       [&state, before = state.get_multithreading_enabled()] { state.set_multithreading_enabled(before); });
   state.set_multithreading_enabled(false);
   try {
-    return torch::autograd::grad(losses.heads, leaves, {losses.rpn.gradient, losses.roi.gradient});
+    return torch::autograd::grad(std::exchange(losses.outputs, {}), leaves, losses.gradients);
   } catch (...) {
     // The thread's queue keeps the unfinished tasks, and with them the pass's memory, until its next pass.
     const at::Tensor leaf = at::zeros({1}).requires_grad_();
@@ -42,7 +43,7 @@ std::vector<at::Tensor> gradients_of(const Losses& losses, const std::vector<at:
 }  // namespace
 
 TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& weights,
-                     const Placement& placement, World* world)
+                     const Placement& placement, World* world, const PlanKind* forced)
     : config_(config),
       placement_(placement),
       network_(describe_network(config.model, class_count)),
@@ -52,9 +53,9 @@ TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& wei
             .clip_norm = config.train.clip_norm,
             .scale_loss = placement.compute_type == at::kHalf},
       parameters_(network_, weights, config.train, placement),
-      paths_(convolution_paths(config.gpu, placement.device, placement.compute_type)),
-      result_(
-          at::zeros({int{kLossTermCount} + kUpdateScalarCount + 1}, placement.master().dtype(at::kDouble))),
+      runner_(network_, parameters_.layers(), {placement, config.gpu, forced}),
+      result_(at::zeros({kFirstLossTerm + std::ssize(loss_names(network_))},
+                        placement.master().dtype(at::kDouble))),
       world_(world != nullptr && world->size() > 1 ? world : nullptr),
       passes_(config.train.accumulate == kAuto ? 1 : config.train.accumulate),
       graphs_(config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(), placement.device,
@@ -98,10 +99,8 @@ void TrainStep::fit(const std::vector<StepInput>& batches) {
   if (placement_.device.is_cpu()) return;
   warm_up_libraries();
   const BatchShape& shape = batches.front().layout.shape;
-  // cuDNN and LibTorch index some tensors with 32 bits.
   const int64_t most_images =
-      std::numeric_limits<int32_t>::max() /
-      largest_tensor(network_, shape.canvas, config_.train.rois.samples, config_.model.pooling.size);
+      most_images_in_a_pass(network_, shape.canvas, config_.train.rois.samples, config_.model.pooling.size);
   const int most_passes = config_.train.accumulate == kAuto ? shape.images : passes_;
   if (shape.images / most_passes > most_images) {
     throw InputError(
@@ -149,7 +148,7 @@ const at::Tensor& TrainStep::operator()(const StepInput& input, const StepRates&
   const at::Tensor& scalars = parameters_.flat().scalars;
   scalars[kLearningRate].fill_(rates.learning_rate);
   scalars[kAverageDecay].fill_(rates.average_decay);
-  if (world_ != nullptr) result_[-1].fill_(asks_to_stop ? 1 : 0);
+  if (world_ != nullptr) result_[kRanksAskingToStop].fill_(asks_to_stop ? 1 : 0);
   graphs_.run(shape_of(input), work_on(input));
   return result_;
 }
@@ -164,7 +163,7 @@ StepGraphs::Work TrainStep::work_on(const StepInput& input) {
 }
 
 void TrainStep::compute(const StepInput& input) {
-  const at::Tensor losses = result_.narrow(0, 0, kLossTermCount);
+  const at::Tensor losses = result_.slice(0, kFirstLossTerm);
   const int images = input.layout.shape.images / passes_;
   for (int part = 0; part < passes_; ++part) {
     const DeviceBatch batch(input.buffer, input.layout, part * images, images);
@@ -176,17 +175,18 @@ void TrainStep::compute(const StepInput& input) {
   const Stage stage("update");
   if (world_ != nullptr) share_results();
   parameters_.update(rule_);
-  result_.narrow(0, kLossTermCount, kUpdateScalarCount).copy_(parameters_.flat().scalars);
+  result_.narrow(0, 0, kUpdateScalarCount).copy_(parameters_.flat().scalars);
+}
+
+Losses TrainStep::forward(const DeviceBatch& part) const {
+  const at::Tensor loss_scale = rule_.scale_loss ? parameters_.flat().scalars[kLossScale] : at::Tensor();
+  return compute_losses(runner_, part, config_, placement_, loss_scale);
 }
 
 Losses TrainStep::differentiate(const DeviceBatch& part, bool adds) {
-  const at::Tensor loss_scale = rule_.scale_loss ? parameters_.flat().scalars[kLossScale] : at::Tensor();
-  Losses losses = compute_losses(DenseLayers(network_, parameters_.layers(), paths_), part, config_,
-                                 placement_, loss_scale);
-  const Stage stage(hooks_ == Hooks::kOff ? "backward" : "backward and sum");
-  const std::vector<at::Tensor> gradients = gradients_of(losses, parameters_.leaves());
-  hooks_ == Hooks::kOff ? store_gradients(gradients, parameters_.gradients(), adds) : reducer_->finish();
-  losses.heads.clear();
+  Losses losses = forward(part);
+  const Stage stage("backward");
+  store_gradients(gradients_of(losses, parameters_.leaves()), parameters_.gradients(), adds);
   return losses;
 }
 
@@ -198,7 +198,11 @@ Losses TrainStep::differentiate_and_sum(const DeviceBatch& part, bool adds) {
     hooks_ = Hooks::kOff;
     unstored_ = {};
   });
-  return differentiate(part, adds);
+  Losses losses = forward(part);
+  const Stage stage("backward and sum");
+  const Tensors held = gradients_of(losses, parameters_.leaves());  // The hooks store them.
+  reducer_->finish();
+  return losses;
 }
 
 void TrainStep::share_results() {

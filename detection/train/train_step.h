@@ -6,6 +6,7 @@
 #include "detection/model/losses.h"
 #include "detection/train/batch_feeder.h"
 #include "detection/train/parameters.h"
+#include "detection/train/result_queue.h"
 #include "detection/train/schedule.h"
 #include "detection/train/step_graphs.h"
 
@@ -17,7 +18,7 @@ class TrainStep {
   // `config.train` has been through `resolve_optimizer`. With a `world`, which must be connected, each rank
   // brings its share of the batch, and all end the step with the same weights and the same result.
   TrainStep(const Config& config, int class_count, const TensorMap& weights, const Placement& placement,
-            World* world = nullptr);
+            World* world = nullptr, const PlanKind* forced = nullptr);
 
   // Finds the passes in which a batch fits a GPU, and sets its memory aside. `batches` has one of each shape,
   // the largest first; nothing is learnt from them. Unless this is called, the first step's batch stands for
@@ -26,7 +27,7 @@ class TrainStep {
   int passes() const { return passes_; }
 
   // Queues one step without waiting for it. The result, which the next step overwrites, is float64 on the
-  // device: the LossTerm values, the UpdateScalar values, and the number of ranks that gave `asks_to_stop`.
+  // device, in the layout of result_queue.h.
   const at::Tensor& operator()(const StepInput& input, const StepRates& rates, bool asks_to_stop = false);
 
   // The first half of a step: writes, or adds to, the parameters' gradients for one part of a batch.
@@ -35,9 +36,7 @@ class TrainStep {
   // Runs `work` between two steps, on their stream and in their memory. It must free its tensors.
   void lend_memory(const std::function<void()>& work) { graphs_.lend_memory(work); }
 
-  // For tests, which take a GPU's paths on the CPU.
-  void force_paths(const ConvolutionPaths& paths) { paths_ = paths; }
-
+  const Network& network() const { return network_; }
   NetworkWeights inference_layers() const { return parameters_.inference_layers(network_); }
   Parameters& parameters() { return parameters_; }
   int graph_count() const { return graphs_.count(); }
@@ -50,6 +49,7 @@ class TrainStep {
   bool try_to_fit(const std::vector<StepInput>& batches, bool is_last_resort);
   StepGraphs::Work work_on(const StepInput& input);
   void compute(const StepInput& input);
+  Losses forward(const DeviceBatch& part) const;
   Losses differentiate_and_sum(const DeviceBatch& part, bool adds);
   void share_results();
 
@@ -58,7 +58,7 @@ class TrainStep {
   Network network_;
   UpdateRule rule_;
   Parameters parameters_;
-  ConvolutionPaths paths_;
+  NetworkRunner runner_;
   at::Tensor result_;
   World* world_;  // null for a single rank
   int passes_;

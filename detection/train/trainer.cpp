@@ -1,16 +1,15 @@
 #include "detection/train/trainer.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "common/trace.h"
 #include "detection/device/runtime.h"
-#include "detection/model/folded_model.h"
+#include "detection/infer/detect_split.h"
+#include "detection/infer/folded_model.h"
 #include "detection/report/html_report.h"
-#include "detection/train/ranks.h"
-#include "detection/train/stop_signals.h"
 #include "detection/train/validation_loss.h"
 
 namespace frcnn {
@@ -22,9 +21,9 @@ Trainer::Trainer(const Parts& parts, RunState state, double min_score)
       last_step_(parts.schedule.total_steps()),
       log_(parts.world.leads() ? std::make_unique<RunLog>(parts.folder->path(), state_.done, last_step_)
                                : nullptr),
-      monitor_(parts.job, parts.schedule, log_.get()),
+      monitor_(parts.job, parts.schedule, loss_names(parts.step.network()), log_.get()),
       feeder_(parts.job.train(),
-              loader_options(parts.job.config, parts.job.dataset, parts.device, parts.world.place()),
+              loader_options(parts.job.config, parts.job.dataset, parts.device, parts.world.self()),
               state_.done, parts.device),
       results_(parts.device),
       saved_at_(state_.done) {
@@ -127,11 +126,14 @@ void Trainer::validate() {
   std::optional<ValidationLosses> losses;
   const auto measure = [&] {
     const NoAutotuning no_autotuning;
-    // The CPU has the memory to fold the weights exactly as `eval` will.
-    const Detector detector(std::make_unique<FoldedModel>(
-        model, parts_.device, parts_.device.is_cpu() ? NetworkWeights() : parts_.step.inference_layers()));
+    // The CPU has the memory to fold the weights exactly as `eval` will. A GPU has that of a pass.
+    const bool on_cpu = parts_.device.is_cpu();
+    const Detector detector(
+        std::make_unique<FoldedModel>(model, parts_.device,
+                                      on_cpu ? NetworkWeights() : parts_.step.inference_layers()),
+        on_cpu ? 1 : model.config.train.batch_size / world.size() / parts_.step.passes());
     const auto keep_going = [] { return stop_signal() == 0; };
-    detections = detect_on_ranks(world, detector, parts_.job.val(), model.config.input, keep_going);
+    detections = detect_split(world, detector, parts_.job.val(), keep_going);
     if (detections) losses = validation_losses(world, detector, parts_.job, keep_going);
   };
   try {
@@ -156,8 +158,7 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
   const Evaluation evaluation =
       evaluate(val, model.classes, detections, config.test.detections.max_detections);
   log_->record_validation(state_.done, evaluation, losses);
-  if (!std::isfinite(std::reduce(losses.terms.begin(), losses.terms.end())))
-    return pass_over_diverged_model();
+  if (!std::isfinite(total_of(losses.terms))) return pass_over_diverged_model();
   model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
   const bool is_best = evaluation.ap.value_or(0) >= state_.best_ap;
   // A model that has yet to find anything is given more time.

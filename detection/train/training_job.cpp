@@ -10,6 +10,7 @@
 #include "data/images.h"
 #include "data/load_dataset.h"
 #include "data/loader/class_weights.h"
+#include "data/splits.h"
 
 namespace frcnn {
 namespace {
@@ -44,10 +45,10 @@ void check_training_images(const TrainingJob& job) {
       first.file, first.message, count, images.size());
 }
 
-void check_validation_images(const Split& val, const InputOptions& input, const Place& place) {
+void check_validation_images(const Split& val, const InputOptions& input, const RankInfo& self) {
   try {
     parallel_for_each(val.images.size(), [&](size_t index) {
-      if (static_cast<int>(index % place.size) == place.rank) read_input_image(val.images[index], input);
+      if (static_cast<int>(index % self.size) == self.rank) read_input_image(val.images[index], input);
     });
   } catch (const InputError& error) {
     throw InputError("{}\nValidation needs every one of its images; `frcnn check` lists all that are bad.",
@@ -68,7 +69,7 @@ Sampler TrainingJob::sampler() const {
 
 std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) + "-" + fingerprint(val()); }
 
-TrainingJob prepare_job(Config config, const Place& place) {
+TrainingJob prepare_job(Config config, const RankInfo& self) {
   if (config.data.path.empty())
     throw InputError("there is no dataset to train on; give --data PATH or set data.path");
   TrainingJob job;
@@ -83,7 +84,7 @@ TrainingJob prepare_job(Config config, const Place& place) {
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
-  check_validation_images(job.val(), job.config.input, place);
+  check_validation_images(job.val(), job.config.input, self);
   if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
   }

@@ -2,7 +2,7 @@
 
 #include "data/dataset.h"
 #include "data/loader/sampler.h"
-#include "detection/dist/place.h"
+#include "detection/dist/rank_info.h"
 #include "detection/train/schedule.h"
 
 namespace frcnn {
@@ -22,6 +22,6 @@ struct TrainingJob {
 
 // Reads and announces the dataset, and makes the checks that could otherwise end the run midway.
 // Each rank checks its own share of the validation images.
-TrainingJob prepare_job(Config config, const Place& place = {});
+TrainingJob prepare_job(Config config, const RankInfo& self = {});
 
 }  // namespace frcnn

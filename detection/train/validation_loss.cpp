@@ -4,20 +4,18 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "data/geometry.h"
-#include "data/images.h"
-#include "detection/model/detect_split.h"
-#include "detection/model/folded_model.h"
+#include "detection/dist/ranks.h"
+#include "detection/infer/detect_frames.h"
+#include "detection/infer/folded_model.h"
 #include "detection/model/losses.h"
 #include "detection/train/batch_feeder.h"
-#include "detection/train/ranks.h"
 
 namespace frcnn {
 namespace {
 
-// [kLossTermCount] float32 on the CPU. `config` has a batch of one.
+// The terms, as float32 on the CPU. `config` has a batch of one.
 at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel& model, const Config& config,
                      const LoaderOptions& options) {
   const BatchLayout layout(
@@ -32,7 +30,7 @@ at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel
   divide_anchor_weights(batch, options.divide_by_sampled, 1);
 
   const at::NoGradGuard no_gradients;
-  return compute_losses(model.layers, DeviceBatch(buffer.to(model.placement.device), layout, 0, 1), config,
+  return compute_losses(model.runner, DeviceBatch(buffer.to(model.placement.device), layout, 0, 1), config,
                         model.placement)
       .terms()
       .cpu();
@@ -50,35 +48,28 @@ std::optional<ValidationLosses> validation_losses(World& world, const Detector& 
   const std::vector<ImageRecord>& images = job.val().images;
   // Even where none is logged, one image shows whether the model still gives finite values.
   const size_t count = std::clamp<size_t>(config.train.validation_loss_images, 1, images.size());
-  std::vector<size_t> share;
-  for (size_t turn = world.rank(); turn < count; turn += world.size()) {
-    share.push_back(turn * images.size() / count);
-  }
-
-  using Terms = std::array<float, kLossTermCount>;
-  std::string own;
-  const auto read = [&](size_t turn) { return read_input_image(images[share[turn]], config.input); };
-  const auto use = [&](size_t turn, const InputImage& image) {
-    const at::Tensor terms = losses_of({image.rgb, image.read_from_full(images[share[turn]].objects)},
-                                       share[turn], detector.model(), config, options);
-    own.append(static_cast<const char*>(terms.const_data_ptr()), sizeof(Terms));
-    world.note_work();
-    return keep_going();
-  };
-  const bool is_whole = all_finish(world, [&] {
-    read_ahead(share.size(), read, use);
-    return own.size() == share.size() * sizeof(Terms);
+  const auto by_image = share_among_ranks<float>(world, count, [&](const std::vector<size_t>& share) {
+    const auto index_of = [&](size_t turn) { return share[turn] * images.size() / count; };
+    ReadAhead frames(
+        {share.size(), [&](size_t turn) { return read_input_image(images[index_of(turn)], config.input); }});
+    std::vector<std::vector<float>> own;
+    for (size_t turn = 0; turn < share.size() && keep_going(); frames.release(turn++)) {
+      const InputImage& image = frames.at(turn);
+      const at::Tensor terms = losses_of({image.rgb, image.read_from_full(images[index_of(turn)].objects)},
+                                         index_of(turn), detector.model(), config, options);
+      own.emplace_back(terms.const_data_ptr<float>(), terms.const_data_ptr<float>() + terms.numel());
+      world.note_work();
+    }
+    return own;
   });
-  if (!is_whole) return std::nullopt;
+  if (!by_image) return std::nullopt;
 
-  const std::vector<std::string> by_rank = world.gather(own);
   ValidationLosses mean{.images = config.train.validation_loss_images > 0 ? static_cast<int>(count) : 0};
-  for (size_t turn = 0; world.leads() && turn < count; ++turn) {
-    Terms terms;
-    std::memcpy(terms.data(), &by_rank[turn % world.size()][turn / world.size() * sizeof(Terms)],
-                sizeof(Terms));
-    for (size_t term = 0; term < terms.size(); ++term)
-      mean.terms[term] += double{terms[term]} / static_cast<double>(count);
+  for (const std::string& name : loss_names(detector.model().network)) {
+    double sum = 0;
+    for (const std::vector<float>& terms : *by_image)
+      sum += double{terms.at(mean.terms.size())} / static_cast<double>(count);
+    mean.terms.push_back({name, sum});
   }
   return mean;
 }

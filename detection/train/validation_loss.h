@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "detection/dist/world.h"
-#include "detection/model/detector.h"
+#include "detection/infer/detector.h"
 #include "detection/report/run_log.h"
 #include "detection/train/training_job.h"
 

@@ -14,10 +14,11 @@ void finish_row(const EpilogueJob job, int row, const T* zeros) {
   const T* bias = job.bias != nullptr ? static_cast<const T*>(job.bias) : zeros;
   for (int x = 0; x < job.width; ++x) {
     T* values = static_cast<T*>(job.values) + job.offset(row, x);
-    const T* other =
-        job.other != nullptr ? static_cast<const T*>(job.other) + job.offset(row, x, job.other_shift) : zeros;
+    const T* residual = job.residual != nullptr
+                            ? static_cast<const T*>(job.residual) + job.offset(row, x, job.residual_shift)
+                            : zeros;
     for (int i = 0; i < job.channels; ++i) {
-      values[i] = narrow<T>(job.activate(widen(values[i]) + widen(bias[i]) + widen(other[i])));
+      values[i] = narrow<T>(job.activate(widen(values[i]) + widen(bias[i]) + widen(residual[i])));
     }
   }
 }

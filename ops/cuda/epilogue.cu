@@ -18,8 +18,10 @@ __global__ void epilogue_kernel(const __grid_constant__ EpilogueJob job) {
   T* values = static_cast<T*>(job.values) + job.offset(row, x) + channel;
   Floats<kSize> sum = load<kSize>(values);
   if (job.bias != nullptr) sum.add(load<kSize>(static_cast<const T*>(job.bias) + channel), 1);
-  if (job.other != nullptr) {
-    sum.add(load<kSize>(static_cast<const T*>(job.other) + job.offset(row, x, job.other_shift) + channel), 1);
+  if (job.residual != nullptr) {
+    sum.add(
+        load<kSize>(static_cast<const T*>(job.residual) + job.offset(row, x, job.residual_shift) + channel),
+        1);
   }
 #pragma unroll
   for (int i = 0; i < kSize; ++i) sum.at[i] = job.activate(sum.at[i]);
@@ -46,7 +48,7 @@ __global__ void gradient_sum_kernel(const __grid_constant__ GradientSumJob job) 
 }  // namespace
 
 void epilogue(const EpilogueJob& job, Queue& queue) {
-  with_packs(job.type, job.channels, {job.values, job.bias, job.other}, [&](auto element, auto size) {
+  with_packs(job.type, job.channels, {job.values, job.bias, job.residual}, [&](auto element, auto size) {
     constexpr int kSize = decltype(size)::value;
     launch(epilogue_kernel<decltype(element), kSize>,
            {job.rows, divide_up(int64_t{job.width} * job.channels, kThreads * kSize)}, kThreads, queue, job);

@@ -10,10 +10,10 @@ struct EpilogueJob {
   int rows;  // of all images
   int width;
   int channels;
-  void* values;       // [rows, width, channels]
-  const void* bias;   // [channels], or null
-  const void* other;  // [rows >> other_shift, width >> other_shift, channels], or null
-  int other_shift;
+  void* values;          // [rows, width, channels]
+  const void* bias;      // [channels], or null
+  const void* residual;  // [rows >> residual_shift, width >> residual_shift, channels], or null
+  int residual_shift;
   bool relu;
 
   FRCNN_HOST_DEVICE int64_t offset(int row, int x, int shift = 0) const {

@@ -23,6 +23,7 @@ struct SamplingJob {
   const int* truth_counts;
   const int64_t* keys;
   RoiSamplerOptions options;
+  CoderWeights coder;
   int max_positives;
   Box* boxes;  // [N, options.samples], as are the next three
   int64_t* labels;
@@ -76,7 +77,7 @@ struct SamplingJob {
     const Box own = box(image, candidate);
     boxes[at] = own;
     labels[at] = matched >= 0 ? truth_labels[row] : 0;
-    targets[at] = matched >= 0 ? encode(truth[row], own, kRoiCoder) : BoxDeltas{};
+    targets[at] = matched >= 0 ? encode(truth[row], own, coder) : BoxDeltas{};
     weights[at] = matched >= 0 ? truth_weights[row] : 1.0F;
   }
 

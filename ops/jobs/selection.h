@@ -64,6 +64,7 @@ struct DetectionJob {
   AnyArray head;  // [N * rois, width]: 1 + classes logits, then as many groups of four deltas
   int width;
   bool shares_box;  // There is one group only.
+  CoderWeights coder;
   const Box* proposals;
   const int* proposal_counts;
   const ImageSize* image_sizes;
@@ -90,7 +91,7 @@ struct DetectionJob {
   FRCNN_HOST_DEVICE Box box(int image, int roi, int label) const {
     const int64_t at = row(image, roi) * width + classes + 1 + (shares_box ? 0 : 4 * (label + 1));
     const BoxDeltas shift{head[at], head[at + 1], head[at + 2], head[at + 3]};
-    return clip(decode(shift, proposals[row(image, roi)], kRoiCoder), image_sizes[image]);
+    return clip(decode(shift, proposals[row(image, roi)], coder), image_sizes[image]);
   }
 
   // Unranked if the score is too low or the box too thin.

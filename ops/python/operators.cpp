@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "ops/nms.h"
 #include "ops/pool_pyramid.h"
+#include "ops/selection.h"
 
 namespace frcnn {
 namespace {

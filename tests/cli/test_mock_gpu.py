@@ -188,7 +188,7 @@ def test_bench_autotunes_only_when_asked(mock, tiny):
 
 def test_shortages_threads_and_the_end_of_the_process(mock, build):
     outcome = mock("--gtest_filter=CudaHost.*", program=build / "bin/frcnn_model_tests")
-    assert "[  PASSED  ] 4 tests" in outcome.output
+    assert "[  PASSED  ] 5 tests" in outcome.output
 
 
 def test_a_predictor_sets_cudnn_up_once_for_all_threads(mock, build):

@@ -155,7 +155,7 @@ TEST_F(ReadImage, OddSizesWorkAndHugeOnesAreRefusedFromTheHeader) {
   EXPECT_EQ(read(encode(noise(4000, 20), ".png")).size(), cv::Size(20, 4000));
   const std::string png = encode(noise(1, 1), ".png");
   const std::string large = std::string(png).replace(16, 8, "\0\0\x2e\xe0\0\0\x23\x28"s);
-  EXPECT_EQ(parse_image_header(large, "large.png").stored, (ImageSize{9000, 12000}));
+  EXPECT_EQ(read_image_header(file(large)).stored, (ImageSize{9000, 12000}));
   EXPECT_TRUE(refuses([&] { read(std::string(png).replace(16, 8, "\0\0\x75\x30\0\0\x75\x30"s)); },
                       {"30000x30000", "limit"}));
 }

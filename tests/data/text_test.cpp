@@ -1,7 +1,7 @@
 #include "common/text.h"
 
 #include "common/encoding.h"
-#include "data/formats/paths.h"
+#include "data/paths.h"
 #include "data/related_images.h"
 #include "tests/support/support.h"
 

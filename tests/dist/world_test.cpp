@@ -17,13 +17,13 @@ void on_ranks(int size, const std::function<void(World&)>& body) {
   std::vector<std::jthread> ranks;
   ranks.reserve(size);
   for (int rank = 0; rank < size; ++rank) {
-    const Place place{.launcher = Launcher::kTorchrun,
-                      .rank = rank,
-                      .size = size,
-                      .store = Address{kLoopback, server.port()},
-                      .launcher_hosts_store = true};
-    ranks.emplace_back([place, &body] {
-      World::run(place, {}, /*share_gpu=*/false, [&](World& world) {
+    const RankInfo self{.launcher = Launcher::kTorchrun,
+                        .rank = rank,
+                        .size = size,
+                        .store = Address{kLoopback, server.port()},
+                        .launcher_hosts_store = true};
+    ranks.emplace_back([self, &body] {
+      World::run(self, {}, /*share_gpu=*/false, [&](World& world) {
         world.connect(c10::kCPU);
         body(world);
         return 0;
@@ -86,11 +86,11 @@ TEST(WorldDeathTest, EndsAJobThatARankHoldsUp) {
   const auto run = [] {
     const Store server = Store::serve({kLoopback, 0});
     const auto rank = [&](int number) {
-      const Place place{.rank = number,
-                        .size = 2,
-                        .store = Address{kLoopback, server.port()},
-                        .launcher_hosts_store = true};
-      World::run(place, {.stall_timeout = 2}, /*share_gpu=*/false, [](World& world) {
+      const RankInfo self{.rank = number,
+                          .size = 2,
+                          .store = Address{kLoopback, server.port()},
+                          .launcher_hosts_store = true};
+      World::run(self, {.stall_timeout = 2}, /*share_gpu=*/false, [](World& world) {
         if (!world.leads()) std::this_thread::sleep_for(std::chrono::hours(1));
         world.barrier();
         return 0;

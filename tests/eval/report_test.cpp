@@ -70,13 +70,15 @@ TEST(Draw, WritesRgbInTheFormatOfTheExtension) {
 }
 
 TEST(Progress, ShowsTheStepAndFitsEightyColumns) {
-  StepRecord record{500, 2, 1.25, 0.125, 0.125, 0.5, 0.5, 0.01, 1, 312.4, 0.03, 0};
+  StepRecord record{500, 2, {}, 0.01, 1, 312.4, 0.03, 0};
+  record.losses = {
+      {"rpn_class_loss", 0.125}, {"rpn_box_loss", 0.125}, {"roi_class_loss", 0.5}, {"roi_box_loss", 0.5}};
   EXPECT_EQ(progress_bar(record, 1000, 3725, 80),
             "[#######........]  500/1000 epoch 2.0 loss 1.250  312 img/s wait  3% eta  1h02m");
   EXPECT_TRUE(progress_bar(record, 1000, 3725, 120)
                   .ends_with("epoch 2.0 loss 1.250 rpn 0.25 roi 1.00  312 img/s wait  3% eta  1h02m"));
   for (const double loss : {0.0, 123.0, 1e30, double{NAN}}) {
-    record.loss = record.roi_box_loss = loss;
+    record.losses.back().number = loss;
     const std::string bar = progress_bar(record, 2'700'000, 1e6, 80);
     EXPECT_LT(bar.size(), 80);
     EXPECT_TRUE(bar.ends_with("11d13h")) << bar;
@@ -117,6 +119,25 @@ TEST(RunLog, AResumedRunHoldsEachStepOnceInBothFiles) {
   EXPECT_EQ(occurrences(events_in(folder.path()), "train/loss"), 1);
 }
 
+TEST(RunLog, ANewLossTermShowsEverywhere) {
+  const TempDir folder;
+  Scene scene;
+  scene.add({object_at(0)}, {detection_at(0, 0.5F)});
+  const LossTerms terms{{"rpn_box_loss", 1}, {"roi_box_loss", 2}, {"roi_iou_loss", 3}, {"mask_loss", 4}};
+  EXPECT_EQ(occurrences(progress_line({5, 1, terms}, 10, 1),
+                        "loss 10.000 (rpn 1.000, roi 2.000 + 3.000, mask 4.000)"),
+            1);
+  RunLog log(folder.path(), 0, 10);
+  log.record({5, 1, terms});
+  log.record_validation(5, scene.evaluated(), {1, terms});
+  write_report(folder.path() / "report.html",
+               {"", log.metrics_file(), scene.split, scene.classes, scene.detections, scene.evaluated(), 0});
+  EXPECT_EQ(occurrences(contents(log.metrics_file()), R"("mask_loss":4)"), 1);
+  EXPECT_EQ(occurrences(contents(log.metrics_file()), R"("val_mask_loss":4)"), 1);
+  EXPECT_EQ(occurrences(events_in(folder.path()), "train/mask_loss"), 1);
+  EXPECT_EQ(occurrences(contents(folder.path() / "report.html"), "mask_loss"), 1);
+}
+
 TEST(RunLog, WritesWhatIsNotFiniteAsNull) {
   EXPECT_EQ(to_json_line({kTrainRow, 3, 1.5, {{"a", NAN}, {"b", INFINITY}, {"c", 0.1}}}),
             R"({"kind":"train","step":3,"time":1.500,"a":null,"b":null,"c":0.1})"
@@ -149,8 +170,8 @@ TEST(Report, EmbedsTheWorstImagesAndKeepsNamesAsText) {
     if (image.id.text != "2") write_image(image.path, black(30, 40));
   }
   RunLog log(folder.path(), 0, 10);
-  log.record({.step = 5, .loss = NAN});
-  log.record({.step = 10, .loss = 1});
+  log.record({.step = 5, .losses = {{"roi_box_loss", NAN}}});
+  log.record({.step = 10, .losses = {{"roi_box_loss", 1}}});
   const fs::path file = folder.path() / "report.html";
   write_report(file, {"<b>run", log.metrics_file(), scene.split, scene.classes, scene.detections,
                       scene.evaluated(), 0});

@@ -2,8 +2,9 @@
 
 #include <random>
 
-#include "detection/config/network.h"
 #include "detection/io/model_file.h"
+#include "detection/network/network.h"
+#include "detection/network/tensors.h"
 
 namespace frcnn {
 

@@ -67,7 +67,7 @@ TEST(AnchorTargets, LabelsEqualThoseOfABruteForceMatcher) {
     RandomStream random(seed);
     const ImageSize canvas =
         seed == 0 ? ImageSize{800, 1344} : ImageSize{32 * (1 + seed % 9), 32 * (1 + seed % 13)};
-    const AnchorGrid grid = make_anchor_grid(canvas, {.rounded = seed % 2 == 0});
+    const AnchorGrid grid = make_anchor_grid(canvas, {.rounded = seed % 2 == 0}, {});
     const std::vector<Box> boxes =
         random_boxes(seed == 1 ? 0 : 1 + (seed + 9) % 20, canvas, seed % 3 == 0, random);
     ASSERT_TRUE(label_anchors(grid, boxes, {}, {}) == brute_force(all_anchors(grid), boxes))
@@ -76,21 +76,21 @@ TEST(AnchorTargets, LabelsEqualThoseOfABruteForceMatcher) {
 }
 
 TEST(AnchorTargets, EachOfFiveThousandBoxesGetsItsAnchors) {
-  const AnchorGrid grid = make_anchor_grid({96, 128}, {});
+  const AnchorGrid grid = make_anchor_grid({96, 128}, {}, {});
   RandomStream random(1);
   const std::vector<Box> boxes = random_boxes(5000, {96, 128}, false, random);
   EXPECT_TRUE(label_anchors(grid, boxes, {}, {}) == brute_force(all_anchors(grid), boxes));
 }
 
 TEST(AnchorTargets, TorchvisionStridesComeFromTheCanvas) {
-  const AnchorLevel rounded = make_anchor_grid({800, 1344}, {.rounded = true}).levels[4];
+  const AnchorLevel rounded = make_anchor_grid({800, 1344}, {.rounded = true}, {}).levels[4];
   EXPECT_EQ(rounded.stride_y, 61);
   EXPECT_EQ(rounded.shapes[0].x2, 362);
-  EXPECT_EQ(make_anchor_grid({800, 1344}, {}).levels[4].stride_y, 64);
+  EXPECT_EQ(make_anchor_grid({800, 1344}, {}, {}).levels[4].stride_y, 64);
 }
 
 TEST(AnchorTargets, ATargetIsTheBoxSeenFromTheAnchor) {
-  const AnchorGrid grid = make_anchor_grid({128, 128}, {.ratios = {1}});
+  const AnchorGrid grid = make_anchor_grid({128, 128}, {.ratios = {1}}, {});
   const std::vector<Box> boxes = {{49, 48, 81, 82}};  // The anchor at (64, 64) is {48, 48, 80, 80}.
   RandomStream random(0);
   const auto samples = sample_anchors(grid, label_anchors(grid, boxes, {}, {}), boxes, {}, random);
@@ -106,7 +106,7 @@ TEST(AnchorTargets, ATargetIsTheBoxSeenFromTheAnchor) {
 }
 
 TEST(AnchorTargets, SamplesAreDistinctAndAtMostHalfPositive) {
-  const AnchorGrid grid = make_anchor_grid({256, 256}, {});
+  const AnchorGrid grid = make_anchor_grid({256, 256}, {}, {});
   RandomStream random(2);
   const std::vector<Box> boxes = random_boxes(60, {256, 256}, true, random);
   const auto samples = sample_anchors(grid, label_anchors(grid, boxes, {}, {}), boxes, {}, random);
@@ -118,7 +118,7 @@ TEST(AnchorTargets, SamplesAreDistinctAndAtMostHalfPositive) {
 }
 
 TEST(AnchorTargets, ACrowdGivesNeitherPositivesNorNegatives) {
-  const AnchorGrid grid = make_anchor_grid({128, 128}, {});
+  const AnchorGrid grid = make_anchor_grid({128, 128}, {}, {});
   const std::vector<Box> crowd = {{0, 0, 128, 128}};
   const AnchorSamplerOptions take_all{.samples = 4096};
   RandomStream random(3);

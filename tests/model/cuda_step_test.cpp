@@ -14,7 +14,7 @@
 #include "detection/device/gpu_lock.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/small_model.h"
-#include "detection/model/detector.h"
+#include "detection/infer/detector.h"
 #include "detection/train/result_queue.h"
 #include "tests/model/fixtures.h"
 
@@ -173,6 +173,18 @@ TEST_F(CudaHost, AMissingEngineIsNoShortageOnAnEmptyGpu) {
   const RunError no_engine("GET was unable to find an engine to execute this computation");
   EXPECT_FALSE(is_out_of_memory(no_engine));
   EXPECT_TRUE(is_out_of_memory(RunError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")));
+}
+
+TEST_F(CudaHost, EveryPlanOfAGpuIsChecked) {
+  const Subject subject{device};
+  std::set<std::string> names;
+  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);
+  for (const Check& check : convolution_checks(subject)) {
+    EXPECT_NO_THROW(check.measure()) << check.name;
+    names.insert(check.name);
+  }
+  EXPECT_EQ(names,
+            (std::set<std::string>{kPlain.name, kCudnnFused.name, kBlockedStem.name, kMatrixProduct.name}));
 }
 
 // It is older than all that LibTorch and CUDA set up, and so is destroyed after them.

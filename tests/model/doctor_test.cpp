@@ -1,7 +1,7 @@
 // The check of values, and whole steps with a GPU's choices and kernels under the emulator.
 
 #include "detection/doctor/small_model.h"
-#include "detection/model/folded_model.h"
+#include "detection/infer/folded_model.h"
 #include "ops/op_call.h"
 #include "tests/model/fixtures.h"
 #include "tests/ops/emulator/emulator.h"
@@ -65,10 +65,9 @@ TEST_P(EmulatedModel, StepsAndDetectsWithAtMostTwiceTheCpusError) {
   on_cpu.push_back(detection_scores({model, "cpu"}));
   Tensors emulated;
   with_kernels(emulator::kernels()).run([&] {
-    const ConvolutionPaths paths{.blocked_stem = true};
-    emulated = step_values(model, at::kCPU, type, paths);
-    emulated.push_back(
-        detection_scores(Detector(std::make_unique<FoldedModel>(model, at::kCPU, NetworkWeights(), paths))));
+    emulated = step_values(model, at::kCPU, type, &kBlockedStem);
+    emulated.push_back(detection_scores(
+        Detector(std::make_unique<FoldedModel>(model, at::kCPU, NetworkWeights(), &kBlockedStem), 1)));
   });
   ASSERT_EQ(exact.size(), 6U);
   for (size_t part = 0; part < exact.size(); ++part) {

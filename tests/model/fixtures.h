@@ -7,8 +7,8 @@
 
 #include "common/error.h"
 #include "detection/device/device.h"
-#include "detection/model/initial_weights.h"
-#include "detection/model/random_input.h"
+#include "detection/model/device_batch.h"
+#include "detection/network/tensors.h"
 #include "detection/train/train_step.h"
 #include "tests/support/support.h"
 

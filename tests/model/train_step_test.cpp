@@ -3,6 +3,8 @@
 namespace frcnn {
 namespace {
 
+enum Term { kRpnClassLoss, kRpnBoxLoss, kRoiClassLoss, kRoiBoxLoss };
+
 const Placement kOnCpu{at::kCPU, at::kFloat};
 
 TensorMap weights_after(const Config& config, int steps) {
@@ -17,7 +19,9 @@ TEST(TrainStep, EveryNormLearnsOneBatch) {
     const Config config = test_config({"model.norm=" + norm, "train.batch_size=2", "train.optimizer=adamw"});
     TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
     const StepInput input = test_input(config, {96, 128});
-    const auto rpn_loss = [&] { return step(input, {.learning_rate = 0.002})[kRpnClassLoss].item<double>(); };
+    const auto rpn_loss = [&] {
+      return step(input, {.learning_rate = 0.002})[kFirstLossTerm + kRpnClassLoss].item<double>();
+    };
     const double first = rpn_loss();
     for (int i = 0; i < 15; ++i) rpn_loss();
     EXPECT_LT(rpn_loss(), 0.5 * first) << norm;
@@ -62,10 +66,10 @@ TEST(TrainStep, ABatchWithoutBoxesHasNoBoxLoss) {
   const Config config = test_config();
   TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
   const at::Tensor result = step(test_input(config, {128, 160}, 0), kTestRates);
-  EXPECT_EQ(result[kRpnBoxLoss].item<double>(), 0);
-  EXPECT_EQ(result[kRoiBoxLoss].item<double>(), 0);
-  EXPECT_GT(result[kRoiClassLoss].item<double>(), 0);
-  EXPECT_EQ(result[int{kLossTermCount} + kAppliedSteps].item<double>(), 1);
+  EXPECT_EQ(result[kFirstLossTerm + kRpnBoxLoss].item<double>(), 0);
+  EXPECT_EQ(result[kFirstLossTerm + kRoiBoxLoss].item<double>(), 0);
+  EXPECT_GT(result[kFirstLossTerm + kRoiClassLoss].item<double>(), 0);
+  EXPECT_EQ(result[kAppliedSteps].item<double>(), 1);
 }
 
 TEST(TrainStep, ClassWeightsScaleTheBoxHeadsPositives) {
@@ -89,8 +93,27 @@ TEST(TrainStep, ANonFiniteStepLeavesWeightsAndStatisticsAlone) {
   const TensorMap before = step.parameters().inference_weights();
   const StepInput input = test_input(config, {128, 160}, 3, 1);
   DeviceBatch(input.buffer, input.layout, 0, 1).anchors.weights.fill_(std::nan(""));
-  EXPECT_EQ(step(input, kTestRates)[int{kLossTermCount} + kSkippedSteps].item<double>(), 1);
+  EXPECT_EQ(step(input, kTestRates)[kSkippedSteps].item<double>(), 1);
   EXPECT_EQ(distance(step.parameters().inference_weights(), before), 0);
+}
+
+TEST(TrainStep, EachBoxStageHasItsLossesAndLeavesThoseBeforeItAlone) {
+  Config config = test_config({"model.class_agnostic_boxes=true"});
+  const StepInput input = test_input(config);
+  const DeviceBatch batch(input.buffer, input.layout, 0, config.train.batch_size);
+  const at::Tensor of_one =
+      TrainStep(config, kTestClasses, test_weights(config), kOnCpu).differentiate(batch, false).terms();
+  config.model.box_stages = 2;
+  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+  const at::Tensor of_two = step.differentiate(batch, false).terms();
+  EXPECT_EQ(loss_names(step.network()),
+            (std::vector<std::string>{"rpn_class_loss", "rpn_box_loss", "roi_class_loss", "roi_box_loss",
+                                      "roi2_class_loss", "roi2_box_loss"}));
+  ASSERT_EQ(of_two.numel(), 6);
+  EXPECT_TRUE(of_two.narrow(0, 0, 4).equal(of_one));
+  EXPECT_GT(of_two.min().item<double>(), 0);
+  EXPECT_GT(step.parameters().named_gradients().at("roi_heads.box_head2.fc6.weight").norm().item<double>(),
+            0);
 }
 
 TEST(Schedule, TheAutomaticRateFollowsTheBatchAndTheLength) {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ops/sample_rois.h"
+#include "ops/selection.h"
 #include "tests/ops/op_test.h"
 #include "tests/ops/slow_boxes.h"
 

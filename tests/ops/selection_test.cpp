@@ -1,6 +1,5 @@
-#include "ops/detections.h"
-#include "ops/nms.h"
-#include "ops/proposals.h"
+#include "ops/selection.h"
+
 #include "tests/ops/op_test.h"
 #include "tests/ops/slow_boxes.h"
 

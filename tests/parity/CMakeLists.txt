@@ -1,3 +1,7 @@
 add_executable(frcnn_parity_probe probe.cpp)
 frcnn_configure(frcnn_parity_probe)
 target_link_libraries(frcnn_parity_probe PRIVATE frcnn_train)
+
+add_executable(frcnn_graph_probe graph_probe.cpp)
+frcnn_configure(frcnn_graph_probe)
+target_link_libraries(frcnn_graph_probe PRIVATE frcnn_infer frcnn_export)

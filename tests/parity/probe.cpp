@@ -9,7 +9,7 @@
 
 #include "detection/device/runtime.h"
 #include "detection/io/model_file.h"
-#include "detection/model/random_input.h"
+#include "detection/model/device_batch.h"
 #include "detection/train/train_step.h"
 
 namespace frcnn {

@@ -1,7 +1,6 @@
 #include "detection/deploy/onnx/export.h"
 
 #include "common/require.h"
-#include "detection/deploy/onnx/layers.h"
 #include "detection/deploy/onnx/stages.h"
 
 namespace frcnn {
@@ -21,8 +20,6 @@ void require_fixed_limits(const TestOptions& test, int batch) {
                      count, kMaxFixedCount);
   }
 }
-
-OnnxHead as_head(const std::vector<OnnxValue>& outputs) { return {outputs.at(0), outputs.at(1)}; }
 
 std::vector<OnnxHead> of_one_image(OnnxGraph& graph, std::vector<OnnxHead> heads, int image) {
   for (OnnxHead& head : heads) {
@@ -65,20 +62,27 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
   if (options.size) require_fixed_limits(config.test, batch);
 
   OnnxGraph graph;
-  OnnxLayers layers(graph, model, options.fp16_weights);
+  const Network network = describe_network(config.model, static_cast<int>(model.classes.size()));
+  OnnxLayers layers(graph, network, model.weights, options.fp16_weights);
   const OnnxInput input = options.size ? add_fixed_input(graph, config.input, *options.size, batch)
                                        : add_dynamic_input(graph, config.input);
-  const std::vector<OnnxValue> maps = layers.backbone(input.canvases);
+  const std::vector<OnnxValue> maps = layers.apply(network.backbone, input.canvases);
   std::vector<OnnxHead> heads;
   heads.reserve(maps.size());
-  for (const OnnxValue& map : maps) heads.push_back(as_head(layers.rpn_head(map)));
+  for (const OnnxValue& map : maps) heads.push_back(layers.apply(network.rpn, map));
 
   std::vector<OnnxBoxes> detections;
   for (int image = 0; image < batch; ++image) {
-    const OnnxBoxes proposals =
+    OnnxBoxes boxes =
         add_proposals(graph, batch == 1 ? heads : of_one_image(graph, heads, image), input, config);
-    const OnnxRois rois = add_pooling(graph, maps, image, proposals, input, config.model);
-    detections.push_back(add_detections(graph, as_head(layers.box_head(rois.pooled)), rois, input, model));
+    for (const BoxStage& stage : network.box_stages) {
+      const OnnxRois rois = add_pooling(graph, maps, image, boxes, input, config.model);
+      const OnnxHead head = layers.apply(stage.head, rois.pooled);
+      boxes = &stage == &network.box_stages.back()
+                  ? add_detections(graph, head, rois, input, network, config.test.detections)
+                  : add_moved_boxes(graph, head, rois, input, stage.coder);
+    }
+    detections.push_back(boxes);
   }
   add_outputs(graph, detections, input, config.test.detections.max_detections);
   graph.save(path, model_metadata(model));

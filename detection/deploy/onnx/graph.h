@@ -7,7 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "detection/io/tensor_file.h"
+#include "common/files.h"
+#include "detection/network/host_tensor.h"
 
 namespace frcnn {
 

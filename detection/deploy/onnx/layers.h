@@ -1,23 +1,27 @@
 #pragma once
 
-#include "detection/config/network.h"
 #include "detection/deploy/onnx/graph.h"
-#include "detection/io/model_file.h"
+#include "detection/network/folding.h"
 
 namespace frcnn {
 
-// Writes the dense layers as `describe_network` gives them, with batch norms folded in. A layer's weights are
-// stored once, however often it is applied.
+// A head's two outputs.
+struct OnnxHead {
+  OnnxValue logits;
+  OnnxValue deltas;
+};
+
+// Writes the dense layers, with batch norms folded in. A layer's weights are stored once, however often it is
+// applied. Linear layers give [rows, channels].
 class OnnxLayers {
  public:
-  OnnxLayers(OnnxGraph& graph, const Model& model, bool fp16_weights);
+  OnnxLayers(OnnxGraph& graph, const Network& network, const TensorMap& weights, bool fp16_weights)
+      : graph_(graph), network_(network), weights_(weights), fp16_weights_(fp16_weights) {}
 
-  std::vector<OnnxValue> backbone(const OnnxValue& images) { return apply(network_.backbone, images); }
-  std::vector<OnnxValue> rpn_head(const OnnxValue& map) { return apply(network_.rpn_head, map); }
-  std::vector<OnnxValue> box_head(const OnnxValue& pooled) { return apply(network_.box_head, pooled); }
+  std::vector<OnnxValue> apply(const Graph& part, const OnnxValue& input);
+  OnnxHead apply(const Head& head, const OnnxValue& input);
 
  private:
-  std::vector<OnnxValue> apply(const Graph& part, const OnnxValue& input);
   OnnxValue apply(const Node& node, const std::vector<OnnxValue>& values);
   OnnxValue apply(const Layer& layer, const OnnxValue& input);
   OnnxValue group_norm(const Layer& layer, const OnnxValue& input);
@@ -25,8 +29,8 @@ class OnnxLayers {
   OnnxValue store_weight(const HostTensor& weight, const std::string& name);
 
   OnnxGraph& graph_;
+  const Network& network_;
   const TensorMap& weights_;
-  Network network_;
   bool fp16_weights_;
   std::map<std::string, std::vector<OnnxValue>> stored_;
 };

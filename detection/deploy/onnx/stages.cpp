@@ -6,6 +6,11 @@
 namespace frcnn {
 namespace {
 
+// [R, 4] as planes of one group.
+OnnxValue as_planes(OnnxGraph& graph, const OnnxValue& rows) {
+  return graph.unsqueeze(graph.transpose(rows, {1, 0}), 1);
+}
+
 // The anchors `indices` of a level as planes of one group, in the order of AnchorLevel::at.
 OnnxValue anchor_planes(OnnxGraph& graph, const OnnxValue& indices, const AnchorLevel& anchors, int stride,
                         const OnnxInput& input, bool rounded) {
@@ -68,8 +73,8 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
                         const Config& config) {
   const ProposalOptions& options = config.test.proposals;
   // The anchors' shapes are the same on every canvas.
-  const AnchorGrid grid =
-      make_anchor_grid(input.fixed_canvas.value_or(canvas_size({1, 1})), config.model.anchors);
+  const AnchorGrid grid = make_anchor_grid(input.fixed_canvas.value_or(canvas_size({1, 1})),
+                                           config.model.anchors, config.model.levels());
   std::vector<OnnxBoxes> survivors;
   for (int index = 0; index < grid.level_count; ++index) {
     const AnchorLevel& level = grid.levels[index];
@@ -79,11 +84,10 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
         top_k(graph, logits,
               input.fixed_canvas ? graph.ints({std::min(options.top_per_level, level.count())})
                                  : at_most(graph, options.top_per_level, logits));
-    const int stride = 1 << (config.model.anchors.first_level() + index);
+    const int stride = 1 << (config.model.levels().first + index);
     const OnnxValue anchors =
         anchor_planes(graph, best.indices, level, stride, input, config.model.anchors.rounded);
-    const OnnxValue best_deltas =
-        graph.unsqueeze(graph.transpose(graph.gather(deltas, best.indices), {1, 0}), 1);
+    const OnnxValue best_deltas = as_planes(graph, graph.gather(deltas, best.indices));
     const OnnxValue planes = decode_planes(graph, best_deltas, anchors, kRpnCoder, input.resized_size);
     survivors.push_back(suppress(graph, planes, graph.unsqueeze(best.scores, 0),
                                  {.min_side = kMinProposalSide,
@@ -97,8 +101,8 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
 
 OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
                      const OnnxBoxes& proposals, const OnnxInput& input, const ModelOptions& options) {
-  const int first_level = options.anchors.first_level();
-  const int map_count = options.anchors.pooled_levels();
+  const int first_level = options.levels().first;
+  const int map_count = options.levels().pooled;
   const auto pool = [&](int index, const OnnxValue& boxes) {
     return pool_map(graph, maps.at(index), first_level + index, image, boxes, options.pooling);
   };
@@ -128,17 +132,26 @@ OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int i
           graph.concat(pooled, 0)};
 }
 
+OnnxBoxes add_moved_boxes(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois,
+                          const OnnxInput& input, CoderWeights coder) {
+  const OnnxValue planes = decode_planes(graph, as_planes(graph, head.deltas), as_planes(graph, rois.boxes),
+                                         coder, input.resized_size);
+  return {graph.transpose(graph.squeeze(planes, 1), {1, 0}), rois.scores};
+}
+
 OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois, const OnnxInput& input,
-                         const Model& model) {
-  const DetectionOptions& options = model.config.test.detections;
-  const int columns = 1 + static_cast<int>(model.classes.size());
+                         const Network& network, const DetectionOptions& options) {
+  const BoxStage& stage = network.box_stages.back();
+  const int columns = network.columns(stage.head);
+  const OnnxValue rows = network.boxes(stage.head) == columns
+                             ? head.deltas
+                             : graph.op("Tile", {head.deltas, graph.ints({1, columns})});
   const OnnxValue chances = graph.transpose(graph.op("Softmax", {head.logits}, {{"axis", 1}}), {1, 0});
   const OnnxValue scores = graph.op(
       "Where", {is_real(graph, rois.scores), graph.slice(chances, 0, 1, columns), graph.scalar(kNoScore)});
-  const OnnxValue deltas = graph.transpose(graph.reshape(head.deltas, {-1, columns, 4}), {2, 1, 0});
-  const OnnxValue references = graph.unsqueeze(graph.transpose(rois.boxes, {1, 0}), 1);
-  const OnnxValue planes =
-      decode_planes(graph, graph.slice(deltas, 1, 1, columns), references, kRoiCoder, input.resized_size);
+  const OnnxValue deltas = graph.transpose(graph.reshape(rows, {-1, columns, 4}), {2, 1, 0});
+  const OnnxValue planes = decode_planes(graph, graph.slice(deltas, 1, 1, columns),
+                                         as_planes(graph, rois.boxes), stage.coder, input.resized_size);
   const OnnxBoxes survivors = suppress(graph, planes, scores,
                                        {.min_side = kMinDetectionSide,
                                         .min_score = options.min_score,

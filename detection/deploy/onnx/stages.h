@@ -2,18 +2,12 @@
 
 #include "detection/deploy/onnx/boxes.h"
 #include "detection/deploy/onnx/input.h"
-#include "detection/io/model_file.h"
+#include "detection/deploy/onnx/layers.h"
 
 // What lies between and after the dense layers, for one image of the batch: the counterparts of `propose`,
-// `pool_rois` and `select_detections` in ops/.
+// `pool_rois`, `move_boxes` and `select_detections` in ops/.
 
 namespace frcnn {
-
-// A head's two outputs.
-struct OnnxHead {
-  OnnxValue logits;
-  OnnxValue deltas;
-};
 
 struct OnnxRois {
   OnnxValue boxes;   // [R, 4]
@@ -29,9 +23,13 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
 OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int image,
                      const OnnxBoxes& proposals, const OnnxInput& input, const ModelOptions& options);
 
-// `head` is [R, 1 + classes] and [R, 4 * (1 + classes)]. Returns `max_detections` rows in canvas pixels,
-// whose groups are the labels.
+// For a stage whose classes share one box.
+OnnxBoxes add_moved_boxes(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois,
+                          const OnnxInput& input, CoderWeights coder);
+
+// `head` is of the network's last stage. Returns `max_detections` rows in canvas pixels, whose groups are the
+// labels.
 OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois, const OnnxInput& input,
-                         const Model& model);
+                         const Network& network, const DetectionOptions& options);
 
 }  // namespace frcnn

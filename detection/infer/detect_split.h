@@ -1,0 +1,13 @@
+#pragma once
+
+#include "detection/dist/ranks.h"
+#include "detection/infer/detector.h"
+
+namespace frcnn {
+
+// The detections in each image, as `share_among_ranks` gives them, with progress on a terminal.
+std::optional<std::vector<std::vector<Detection>>> detect_split(World& world, const Detector& detector,
+                                                                const Split& split,
+                                                                const std::function<bool()>& keep_going);
+
+}  // namespace frcnn

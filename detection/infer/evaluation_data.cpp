@@ -1,0 +1,47 @@
+#include "detection/infer/evaluation_data.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "data/classes.h"
+#include "data/load_dataset.h"
+#include "data/splits.h"
+
+namespace frcnn {
+
+DataOptions data_options_at(const DataOptions& trained, const std::string& path) {
+  DataOptions options = trained;
+  options.path = path;
+  std::error_code ignored;
+  if (fs::equivalent(trained.path, path, ignored)) return options;
+  options.format = DataFormat::kAuto;
+  options.is_of_a_run = false;
+  for (std::string* part : {&options.train, &options.val, &options.test, &options.images}) {
+    if (fs::path(*part).is_absolute() || !fs::exists(fs::path(path) / *part, ignored)) part->clear();
+  }
+  return options;
+}
+
+Dataset load_evaluation_data(const Model& model, const std::string& split) {
+  const DataOptions& options = model.config.data;
+  if (options.path.empty()) throw InputError("the model names no dataset; give --data PATH");
+  Dataset dataset = load_dataset(options, Images::kNeeded);
+  announce(dataset);
+  const bool was_divided =
+      !options.holdout_of.empty() && std::ranges::any_of(dataset.splits, [&](const Split& candidate) {
+        return fingerprint(candidate) == options.holdout_of;
+      });
+  if (was_divided && split != "all") ensure_train_and_val(dataset, options);
+
+  const std::string name = select_split(dataset, split).name;
+  if (!options.holdout_of.empty() && name == "all") {
+    log_warning("evaluating all of the images, {} those that the model was trained on",
+                was_divided ? "including" : "which may include");
+  }
+  align_classes(dataset, model.classes, name);
+  std::erase_if(dataset.splits, [&](const Split& other) { return other.name != name; });
+  return dataset;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,36 @@
+#include "detection/infer/folded_model.h"
+
+#include "common/error.h"
+#include "detection/device/device.h"
+#include "detection/network/tensors.h"
+
+namespace frcnn {
+
+namespace {
+
+NetworkWeights fold_layers(const Network& network, const TensorMap& tensors, const Placement& placement,
+                           NetworkWeights layers) {
+  if (const std::string mismatch = find_mismatch(tensors, list_tensors(network)); !mismatch.empty()) {
+    throw InputError(
+        "the weights do not fit the config: {}; keys that shape the network cannot be overridden", mismatch);
+  }
+  layers.resize(network.layers.size());
+  for (size_t index = 0; index < layers.size(); ++index) {
+    const at::Tensor& ready = layers[index].weight;
+    if (!ready.defined() || ready.scalar_type() != placement.compute_type)
+      layers[index] = constant_layer(network.layers[index], tensors, placement);
+  }
+  merge_shortcut_biases(layers, network, tensors);
+  return layers;
+}
+
+}  // namespace
+
+FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights ready, const PlanKind* forced)
+    : config(model.config),
+      placement{device, compute_type(config.test.precision, device)},
+      network(describe_network(config.model, static_cast<int>(model.classes.size()))),
+      weights(fold_layers(network, model.weights, placement, std::move(ready))),
+      runner(network, weights, {placement, config.gpu, forced}) {}
+
+}  // namespace frcnn

@@ -1,0 +1,32 @@
+#include <ATen/ops/convolution.h>
+#include <ATen/ops/convolution_backward.h>
+
+#include "detection/model/plans/plan.h"
+#include "ops/maps.h"
+
+namespace frcnn {
+
+at::Tensor ConvolutionPlan::forward(const at::Tensor& input, const at::Tensor& weight,
+                                    const Epilogue& epilogue) const {
+  // oneDNN adds a bias for free.
+  const bool is_all =
+      !epilogue.relu && !epilogue.residual.defined() && (input.is_cpu() || !epilogue.bias.defined());
+  at::Tensor output =
+      at::convolution(input, weight, is_all ? epilogue.bias : at::Tensor(), {layer_.stride, layer_.stride},
+                      {layer_.padding, layer_.padding}, {1, 1}, /*transposed=*/false, {0, 0}, layer_.groups);
+  return is_all ? output : apply_epilogue(output, epilogue);
+}
+
+ConvolutionGradients ConvolutionPlan::backward(const at::Tensor& input, const at::Tensor& weight,
+                                               const at::Tensor& gradient, std::array<bool, 3> wanted) const {
+  // oneDNN takes the bias's gradient on its way.
+  const bool sums_apart = gradient.is_cuda() && std::exchange(wanted[2], false);
+  const auto [of_input, of_weight, of_bias] = at::convolution_backward(
+      gradient, input, weight, weight.sizes().slice(0, 1), {layer_.stride, layer_.stride},
+      {layer_.padding, layer_.padding}, {1, 1}, /*transposed=*/false, {0, 0}, layer_.groups, wanted);
+  return {of_input, of_weight, sums_apart ? sum_channels(gradient) : of_bias};
+}
+
+const PlanKind kPlain{"plain convolutions", std::nullopt, make_plan<ConvolutionPlan>};
+
+}  // namespace frcnn

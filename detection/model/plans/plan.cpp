@@ -1,0 +1,81 @@
+#include "detection/model/plans/plan.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "ops/jobs/epilogue.h"
+#include "ops/maps.h"
+
+namespace frcnn {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+// What both passes need beside the tensors.
+struct Call : torch::CustomClassHolder {
+  const ConvolutionPlan* plan = nullptr;
+  bool enlarges_residual = false;
+  bool relu = false;
+  int aliases = 1;
+  std::array<bool, 3> wanted{};  // as `backward` takes it
+  bool differentiates_residual = false;
+};
+
+bool needs_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
+
+std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+// The convolution and its epilogue as one autograd node.
+struct Convolve : torch::autograd::Function<Convolve> {
+  static Tensors forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                         const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual,
+                         const Call& call) {
+    const at::Tensor output = call.plan->forward(
+        input, weight,
+        {bias.value_or(at::Tensor()), residual.value_or(at::Tensor()), call.enlarges_residual, call.relu});
+    context->save_for_backward({input, weight, call.relu ? output : at::Tensor()});
+    context->saved_data["call"] = c10::IValue::make_capsule(c10::make_intrusive<Call>(call));
+    context->set_materialize_grads(false);
+    Tensors outputs{output};
+    // variable_data() shares the memory, but autograd takes it for a tensor of its own.
+    while (std::ssize(outputs) < call.aliases) outputs.push_back(output.variable_data());
+    return outputs;
+  }
+
+  static Tensors backward(AutogradContext* context, Tensors gradients) {
+    const auto call = c10::static_intrusive_pointer_cast<Call>(context->saved_data["call"].toCapsule());
+    const Tensors saved = context->get_saved_variables();
+    std::erase_if(gradients, [](const at::Tensor& gradient) { return !gradient.defined(); });
+    if (gradients.empty()) return Tensors(5);
+    const at::Tensor sum = sum_gradients(gradients, saved[2]);
+    const ConvolutionGradients of = call->plan->backward(saved[0], saved[1], sum, call->wanted);
+    at::Tensor of_residual;
+    if (call->differentiates_residual) of_residual = call->enlarges_residual ? halve_map(sum) : sum;
+    return {of.input, of.weight, of.bias, of_residual, {}};
+  }
+};
+
+}  // namespace
+
+Tensors ConvolutionPlan::apply(const at::Tensor& input, const at::Tensor& weight, const Epilogue& epilogue,
+                               int uses) const {
+  if (!at::GradMode::is_enabled()) return {forward(input, weight, epilogue)};
+  Call call;
+  call.plan = this;
+  call.enlarges_residual = epilogue.enlarges_residual;
+  call.relu = epilogue.relu;
+  call.aliases = std::min(uses, kMaxGradientParts);
+  call.wanted = {needs_gradient(input), needs_gradient(weight), needs_gradient(epilogue.bias)};
+  call.differentiates_residual = needs_gradient(epilogue.residual);
+  return Convolve::apply(input, weight, if_defined(epilogue.bias), if_defined(epilogue.residual), call);
+}
+
+const PlanKind& choose_plan(const Layer& layer, const PlanContext& context) {
+  if (context.forced != nullptr && context.forced->can_run(layer, context.placement)) return *context.forced;
+  return **std::ranges::find_if(kPlanKinds, [&](const PlanKind* kind) {
+    return kind->can_run(layer, context.placement) && kind->is_better(layer, context);
+  });
+}
+
+}  // namespace frcnn

@@ -1,0 +1,32 @@
+#include "detection/model/plans/plan.h"
+
+namespace frcnn {
+namespace {
+
+// A strided 1 x 1 convolution as an unstrided one on the cells that it reads. Where the channels do not fill
+// its vectors, oneDNN's own backward pass writes past the end of its workspace.
+struct Subsampled : ConvolutionPlan {
+  Subsampled(const Layer& layer, const PlanContext& context)
+      : ConvolutionPlan(layer, context), step(std::exchange(layer_.stride, 1)) {}
+
+  Tensors apply(const at::Tensor& input, const at::Tensor& weight, const Epilogue& epilogue,
+                int uses) const override {
+    const at::Tensor cells = input.slice(2, 0, {}, step).slice(3, 0, {}, step);
+    return ConvolutionPlan::apply(cells.contiguous(at::MemoryFormat::ChannelsLast), weight, epilogue, uses);
+  }
+
+  int step;
+};
+
+}  // namespace
+
+const PlanKind kSubsampled{"subsampled projections", std::nullopt, make_plan<Subsampled>,
+                           [](const Layer& layer, const Placement&) {
+                             return layer.kernel == 1 && layer.stride > 1 && layer.padding == 0;
+                           },
+                           [](const Layer& layer, const PlanContext& context) {
+                             return context.placement.device.is_cpu() &&
+                                    layer.in_channels / layer.groups % 16 != 0;
+                           }};
+
+}  // namespace frcnn

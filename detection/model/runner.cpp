@@ -1,0 +1,195 @@
+#include "detection/model/runner.h"
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/upsample_nearest2d.h>
+
+#include <algorithm>
+
+#include "ops/maps.h"
+
+namespace frcnn {
+namespace {
+
+// A value of a graph, which is freed with its last use.
+struct Value {
+  int uses_left = 0;
+  Tensors aliases;
+
+  at::Tensor use() {
+    const at::Tensor tensor = aliases[--uses_left % aliases.size()];
+    if (uses_left == 0) aliases.clear();
+    return tensor;
+  }
+};
+
+// [rows, 1, size, size]: 1 where a patch lies on its map, else 0.
+at::Tensor cells_on_map(const Pyramid& pyramid, const at::Tensor& places, int patch_size) {
+  const at::Tensor rows = places.view({-1, 4});
+  const at::Tensor offsets = at::arange(-(patch_size / 2), patch_size / 2 + 1, places.options());
+  const auto along = [&](int axis) {
+    // Each map has half the cells of the one before, rounded up.
+    const at::Tensor last = rows.new_full({1}, pyramid.maps.front().size(1 + axis) - 1)
+                                .bitwise_right_shift(rows.narrow(1, 0, 1).clamp_min(0));
+    const at::Tensor cells = rows.narrow(1, axis, 1).add(offsets);
+    return cells.ge(0).logical_and(cells.le(last));
+  };
+  return along(1)
+      .unsqueeze(2)
+      .logical_and(along(2).unsqueeze(1))
+      .unsqueeze(1)
+      .to(pyramid.maps[0].scalar_type());
+}
+
+}  // namespace
+
+NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weights,
+                             const PlanContext& context)
+    : network_(network), weights_(weights) {
+  std::vector<Layer> layers = network.layers;
+  const auto join_outputs = [&](const Head& head) {
+    layers[head.logits].out_channels = (network.columns(head) + 4 * network.boxes(head) + 7) / 8 * 8;
+    if (!weights[head.logits].weight.requires_grad())
+      constant_outputs_.emplace(head.logits, output_layer(head));
+  };
+  join_outputs(network.rpn);
+  for (const BoxStage& stage : network.box_stages) join_outputs(stage.head);
+  for (int index = 0; index < std::ssize(layers); ++index) {
+    const auto joined = constant_outputs_.find(index);
+    const at::Tensor& weight = (joined != constant_outputs_.end() ? joined->second : weights[index]).weight;
+    plans_.push_back(plan_convolution(layers[index], context));
+    if (!weight.requires_grad()) plans_.back()->keep(weight);
+  }
+
+  const auto plan_on_patches = [&](Layer layer, bool covers_them) {
+    layer.padding = 0;
+    layer.linear = covers_them;
+    patch_plans_.push_back(plan_convolution(layer, context));
+  };
+  const std::vector<Node>& nodes = network.rpn.body.nodes;
+  for (const Node& node : nodes) plan_on_patches(layers[node.layer], &node == &nodes.back());
+  plan_on_patches(layers[network.rpn.logits], true);
+}
+
+Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual,
+                                   int uses, const at::Tensor& real_rows) const {
+  const ConvolutionPlan& plan = *plans_[node.layer];
+  const LayerWeights& weights = weights_[node.layer];
+  const bool relu = node.activation == Activation::kRelu;
+  if (!weights.norm_weight.defined())
+    return plan.apply(input, weights.weight, {weights.bias, residual, node.enlarges_residual, relu}, uses);
+
+  const at::Tensor output = apply_live_norm(plan.apply(input, weights.weight, {weights.bias}, 1).front(),
+                                            network_.layers[node.layer], weights, real_rows);
+  if (residual.defined())
+    output.add_(node.enlarges_residual ? at::upsample_nearest2d(residual, output.sizes().slice(2), 2.0, 2.0)
+                                       : residual);
+  return {relu ? output.relu_() : output};
+}
+
+Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const at::Tensor& real_rows) const {
+  std::vector<Value> values(1 + graph.nodes.size());
+  for (const int index : graph.outputs) ++values[index].uses_left;
+  for (const Node& node : graph.nodes) {
+    ++values[node.input].uses_left;
+    if (node.residual >= 0) ++values[node.residual].uses_left;
+  }
+  values[0].aliases = {input};
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const at::Tensor map = values[node.input].use();
+    const at::Tensor residual = node.residual < 0 ? at::Tensor() : values[node.residual].use();
+    Value& result = values[index + 1];
+    switch (node.op) {
+      case Op::kLayer:
+        result.aliases = apply_layer(node, map, residual, result.uses_left, real_rows);
+        break;
+      case Op::kMaxPool:
+        result.aliases = {map.requires_grad() ? at::max_pool2d(map, {3, 3}, {2, 2}, {1, 1})
+                                              : max_pool_map(map)};
+        break;
+      case Op::kSubsample:
+        result.aliases = {at::max_pool2d(map, {1, 1}, {2, 2})};
+        break;
+      case Op::kAveragePool:
+        result.aliases = {as_cells(map.mean({2, 3}))};
+    }
+  }
+  Tensors outputs(graph.outputs.size());
+  std::ranges::transform(graph.outputs, outputs.begin(), [&](int index) { return values[index].use(); });
+  return outputs;
+}
+
+Pyramid NetworkRunner::pyramid(const at::Tensor& images) const {
+  return {run(network_.backbone, images), network_.levels.first, network_.levels.pooled};
+}
+
+LayerWeights NetworkRunner::output_layer(const Head& head) const {
+  if (constant_outputs_.contains(head.logits)) return constant_outputs_.at(head.logits);
+  const LayerWeights& logits = weights_[head.logits];
+  const LayerWeights& deltas = weights_[head.deltas];
+  const int64_t filler = -(network_.columns(head) + 4 * network_.boxes(head)) & 7;
+  const at::Tensor zeros = logits.weight.new_zeros({filler, logits.weight.size(1)});
+  return {.weight = as_cells(at::cat({as_rows(logits.weight), as_rows(deltas.weight), zeros})),
+          .bias = at::cat({logits.bias, deltas.bias, zeros.flatten().narrow(0, 0, filler)})};
+}
+
+Tensors NetworkRunner::rpn_everywhere(const Pyramid& pyramid, const LayerWeights& output) const {
+  const at::NoGradGuard no_gradients;
+  Tensors heads(pyramid.maps.size());
+  std::ranges::transform(pyramid.maps, heads.begin(), [&](const at::Tensor& map) {
+    const at::Tensor hidden = run(network_.rpn.body, map).front();
+    return plans_[network_.rpn.logits]->apply(hidden, output.weight, {output.bias}, 1).front();
+  });
+  return heads;
+}
+
+HeadOutput NetworkRunner::rpn_at_patches(const at::Tensor& patches, const Pyramid& pyramid,
+                                         const at::Tensor& places, const LayerWeights& output) const {
+  const Head& head = network_.rpn;
+  at::Tensor hidden = patches;
+  auto plan = patch_plans_.begin();
+  for (const Node& node : head.body.nodes) {
+    const LayerWeights& weights = weights_[node.layer];
+    const Epilogue epilogue{.bias = weights.bias, .relu = node.activation == Activation::kRelu};
+    hidden = (*plan++)->apply(hidden, weights.weight, epilogue, 1).front();
+    // On a whole map, the next convolution would find its padding there.
+    if (hidden.size(2) > 1)
+      hidden = hidden.mul(cells_on_map(pyramid, places, static_cast<int>(hidden.size(2))));
+  }
+  return {as_rows((*plan)->apply(hidden, output.weight, {output.bias}, 1).front()), network_.columns(head),
+          network_.boxes(head), kRpnCoder};
+}
+
+int NetworkRunner::rpn_patch_size() const {
+  int size = 1;
+  for (const Node& node : network_.rpn.body.nodes) size += network_.layers[node.layer].kernel - 1;
+  return size;
+}
+
+HeadOutput NetworkRunner::box_head(const BoxStage& stage, const at::Tensor& pooled,
+                                   const at::Tensor& counts) const {
+  const Head& head = stage.head;
+  const auto takes_statistics = [&](const Node& node) {
+    return node.layer >= 0 && weights_[node.layer].running_mean.defined();
+  };
+  at::Tensor real_rows;
+  if (std::ranges::any_of(head.body.nodes, takes_statistics))
+    real_rows =
+        at::arange(pooled.size(0) / counts.size(0), counts.options()).lt(counts.unsqueeze(1)).flatten();
+  const at::Tensor hidden = run(head.body, pooled, real_rows).front();
+  const LayerWeights output = output_layer(head);
+  return {as_rows(plans_[head.logits]->apply(hidden, output.weight, {output.bias}, 1).front()),
+          network_.columns(head), network_.boxes(head), stage.coder};
+}
+
+PixelStatistics pixel_statistics(const InputOptions& options) {
+  PixelStatistics statistics{};
+  std::ranges::copy(options.mean, statistics.mean.begin());
+  std::ranges::copy(options.std, statistics.std.begin());
+  return statistics;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,22 @@
+#include "detection/network/builder.h"
+
+namespace frcnn {
+
+std::vector<GraphValue> add_feature_pyramid(GraphBuilder& builder, const std::vector<GraphValue>& stages,
+                                            const ModelOptions& options) {
+  const auto conv = [&](const char* kind, int level, int kernel) {
+    const std::string prefix = fmt::format("backbone.fpn.{}_blocks.{}", kind, level);
+    return head_convolution(prefix, kernel, Init::kXavierUniform, options);
+  };
+  std::vector<GraphValue> maps(4);
+  GraphValue merged;
+  for (int level = 3; level >= 0; --level) {
+    merged = builder.apply(conv("inner", level, 1), stages.at(level),
+                           {.residual = merged.index, .enlarges_residual = level < 3});
+    maps[level] = builder.apply(conv("layer", level, 3), merged);
+  }
+  maps.push_back(builder.apply(Node{.op = Op::kSubsample}, maps.back()));
+  return maps;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "detection/network/tensors.h"
+#include "ops/random.h"
+
+namespace frcnn {
+namespace {
+
+void fill_normal(std::span<float> values, double deviation, RandomStream& random) {
+  for (size_t i = 0; i < values.size(); i += 2) {
+    const auto radius = static_cast<float>(deviation * std::sqrt(-2 * std::log(1 - random.uniform())));
+    const auto angle = static_cast<float>(random.uniform(0, 2 * std::numbers::pi));
+    values[i] = radius * std::cos(angle);
+    if (i + 1 < values.size()) values[i + 1] = radius * std::sin(angle);
+  }
+}
+
+void fill_weight(std::span<float> values, const Layer& layer, RandomStream random) {
+  const double taps = layer.kernel * layer.kernel;
+  if (layer.init == Init::kXavierUniform) {
+    const double bound = std::sqrt(3.0 * layer.groups / (layer.in_channels * taps));
+    for (float& value : values) value = static_cast<float>(random.uniform(-bound, bound));
+  } else if (layer.init == Init::kHeNormal) {
+    fill_normal(values, std::sqrt(2 / (layer.out_channels * taps)), random);
+  } else {
+    fill_normal(values, layer.init == Init::kNormal01 ? 0.01 : 0.001, random);
+  }
+}
+
+float norm_weight(const Layer& layer) {
+  if (!layer.ends_residual) return 1;
+  return layer.norm_kind == Norm::kFrozen ? 0.1F : 0;  // A frozen zero would switch the block off for good.
+}
+
+}  // namespace
+
+TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t seed) {
+  TensorMap weights = std::move(pretrained);
+  const uint64_t key = random_bits(~seed, 0);
+  for (const TensorSpec& spec : list_tensors(network)) {
+    if (weights.contains(spec.name)) continue;
+    const Layer& layer = network.layers[spec.layer];
+    const std::span values = (weights[spec.name] = zero_tensor(DType::kF32, spec.shape)).values<float>();
+    if (spec.role == TensorRole::kWeight)
+      fill_weight(values, layer, RandomStream(random_bits(key, spec.layer)));
+    if (spec.role == TensorRole::kNormWeight) std::ranges::fill(values, norm_weight(layer));
+    if (spec.role == TensorRole::kRunningVariance) std::ranges::fill(values, 1.0F);
+  }
+  return weights;
+}
+
+}  // namespace frcnn

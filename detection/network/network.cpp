@@ -1,0 +1,70 @@
+#include "detection/network/network.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "common/error.h"
+#include "detection/network/backbones/backbones.h"
+
+namespace frcnn {
+
+int Layer::norm_groups() const { return std::gcd(out_channels, out_channels >= 64 ? 32 : 4); }
+
+void Network::validate() const {
+  for (const Node& node : rpn.body.nodes) {
+    // In training the RPN sees patches only, which shrink to their centres.
+    const Layer* layer = node.op == Op::kLayer ? &layers[node.layer] : nullptr;
+    if (layer == nullptr || layer->stride != 1 || layer->kernel != 2 * layer->padding + 1 ||
+        layer->groups != 1 || layer->norm_kind != Norm::kNone || node.residual >= 0) {
+      throw RunError("the RPN's head can only be a chain of plain convolutions that keep a map's size");
+    }
+  }
+  for (const BoxStage& stage : box_stages) {
+    if (&stage != &box_stages.back() && boxes(stage.head) != 1)
+      throw RunError("the box stage {} hands its boxes on, so all classes must share one", stage.name);
+  }
+}
+
+Network describe_network(const ModelOptions& options, int class_count) {
+  Network network;
+  network.levels = options.levels();
+  GraphBuilder builder(network.layers, network.backbone, options.norm_epsilon);
+  std::vector<GraphValue> maps;
+  for (int stage = 0; stage < (options.neck == Neck::kFpn ? 4 : 3); ++stage) {
+    const GraphValue input = stage == 0 ? GraphValue{0, 3} : maps.back();
+    maps.push_back(family_of(options.backbone).add_stage(builder, input, stage, options));
+  }
+  maps = options.neck == Neck::kFpn ? add_feature_pyramid(builder, maps, options) : std::vector{maps.back()};
+  for (const GraphValue map : maps) builder.output(map);
+
+  network.rpn = make_rpn_head(network.layers, maps.front().channels, options);
+  for (int stage = 0; stage < options.box_stages; ++stage)
+    network.box_stages.push_back(
+        make_box_stage(network.layers, maps.front().channels, stage, class_count, options));
+  network.validate();
+  return network;
+}
+
+int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois, int pooled_side) {
+  int64_t largest = 0;  // the elements that one image adds to a tensor
+  const auto walk = [&](const Graph& graph, int64_t input_cells) {
+    std::vector<int64_t> cells{input_cells};
+    for (const Node& node : graph.nodes) {
+      const int64_t before = cells[node.input];
+      cells.push_back(before / 4);
+      if (node.op != Op::kLayer) continue;
+      const Layer& layer = network.layers[node.layer];
+      const int shrinks = layer.linear ? layer.kernel : layer.stride;
+      cells.back() = before / (shrinks * shrinks);
+      largest = std::max({largest, before * layer.in_channels, cells.back() * layer.out_channels});
+    }
+  };
+  walk(network.backbone, int64_t{canvas.height} * canvas.width);
+  walk(network.rpn.body, int64_t{canvas.height} * canvas.width >> 2 * network.levels.first);
+  for (const BoxStage& stage : network.box_stages)
+    walk(stage.head.body, int64_t{rois} * pooled_side * pooled_side);
+  return std::numeric_limits<int32_t>::max() / largest;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "detection/config/config.h"
+#include "ops/box.h"
+
+// The dense layers of the detector as plain data. Training, inference, the weight checks and the ONNX writer
+// all walk this one description, so none of them can drift from the others.
+
+namespace frcnn {
+
+enum class Init {
+  kHeNormal,       // std = sqrt(2 / fan_out)
+  kXavierUniform,  // bound = sqrt(3 / fan_in)
+  kNormal01,       // std = 0.01
+  kNormal001,      // std = 0.001
+};
+
+// A convolution or a linear layer, with the norm that follows it. Names are torchvision's.
+struct Layer {
+  std::string name;  // It has NAME.weight, and with `has_bias` NAME.bias.
+  std::string norm;  // NORM.weight and .bias, and for batch norm .running_mean and .running_var
+  Norm norm_kind = Norm::kNone;
+  double norm_epsilon = 0;
+  int in_channels = 0;
+  int out_channels = 0;
+  int kernel = 1;
+  int stride = 1;
+  int padding = 0;
+  int groups = 1;
+  bool has_bias = false;
+  bool linear = false;  // It covers its whole input, and stores its weight as [out_channels, all the rest].
+  bool trainable = true;
+  bool ends_residual = false;  // Its norm starts at zero, so that a new block starts as the identity.
+  int shortcut = -1;           // The projection whose output is added to this layer's, and used nowhere else.
+  Init init = Init::kHeNormal;
+
+  bool has_batch_norm() const { return norm_kind == Norm::kFrozen || norm_kind == Norm::kBatch; }
+  std::vector<int64_t> weight_shape() const { return {out_channels, in_channels / groups, kernel, kernel}; }
+  int norm_groups() const;  // of a GroupNorm
+};
+
+enum class Op {
+  kLayer,        // activation(layers[layer](input) + residual)
+  kMaxPool,      // 3 x 3, stride 2, padding 1
+  kSubsample,    // every second row and column, from the first
+  kAveragePool,  // over all rows and columns, to 1 x 1
+};
+
+enum class Activation { kNone, kRelu };
+
+// Value 0 is a graph's input, and node i gives value i + 1.
+struct Node {
+  Op op = Op::kLayer;
+  int input = 0;
+  int layer = -1;
+  int residual = -1;               // a value, if there is one
+  bool enlarges_residual = false;  // twofold, by nearest neighbour
+  Activation activation = Activation::kNone;
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<int> outputs;
+};
+
+// `logits` and `deltas` are plain layers with a bias, which both read the one output of `body`.
+struct Head {
+  Graph body;
+  int logits = -1;
+  int deltas = -1;  // four for each logit, or four for all
+};
+
+// The first stage reads the proposals, and each later one the boxes that the one before has moved.
+struct BoxStage {
+  std::string name;     // begins the names of its losses
+  float extra_iou = 0;  // that a positive needs beyond train.rois.foreground_from
+  CoderWeights coder = kRoiCoder;
+  Head head;  // pooled ROIs -> 1 + classes logits
+};
+
+struct Network {
+  std::vector<Layer> layers;
+  MapLevels levels;
+  Graph backbone;  // image -> one map for each level
+  Head rpn;        // one map -> a logit for each anchor of each cell
+  std::vector<BoxStage> box_stages;
+
+  int columns(const Head& head) const { return layers[head.logits].out_channels; }
+  int boxes(const Head& head) const { return layers[head.deltas].out_channels / 4; }
+
+  void validate() const;  // RunError for what a runner or the ONNX writer cannot do
+};
+
+Network describe_network(const ModelOptions& options, int class_count);
+
+// How many images a pass on a GPU can take: cuDNN and LibTorch index some tensors with 32 bits.
+int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois, int pooled_side);
+
+}  // namespace frcnn

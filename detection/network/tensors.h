@@ -1,0 +1,27 @@
+#pragma once
+
+#include "detection/network/host_tensor.h"
+#include "detection/network/network.h"
+
+namespace frcnn {
+
+enum class TensorRole { kWeight, kBias, kNormWeight, kNormBias, kRunningMean, kRunningVariance };
+
+// One tensor of a checkpoint.
+struct TensorSpec {
+  std::string name;
+  std::vector<int64_t> shape;  // as stored
+  int layer = 0;
+  TensorRole role = TensorRole::kWeight;
+};
+
+std::vector<TensorSpec> list_tensors(const Network& network);
+
+// How `tensors` first departs from `specs`, as in "'x' is missing"; empty if they are float32 and have
+// exactly those names and shapes.
+std::string find_mismatch(const TensorMap& tensors, const std::vector<TensorSpec>& specs);
+
+// Every tensor of the network: those of `pretrained`, and the others made anew from the seed.
+TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t seed);
+
+}  // namespace frcnn

@@ -1,0 +1,74 @@
+"""The layout of the sources: includes run one way, and most folders are free of torch."""
+
+import functools
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+# A folder may include itself and those before it.
+ORDER = [
+    "common",
+    "ops",
+    "data",
+    "data/loader",
+    *(f"detection/{name}" for name in "config network io eval report device model dist infer train doctor deploy".split()),
+    "apps",
+]
+FREE_OF_TORCH = [
+    "common",
+    "data",
+    "ops/jobs",
+    "ops/cuda",
+    *(f"detection/{name}" for name in "config network io eval report deploy".split()),
+]
+SOURCES = sorted(
+    path.relative_to(ROOT)
+    for top in ("apps", "common", "data", "detection", "ops")
+    for path in (ROOT / top).rglob("*")
+    if path.suffix in (".h", ".cpp", ".cu", ".cuh")
+)
+
+
+def includes(source):
+    return [Path(name) for name in re.findall(r'^#include ["<](.*)[">]', (ROOT / source).read_text(), re.MULTILINE)]
+
+
+@functools.cache
+def reached(source):
+    direct = includes(source)
+    return frozenset(direct).union(*(reached(name) for name in direct if (ROOT / name).is_file()))
+
+
+def layer(source):
+    folders = [folder for folder in ORDER if source.is_relative_to(folder)]
+    assert folders, f"the folder of {source} has no place in ORDER"
+    return ORDER.index(folders[-1])
+
+
+def test_includes_run_one_way():
+    pairs = [(source, name) for source in SOURCES for name in includes(source) if (ROOT / name).is_file()]
+    assert len(pairs) > 500
+    assert [pair for pair in pairs if layer(pair[1]) > layer(pair[0])] == []
+
+
+@pytest.mark.parametrize("folder", FREE_OF_TORCH)
+def test_a_folder_is_free_of_torch(folder):
+    def sees_torch(source):
+        return any(name.parts[0] in ("ATen", "c10", "torch") for name in reached(source))
+
+    assert sees_torch(Path("detection/model/losses.h"))
+    own = [source for source in SOURCES if source.is_relative_to(folder)]
+    assert own and [source for source in own if sees_torch(source)] == []
+
+
+@pytest.mark.parametrize("command", ["eval", "predict"])
+def test_inference_includes_nothing_of_training(command):
+    assert [name for name in reached(Path(f"apps/{command}.cpp")) if name.is_relative_to("detection/train")] == []
+
+
+def test_a_resnets_layers_are_named_in_one_file():
+    names = re.compile(r"\b(conv|bn|layer)(\d|{})|downsample\.")
+    naming = {str(source) for source in SOURCES if names.search((ROOT / source).read_text())}
+    assert naming == {"detection/network/backbones/resnet.cpp", "detection/config/keys.cpp"}

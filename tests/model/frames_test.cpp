@@ -1,0 +1,59 @@
+#include <opencv2/core.hpp>
+
+#include "detection/infer/detect_frames.h"
+#include "detection/infer/folded_model.h"
+#include "tests/model/fixtures.h"
+
+namespace frcnn {
+namespace {
+
+class DetectFrames : public testing::Test {
+ protected:
+  // Of two canvases.
+  static InputImage frame(size_t index) {
+    const ImageSize size =
+        index % 6 == 1 ? ImageSize{150, 100} : ImageSize{100, 110 + static_cast<int>(index)};
+    cv::Mat rgb(size.height, size.width, CV_8UC3);
+    cv::RNG(index + 1).fill(rgb, cv::RNG::UNIFORM, 0, 256);
+    return {rgb, size};
+  }
+
+  static Model model() {
+    const Config config = test_config({"test.max_detections=5"});
+    return {
+        .config = config, .classes = std::vector<ClassInfo>(kTestClasses), .weights = test_weights(config)};
+  }
+
+  const Detector detector{std::make_unique<FoldedModel>(model(), at::kCPU), 4};
+  size_t used = 0;
+};
+
+TEST_F(DetectFrames, GivesEachFrameOfABatchItsOwnDetectionsInOrder) {
+  detect_frames(detector, {12, frame},
+                [&](size_t index, const InputImage& image, const std::vector<Detection>& together) {
+                  EXPECT_EQ(index, used++);
+                  const std::vector<Detection> alone = detector.detect(image.rgb.data, image.size());
+                  for (size_t row = 0; row < 5; ++row) {
+                    EXPECT_NEAR(together.at(row).score, alone.at(row).score, 1e-6);
+                    EXPECT_GT(iou(together[row].box, alone[row].box), 0.999);
+                  }
+                  return true;
+                });
+  EXPECT_EQ(used, 12U);
+}
+
+TEST_F(DetectFrames, ThrowsWhenABadFrameIsDueAndStopsWhenAsked) {
+  const auto read = [](size_t index) { return index == 2 ? throw InputError("a bad frame") : frame(index); };
+  const auto run = [&](size_t most) {
+    detect_frames(detector, {12, read}, [&](size_t index, const InputImage&, const std::vector<Detection>&) {
+      return (used = index + 1) < most;
+    });
+  };
+  EXPECT_TRUE(refuses([&] { run(12); }, {"a bad frame"}));
+  EXPECT_EQ(used, 2U);
+  run(1);
+  EXPECT_EQ(used, 1U);
+}
+
+}  // namespace
+}  // namespace frcnn
