@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -70,6 +71,20 @@ def test_a_run_trains_resumes_evaluates_and_predicts(mock, tiny, shapes, tmp_pat
     model = tmp_path / "run/best.safetensors"
     assert mock("eval", model).total("replays")[0] > 0
     assert "0 detections" in mock("predict", model, next(shapes.rglob("*.jpg"))).output
+
+
+def test_inference_batches_equal_canvases_as_far_as_memory_allows(mock, trained_run, shapes, tmp_path):
+    folder = tmp_path / "images"
+    folder.mkdir()
+    for index in range(40):
+        shutil.copy(min(shapes.rglob("*.jpg")), folder / f"{index}.jpg")
+    model = trained_run / "best.safetensors"
+    # Of five batches, the first runs before its shape is known to recur.
+    assert mock("predict", model, folder).total("replays") == [4]
+
+    large = ["input.short_side=4000", "input.max_side=4000"]
+    outcome = mock("eval", model, *large, megabytes=2048)
+    assert "do not fit the memory at once" in outcome.output and "AP50" in outcome.output
 
 
 def test_a_gpu_that_computes_nothing_is_refused(mock, tiny, trained_run, shapes, tmp_path):
