@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "data/digest.h"
 #include "detection/network/tensors.h"
 #include "ops/random.h"
 
@@ -44,7 +45,7 @@ TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t
     const Layer& layer = network.layers[spec.layer];
     const std::span values = (weights[spec.name] = zero_tensor(DType::kF32, spec.shape)).values<float>();
     if (spec.role == TensorRole::kWeight)
-      fill_weight(values, layer, RandomStream(random_bits(key, spec.layer)));
+      fill_weight(values, layer, RandomStream(random_bits(key, Digest().add_text(layer.name).value())));
     if (spec.role == TensorRole::kNormWeight) std::ranges::fill(values, norm_weight(layer));
     if (spec.role == TensorRole::kRunningVariance) std::ranges::fill(values, 1.0F);
   }

@@ -89,6 +89,14 @@ TEST(Network, WhatCannotRunIsRefusedWhenItIsBuilt) {
   EXPECT_THROW(builder.apply(Node{.op = Op::kMaxPool}, rows), RunError);
 }
 
+TEST(Network, ANewLayerLeavesTheFirstWeightsOfTheOthersAlone) {
+  const TensorMap before = test_weights(test_config());
+  const TensorMap after = test_weights(test_config({"model.rpn_convolutions=2"}));
+  EXPECT_EQ(after.size(), before.size() + 2);
+  EXPECT_EQ(distance(after, before), 0);
+  EXPECT_NE(after.at("rpn.head.conv.0.0.weight").bytes, after.at("rpn.head.conv.1.0.weight").bytes);
+}
+
 TEST(MoveBoxes, DecodesAndClipsEachProposal) {
   const at::Tensor corners = at::randn({2, 5, 2}).abs().mul(30);
   const Proposals proposals{at::cat({corners, corners.add(at::randn({2, 5, 2}).abs().mul(40))}, 2), {}};
