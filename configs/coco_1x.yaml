@@ -8,6 +8,7 @@ train:
   steps: 90000
   batch_size: 16
   accumulate: auto
+  precision: fast
   optimizer: sgd
   warmup_steps: 1000
   decay: step

@@ -8,5 +8,6 @@ train:
   epochs: 26
   batch_size: 8
   accumulate: auto
+  precision: fast
   optimizer: adamw
   clip_norm: 10

@@ -15,6 +15,7 @@ train:
   epochs: 16
   batch_size: 4
   accumulate: auto
+  precision: fast
   warmup_steps: 100
   clip_norm: 10
   proposals: {top_per_level: 1000, count: 500}

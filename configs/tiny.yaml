@@ -17,6 +17,7 @@ train:
   steps: 600
   batch_size: 4
   accumulate: auto
+  precision: fast
   lr: 0.002
   warmup_steps: 50
   clip_norm: 10

@@ -14,6 +14,7 @@ train:
   epochs: 12
   batch_size: 16
   accumulate: auto
+  precision: fast
   optimizer: sgd
   decay: step
   decay_at: [0.75]

@@ -9,18 +9,15 @@ constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
 }  // namespace
 
-at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue) {
-  OpCall call("apply_epilogue", values.device());
+EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue& epilogue) {
   const at::ScalarType type = values.scalar_type();
-  call.check("values", values, type, {kAnySize, kAnySize, kAnySize, kAnySize});
-  at::Tensor result = values.contiguous(kChannelsLast);
   const int64_t images = values.size(0);
   const int64_t height = values.size(2);
   EpilogueJob job{.type = call.element_type(type),
                   .rows = static_cast<int>(images * height),
                   .width = static_cast<int>(values.size(3)),
                   .channels = static_cast<int>(values.size(1)),
-                  .values = result.data_ptr(),
+                  .values = values.data_ptr(),
                   .residual_shift = epilogue.enlarges_residual ? 1 : 0,
                   .relu = epilogue.relu};
   TORCH_CHECK(!epilogue.enlarges_residual || (height % 2 == 0 && job.width % 2 == 0),
@@ -31,7 +28,14 @@ at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue) {
         "residual", epilogue.residual, type,
         {images, job.channels, height >> job.residual_shift, job.width >> job.residual_shift}, kChannelsLast);
   }
-  call.run(&Kernels::epilogue, job);
+  return job;
+}
+
+at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue) {
+  OpCall call("apply_epilogue", values.device());
+  call.check("values", values, values.scalar_type(), {kAnySize, kAnySize, kAnySize, kAnySize});
+  at::Tensor result = values.contiguous(kChannelsLast);
+  call.run(&Kernels::epilogue, epilogue_job(call, result, epilogue));
   return result;
 }
 

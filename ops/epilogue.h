@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "ops/jobs/epilogue.h"
+
 // The elementwise work around a convolution, one pass each way. Neither function has autograd. Maps are
 // [N, C, H, W], all of one type, and the results are channels-last.
 
@@ -13,6 +15,10 @@ struct Epilogue {
   bool enlarges_residual = false;  // twofold, by nearest neighbour
   bool relu = false;
 };
+
+class OpCall;
+// For a kernel that finishes `values`, a channels-last map, itself.
+EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue& epilogue);
 
 // relu(values + bias + residual). Overwrites `values` if that is channels-last.
 at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue);

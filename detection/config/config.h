@@ -19,11 +19,11 @@ enum class Neck {
   kC4,   // one map of stride 16, with every size
 };
 enum class Norm { kFrozen, kBatch, kGroup, kNone };
-enum class Precision { kAuto, kFp32, kBf16, kFp16 };
+enum class Precision { kAuto, kFp32, kBf16, kFp16, kFast };
 enum class Decay { kCosine, kStep, kConstant };
 enum class LossDivisor { kFixed, kSampled };
 enum class Compression { kNone, kBf16 };
-enum class Autotune { kAuto, kAlways, kNever };
+enum class When { kAuto, kAlways, kNever };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
 
@@ -108,7 +108,11 @@ struct DistOptions {
 struct GpuOptions {
   bool fused_convolutions = true;
   bool blocked_stem = true;
-  Autotune autotune = Autotune::kAuto;
+  When autotune = When::kAuto;
+};
+
+struct CpuOptions {
+  When winograd = When::kAuto;
 };
 
 struct Config {
@@ -121,6 +125,7 @@ struct Config {
   TestOptions test;
   DistOptions dist;
   GpuOptions gpu;
+  CpuOptions cpu;
 
   void validate() const;
 };

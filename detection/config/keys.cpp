@@ -16,7 +16,8 @@ class Section {
   std::string name_;
 };
 
-Binding precision(Precision& field) { return choice(field, {"auto", "fp32", "bf16", "fp16"}); }
+Binding precision(Precision& field) { return choice(field, {"auto", "fp32", "bf16", "fp16", "fast"}); }
+Binding when(When& field) { return choice(field, {"auto", "always", "never"}); }
 
 void model_keys(const Section& key, ModelOptions& model) {
   key("backbone",
@@ -175,7 +176,8 @@ void train_keys(const Section& key, TrainOptions& train) {
       "step t "
       "it is at most t / (t + 9).");
   key("precision", precision(train.precision),
-      "Of the layers. `auto` is fp32 on the CPU, bf16 on GPUs that have it, and scaled fp16 on older ones.");
+      "Of the layers. `auto` is fp32 on the CPU, bf16 on GPUs that have it, and scaled fp16 on older ones. "
+      "`fast` is bf16 on a CPU that has it, and otherwise as `auto`.");
   key("deterministic", value(train.deterministic),
       "Asks cuDNN and cuBLAS for repeatable results. CPU runs are always repeatable.");
   key("cuda_graphs", value(train.cuda_graphs), "Replays each step as one CUDA graph.");
@@ -202,7 +204,8 @@ void train_keys(const Section& key, TrainOptions& train) {
 }
 
 void test_keys(const Section& key, TestOptions& test) {
-  key("precision", precision(test.precision), "Of the layers in inference; `auto` as in training.");
+  key("precision", precision(test.precision),
+      "Of the layers in inference; `auto` and `fast` as in training.");
   key("cuda_graphs", value(test.cuda_graphs),
       "Replays inference as one CUDA graph for each shape that recurs.");
   key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
@@ -229,8 +232,14 @@ void gpu_keys(const Section& key, GpuOptions& gpu) {
       "Has cuDNN add the bias and the residual and apply the ReLU within a convolution.");
   key("blocked_stem", value(gpu.blocked_stem),
       "Runs the stem on blocks of 2 x 2 pixels in half precision, which suits tensor cores.");
-  key("autotune", choice(gpu.autotune, {"auto", "always", "never"}),
+  key("autotune", when(gpu.autotune),
       "Has cuDNN time its algorithms for each canvas in training. `auto` does from 2,000 steps a canvas on.");
+}
+
+void cpu_keys(const Section& key, CpuOptions& cpu) {
+  key("winograd", when(cpu.winograd),
+      "Runs 3 x 3 convolutions by Winograd's algorithm, which changes the rounding. `auto` does where it is "
+      "faster.");
 }
 
 }  // namespace
@@ -246,6 +255,7 @@ std::vector<Key> bind_keys(Config& config) {
   test_keys({keys, "test"}, config.test);
   dist_keys({keys, "dist"}, config.dist);
   gpu_keys({keys, "gpu"}, config.gpu);
+  cpu_keys({keys, "cpu"}, config.cpu);
   return keys;
 }
 

@@ -17,6 +17,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "ops/cpu/machine.h"
 
 namespace frcnn {
 namespace {
@@ -92,6 +93,8 @@ c10::Device parse_device(const std::string& name) {
 }
 
 c10::ScalarType compute_type(Precision precision, c10::Device device) {
+  if (precision == Precision::kFast)
+    precision = device.is_cpu() && cpu::multiplies_bf16() ? Precision::kBf16 : Precision::kAuto;
   if (precision == Precision::kFp32 || (precision == Precision::kAuto && device.is_cpu())) return c10::kFloat;
   if (precision == Precision::kFp16) return c10::kHalf;
   if (device.is_cpu() || has_bf16(device)) return c10::kBFloat16;

@@ -29,9 +29,9 @@ void configure_cudnn(bool autotune, bool deterministic) {
 
 void configure_cudnn(const Config& config, int64_t steps_per_canvas) {
   constexpr int kStepsToRepayAutotuning = 2000;  // It takes seconds for each canvas.
-  const Autotune choice = config.gpu.autotune;
+  const When choice = config.gpu.autotune;
   configure_cudnn(
-      choice == Autotune::kAuto ? steps_per_canvas >= kStepsToRepayAutotuning : choice == Autotune::kAlways,
+      choice == When::kAuto ? steps_per_canvas >= kStepsToRepayAutotuning : choice == When::kAlways,
       config.train.deterministic);
 }
 

@@ -31,6 +31,10 @@ FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights 
       placement{device, compute_type(config.test.precision, device)},
       network(describe_network(config.model, static_cast<int>(model.classes.size()))),
       weights(fold_layers(network, model.weights, placement, std::move(ready))),
-      runner(network, weights, {placement, config.gpu, forced}) {}
+      runner(network, weights, {placement, config.gpu, forced, config.cpu}) {
+  for (int layer = 0; layer < std::ssize(weights); ++layer) {
+    if (!runner.reads_weight(layer)) weights[layer].weight = weights[layer].weight.to(at::kMeta);
+  }
+}
 
 }  // namespace frcnn

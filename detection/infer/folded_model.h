@@ -17,7 +17,7 @@ struct FoldedModel {
   Config config;
   Placement placement;
   Network network;
-  NetworkWeights weights;
+  NetworkWeights weights;  // A weight that its plan has packed keeps only its shape.
   NetworkRunner runner;
 };
 

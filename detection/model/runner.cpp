@@ -73,6 +73,11 @@ NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weigh
   plan_on_patches(layers[network.rpn.logits], true);
 }
 
+bool NetworkRunner::reads_weight(int layer) const {
+  const std::vector<Node>& on_patches = network_.rpn.body.nodes;
+  return plans_[layer]->reads_weight() || std::ranges::count(on_patches, layer, &Node::layer) > 0;
+}
+
 Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual,
                                    int uses, const at::Tensor& real_rows) const {
   const ConvolutionPlan& plan = *plans_[node.layer];

@@ -20,6 +20,9 @@ class NetworkRunner {
   // `real_rows` is as `apply_live_norm` takes it.
   Tensors run(const Graph& graph, const at::Tensor& input, const at::Tensor& real_rows = {}) const;
 
+  // Whether, without gradients, anything still reads the values of this layer's weight.
+  bool reads_weight(int layer) const;
+
   Pyramid pyramid(const at::Tensor& images) const;
 
   // A head's two output layers as one, which reads the hidden values once. With a multiple of 8 outputs it

@@ -14,6 +14,7 @@ namespace {
 constexpr std::array kFreeKeyPrefixes{"data.",
                                       "dist.",
                                       "gpu.",
+                                      "cpu.",
                                       "train.steps",
                                       "train.epochs",
                                       "train.accumulate",

@@ -53,7 +53,7 @@ TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& wei
             .clip_norm = config.train.clip_norm,
             .scale_loss = placement.compute_type == at::kHalf},
       parameters_(network_, weights, config.train, placement),
-      runner_(network_, parameters_.layers(), {placement, config.gpu, forced}),
+      runner_(network_, parameters_.layers(), {placement, config.gpu, forced, config.cpu}),
       result_(at::zeros({kFirstLossTerm + std::ssize(loss_names(network_))},
                         placement.master().dtype(at::kDouble))),
       world_(world != nullptr && world->size() > 1 ? world : nullptr),

@@ -2,7 +2,12 @@
 
 #include <ATen/Parallel.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <string_view>
@@ -20,6 +25,8 @@ void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, i
   run_tasks((count + size - 1) / size, [&](int64_t i) { task(i * size, std::min(count, (i + 1) * size)); });
 }
 
+int thread_count() { return at::get_num_threads(); }
+
 Vectors usable_vectors() {
 #ifdef __x86_64__
   const char* setting = std::getenv("ATEN_CPU_CAPABILITY");
@@ -32,5 +39,25 @@ Vectors usable_vectors() {
 #endif
   return Vectors::kBaseline;
 }
+
+#ifdef __x86_64__
+
+bool multiplies_bf16() {
+  static const bool does = usable_vectors() == Vectors::kAvx512 && __builtin_cpu_supports("avx512bf16");
+  return does;
+}
+
+bool has_matrix_tiles() {
+  std::array<unsigned, 4> words{};
+  return multiplies_bf16() && __get_cpuid_count(7, 0, words.data(), &words[1], &words[2], &words[3]) != 0 &&
+         (words[3] >> 22 & 1) != 0;
+}
+
+#else
+
+bool multiplies_bf16() { return false; }
+bool has_matrix_tiles() { return false; }
+
+#endif
 
 }  // namespace frcnn::cpu

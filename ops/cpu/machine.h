@@ -14,10 +14,16 @@ void run_tasks(int64_t count, const std::function<void(int64_t)>& task);
 // Calls `task(begin, end)` for successive ranges of `size` items.
 void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, int64_t)>& task);
 
+int thread_count();
+
 enum class Vectors { kBaseline, kAvx2, kAvx512 };
 
 // The widest that the processor has, unless LibTorch's ATEN_CPU_CAPABILITY asks for less.
 Vectors usable_vectors();
+
+// Whether those vectors multiply bf16, and whether the processor also has Intel's AMX, which does it faster.
+bool multiplies_bf16();
+bool has_matrix_tiles();
 
 #ifdef __x86_64__
 template <typename Body>

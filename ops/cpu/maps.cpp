@@ -40,11 +40,21 @@ void shrink(const ShrinkJob& job, Queue& /*queue*/) {
 
 void sum_channels(const ChannelSumJob& job, Queue& /*queue*/) {
   with_type(job.type, [&]<typename T>(T) {
-    std::vector<double> sums(job.channels);
-    const T* values = static_cast<const T*>(job.values);
-    for (int64_t cell = 0; cell < job.cells; ++cell) {
-      for (double& sum : sums) sum += widen(*values++);
-    }
+    constexpr int64_t kCellsPerTask = 1024;
+    const int channels = job.channels;
+    std::vector<std::vector<double>> parts((job.cells + kCellsPerTask - 1) / kCellsPerTask);
+    run_ranges(job.cells, kCellsPerTask, [&](int64_t begin, int64_t end) {
+      double* part = (parts[begin / kCellsPerTask] = std::vector<double>(channels)).data();
+      vectorized([&] {
+        for (int64_t cell = begin; cell < end; ++cell) {
+          const T* values = static_cast<const T*>(job.values) + cell * channels;
+          for (int i = 0; i < channels; ++i) part[i] += widen(values[i]);
+        }
+      });
+    });
+    std::vector<double> sums(channels);
+    for (const std::vector<double>& part : parts)
+      std::ranges::transform(sums, part, sums.begin(), std::plus());
     std::ranges::transform(sums, static_cast<T*>(job.sums),
                            [](double sum) { return narrow<T>(static_cast<SumOf<T>>(sum)); });
   });

@@ -1,1 +1,5 @@
 frcnn_test(frcnn_model_tests frcnn_doctor frcnn_emulated_kernels)
+foreach(vectors avx2 default)
+  add_test(NAME frcnn_model_tests_${vectors} COMMAND frcnn_model_tests --gtest_brief=1 --gtest_filter=CpuPlans.*)
+  set_tests_properties(frcnn_model_tests_${vectors} PROPERTIES ENVIRONMENT ATEN_CPU_CAPABILITY=${vectors})
+endforeach()

@@ -1,5 +1,6 @@
 #include <ATen/ops/conv2d.h>
 
+#include "ops/cpu/machine.h"
 #include "tests/model/same_function.h"
 
 namespace frcnn {
@@ -55,8 +56,8 @@ TEST(Plans, EachIsThePlainConvolution) {
     for (const Layer& layer : kLayers) {
       SCOPED_TRACE(testing::Message() << kind->name << " on layer " << &layer - kLayers.data());
       if (kind->can_run(layer, kInFloat64.placement)) expect_plain_results(*kind, layer);
-      cases +=
-          kind->can_run(layer, kInFloat64.placement) || kind->can_run(layer, {at::kCUDA, at::kFloat}) ? 1 : 0;
+      for (const auto device : {at::kCPU, at::kCUDA})
+        cases += kind->can_run(layer, {device, at::kFloat}) ? 1 : 0;
     }
     EXPECT_GT(cases, 0) << "no layer here suits " << kind->name;
   }
@@ -68,6 +69,14 @@ TEST(Plans, FollowFromTheLayerTheDeviceAndTheTypeUnlessForced) {
   EXPECT_EQ(&choose_plan(stem, {{at::kCUDA, at::kFloat}}), &kCudnnFused);
   EXPECT_EQ(&choose_plan(stem, {{at::kCUDA, at::kFloat}, {.fused_convolutions = false}}), &kPlain);
   EXPECT_EQ(&choose_plan(stem, kInFloat64), &kPlain);
+  PlanContext on_cpu{{at::kCPU, at::kFloat}};
+  const Layer wide{.in_channels = 128, .out_channels = 128, .kernel = 3, .padding = 1};
+  EXPECT_NE(&choose_plan(kLayers[1], on_cpu), &kWinograd);
+  EXPECT_EQ(&choose_plan(wide, on_cpu) == &kWinograd, cpu::usable_vectors() != cpu::Vectors::kBaseline);
+  on_cpu.cpu.winograd = When::kAlways;
+  EXPECT_EQ(&choose_plan(kLayers[1], on_cpu), &kWinograd);
+  on_cpu.cpu.winograd = When::kNever;
+  EXPECT_NE(&choose_plan(wide, on_cpu), &kWinograd);
   const PlanContext forced{kInFloat64.placement, {}, &kBlockedStem};
   EXPECT_EQ(&choose_plan(stem, forced), &kBlockedStem);
   EXPECT_EQ(&choose_plan(kLayers[5], forced), &kMatrixProduct);

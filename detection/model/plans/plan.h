@@ -24,6 +24,7 @@ struct PlanContext {
   Placement placement;
   GpuOptions gpu;
   const PlanKind* forced = nullptr;  // for every layer that it can run
+  CpuOptions cpu;
 };
 
 // How one layer convolves. This class is the plain way, LibTorch's. A plan with kernels of its own overrides
@@ -35,6 +36,8 @@ class ConvolutionPlan {
 
   // Promises that every call will bring this very weight, which the plan may therefore pack once.
   virtual void keep(const at::Tensor& /*weight*/) {}
+  // Whether `forward` still reads the values of the weight that it is brought.
+  virtual bool reads_weight() const { return true; }
 
   // With autograd, which the plan must outlive. It gives its result under up to `uses` aliases, one for each
   // consumer, so that the backward pass sums their gradients in the pass that applies the ReLU's mask.
@@ -71,10 +74,12 @@ Plan make_plan(const Layer& layer, const PlanContext& context) {
   return std::make_unique<Class>(layer, context);
 }
 
-extern const PlanKind kMatrixProduct, kBlockedStem, kSubsampled, kCudnnFused, kPlain;
+extern const PlanKind kSubsampled, kWinograd, kDirect, kMatrixProduct, kBlockedStem, kCudnnFused,
+    kOneDnnFused, kPlain;
 
 // In the order of preference.
-inline constexpr std::array kPlanKinds{&kMatrixProduct, &kBlockedStem, &kSubsampled, &kCudnnFused, &kPlain};
+inline constexpr std::array kPlanKinds{&kSubsampled,  &kWinograd,   &kDirect,      &kMatrixProduct,
+                                       &kBlockedStem, &kCudnnFused, &kOneDnnFused, &kPlain};
 
 const PlanKind& choose_plan(const Layer& layer, const PlanContext& context);
 

@@ -1,0 +1,62 @@
+#include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "detection/model/plans/plan.h"
+#include "ops/cpu/machine.h"
+
+namespace frcnn {
+namespace {
+
+at::Tensor call(const char* name, const char* overload, torch::jit::Stack arguments) {
+  c10::Dispatcher::singleton().findSchemaOrThrow(name, overload).callBoxed(arguments);
+  return arguments.front().toTensor();
+}
+
+// The convolution, its bias, a residual and the ReLU in one call of oneDNN, on a weight in its own layout.
+class OneDnnFused : public ConvolutionPlan {
+ public:
+  using ConvolutionPlan::ConvolutionPlan;
+
+  void keep(const at::Tensor& weight) override {
+    const std::vector<int64_t> usual_input{1, layer_.in_channels, 64, 64};
+    kept_ = call("mkldnn::_reorder_convolution_weight", "",
+                 {weight, padding_, stride_, dilation_, layer_.groups, usual_input});
+  }
+  bool reads_weight() const override { return !kept_.defined(); }
+
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& weight,
+                     const Epilogue& epilogue) const override {
+    if (epilogue.enlarges_residual) return apply_epilogue(forward(input, weight, {}), epilogue);
+    const at::Tensor cells = input.contiguous(at::MemoryFormat::ChannelsLast);
+    const at::Tensor& filters = kept_.defined() ? kept_ : weight;
+    const c10::IValue none, bias = epilogue.bias.defined() ? epilogue.bias : none;
+    const c10::List<std::optional<at::Scalar>> no_scalars;
+    const char* activation = epilogue.relu ? "relu" : "none";
+    if (!epilogue.residual.defined()) {
+      return call(
+          "mkldnn::_convolution_pointwise", "",
+          {cells, filters, bias, padding_, stride_, dilation_, layer_.groups, activation, no_scalars, none});
+    }
+    return call("mkldnn::_convolution_pointwise", "binary",
+                {cells, epilogue.residual, filters, bias, padding_, stride_, dilation_, layer_.groups, "add",
+                 none, epilogue.relu ? activation : none, no_scalars, none});
+  }
+
+ private:
+  std::vector<int64_t> padding_{layer_.padding, layer_.padding};
+  std::vector<int64_t> stride_{layer_.stride, layer_.stride};
+  std::vector<int64_t> dilation_{1, 1};
+  at::Tensor kept_;
+};
+
+}  // namespace
+
+const PlanKind kOneDnnFused{
+    "oneDNN's fused convolutions", std::nullopt, make_plan<OneDnnFused>,
+    [](const Layer& layer, const Placement& placement) {
+      const auto& [device, type] = placement;
+      return device.is_cpu() && at::hasMKLDNN() && !layer.linear &&
+             (type == at::kFloat || (type == at::kBFloat16 && cpu::multiplies_bf16()));
+    }};
+
+}  // namespace frcnn

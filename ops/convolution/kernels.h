@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ops/convolution/matrix.h"
+#include "ops/jobs/epilogue.h"
+
+// The CPU's convolutions, without groups, on channels-last maps of float32 or bf16. No result depends on the
+// number of threads.
+
+namespace frcnn::cpu {
+
+struct Maps {
+  ElementType type;
+  void* data;  // [images, height, width, channels]
+  int images;
+  int height;
+  int width;
+  int channels;
+
+  int64_t cells() const { return int64_t{images} * height * width; }
+  template <typename T>
+  T* cell(int image, int y, int x) const {
+    return static_cast<T*>(data) + ((int64_t{image} * height + y) * width + x) * channels;
+  }
+};
+
+struct Window {
+  int side = 1;
+  int stride = 1;
+  int padding = 0;
+};
+
+// `filters` has a step for each word of a window, and a column for each output.
+void convolve_directly(const Maps& input, Window window, const Panels& filters, const Maps& output,
+                       const EpilogueJob& epilogue);
+// `of_weight` is [outputs, side, side, inputs].
+void direct_weight_gradient(const Maps& input, Window window, const Maps& gradient, void* of_weight);
+
+// These have a window of 3 x 3 with a padding of 1, and a multiple of 16 channels on both sides. `filters`
+// are floats. With `skips_zeros` the epilogue must be empty.
+void convolve_by_winograd(const Maps& input, const Panels& filters, const Maps& output,
+                          const EpilogueJob& epilogue, bool skips_zeros);
+void winograd_weight_gradient(const Maps& input, const Maps& gradient, void* of_weight);
+
+}  // namespace frcnn::cpu

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "ops/cpu/machine.h"
+#include "ops/elements.h"
+
+namespace frcnn::cpu {
+
+// GCC takes the attribute's size into account only through a dependent name.
+template <typename T, int N>
+struct VectorOf {
+  using Type [[gnu::vector_size(N * sizeof(T))]] = T;
+};
+
+// A vector register of N floats.
+template <int N>
+struct Lanes {
+  using Floats = typename VectorOf<float, N>::Type;
+  using Words = typename VectorOf<uint32_t, N>::Type;
+  using Halves = typename VectorOf<uint16_t, N>::Type;
+
+  static constexpr int kCount = N;
+  static constexpr int kPanelVectors = N == 16 ? 4 : 2;  // With six rows of sums, they fill the registers.
+  static constexpr int kPanelWidth = N * kPanelVectors;
+
+  static Floats load(const float* from) {
+    Floats values;
+    memcpy(&values, from, sizeof values);
+    return values;
+  }
+
+  static Words load_bits(const BFloat16* from) {
+    Halves halves;
+    memcpy(&halves, from, sizeof halves);
+    return __builtin_convertvector(halves, Words);
+  }
+
+  static Floats load(const BFloat16* from) { return std::bit_cast<Floats>(load_bits(from) << 16); }
+
+  static void store(float* to, Floats values) { memcpy(to, &values, sizeof values); }
+
+  // As `to_bfloat16` rounds.
+  static void store(BFloat16* to, Floats values) {
+    const auto bits = std::bit_cast<Words>(values);
+    const Words rounded = (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
+    const auto halves =
+        __builtin_convertvector((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : rounded, Halves);
+    memcpy(to, &halves, sizeof halves);
+  }
+};
+
+// Calls `step` with each index below `Count` as a constant, so that arrays indexed by it stay in registers.
+template <int Count, typename Step>
+void unrolled(const Step& step) {
+  [&]<int... I>(std::integer_sequence<int, I...>) {
+    (step(std::integral_constant<int, I>{}), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+// As `vectorized`, for a body that takes its Lanes.
+template <typename Body>
+void with_lanes(const Body& body) {
+#ifdef __x86_64__
+  static const Vectors vectors = usable_vectors();
+  if (vectors == Vectors::kAvx512) return with_avx512([&] { body(Lanes<16>{}); });
+  if (vectors == Vectors::kAvx2) return with_avx2([&] { body(Lanes<8>{}); });
+#endif
+  body(Lanes<4>{});
+}
+
+// Calls `body` with a value of `type`, which is float32 or bfloat16.
+template <typename Body>
+void with_float_or_bf16(ElementType type, const Body& body) {
+  return type == ElementType::kBFloat16 ? body(BFloat16{}) : body(float{});
+}
+
+}  // namespace frcnn::cpu

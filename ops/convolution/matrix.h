@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+
+#include "ops/elements.h"
+
+// The matrix product under the CPU's convolutions. Its operands are made of words: a word is a float, or a
+// pair of bf16 that follow each other in the sum. Sums are floats.
+
+namespace frcnn::cpu {
+
+constexpr int kTileRows = 6;    // that are multiplied at once
+constexpr int kLineWords = 16;  // of a cache line, and of the widest vector
+
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+constexpr int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
+
+// Uninitialised words that begin a cache line.
+class Scratch {
+ public:
+  explicit Scratch(int64_t words)
+      : data_(static_cast<float*>(operator new(words * sizeof(float), kAlignment))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { operator delete(data_, kAlignment); }
+
+  float* data() const { return data_; }
+
+ private:
+  static constexpr std::align_val_t kAlignment{kLineWords * sizeof(float)};
+  float* data_;
+};
+
+int panel_width();  // 64, or a divisor of it
+
+// A right operand, as [panels, depth, panel_width()] words. Zeros fill its last panel to a whole line.
+struct Panels {
+  float* data;
+  int64_t depth;
+  int width = panel_width();
+
+  static int64_t words(int64_t depth, int64_t columns) { return depth * round_up(columns, 64); }
+  float* at(int64_t step, int64_t column) const {
+    return data + (column / width * depth + step) * width + column % width;
+  }
+};
+
+// out = left right, or out += left right.
+struct Product {
+  int rows;
+  int columns;  // `out` is written up to the end of the last one's vector.
+  int depth;
+  const float* left;
+  int64_t row_step;
+  int64_t depth_step = 1;
+  Panels right;
+  float* out;
+  int64_t out_step;
+  bool adds = false;
+  bool has_pairs = false;  // needs `multiplies_bf16()`
+};
+
+// The order of each sum follows from the depth alone. `right` should fit the second cache.
+void multiply(const Product& product);
+
+// A row-major matrix of floats or bf16.
+struct Rows {
+  ElementType type;
+  const void* data;
+  int64_t step;
+  int count;
+  int length;
+};
+
+// Make a right operand whose steps are the rows, or whose columns are. Bf16 is paired or widened.
+void pack_as_steps(const Rows& rows, bool pairs, const Panels& panels);
+void pack_as_columns(const Rows& rows, bool pairs, const Panels& panels);
+
+}  // namespace frcnn::cpu

@@ -1,0 +1,138 @@
+#include "ops/convolve.h"
+
+#include "ops/convolution/kernels.h"
+#include "ops/cpu/machine.h"
+#include "ops/op_call.h"
+
+namespace frcnn {
+namespace {
+
+constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+constexpr int kColumnsPerTask = 64;
+
+using Filters = CpuConvolution::Filters;
+
+bool has_pairs(const CpuConvolution& how, at::ScalarType type) {
+  return type == at::kBFloat16 && !how.by_winograd;
+}
+
+void require_runnable(const CpuConvolution& how, at::ScalarType type, int64_t inputs, int64_t outputs) {
+  TORCH_CHECK(type == at::kFloat || type == at::kBFloat16, "CpuConvolution cannot compute in ", type);
+  TORCH_CHECK(!has_pairs(how, type) || cpu::multiplies_bf16(), "this CPU does not multiply bf16");
+  TORCH_CHECK(!how.by_winograd || (how.side == 3 && how.stride == 1 && how.padding == 1 && inputs % 16 == 0 &&
+                                   outputs % 16 == 0),
+              "Winograd's algorithm does not suit this convolution");
+}
+
+int64_t output_side(const CpuConvolution& how, int64_t input_side) {
+  TORCH_CHECK(input_side + 2 * how.padding >= how.side, "a side of ", input_side,
+              " is less than the window's");
+  return (input_side + 2 * how.padding - how.side) / how.stride + 1;
+}
+
+cpu::Maps read_maps(OpCall& call, const char* what, const at::Tensor& maps, at::ScalarType type,
+                    at::IntArrayRef shape) {
+  const void* data = call.input(what, maps, type, shape, kChannelsLast);
+  const auto size = [&](int axis) { return static_cast<int>(maps.size(axis)); };
+  return {call.element_type(type), const_cast<void*>(data), size(0), size(2), size(3), size(1)};
+}
+
+cpu::Panels panels_of(const Filters& filters) {
+  return {rows_of<float>(filters.words), filters.words.size(1)};
+}
+
+Filters blank_filters(const CpuConvolution& how, at::ScalarType type, int64_t inputs, int64_t outputs) {
+  require_runnable(how, type, inputs, outputs);
+  const int64_t depth = cpu::divide_up(inputs * how.side * how.side, has_pairs(how, type) ? 2 : 1);
+  return {OpCall("CpuConvolution", at::kCPU).output({cpu::Panels::words(1, outputs), depth}, at::kFloat),
+          inputs, outputs, type};
+}
+
+// A matrix of a weight's elements, from the one at `first` on.
+cpu::Rows rows_from(const cpu::Maps& weight, int64_t first, int64_t count, int64_t length) {
+  const int64_t size = weight.type == ElementType::kBFloat16 ? 2 : 4;
+  return {weight.type, static_cast<const std::byte*>(weight.data) + first * size,
+          int64_t{weight.height} * weight.width * weight.channels, static_cast<int>(count),
+          static_cast<int>(length)};
+}
+
+at::Tensor convolve(const CpuConvolution& how, const at::Tensor& input, const Filters& filters,
+                    const Epilogue& epilogue, bool skips_zeros) {
+  OpCall call("CpuConvolution", at::kCPU);
+  const cpu::Maps from =
+      read_maps(call, "the input", input, filters.type, {kAnySize, filters.inputs, kAnySize, kAnySize});
+  at::Tensor output =
+      call.output({from.images, filters.outputs, output_side(how, from.height), output_side(how, from.width)},
+                  filters.type, kChannelsLast);
+  const cpu::Maps to = read_maps(call, "the output", output, filters.type, output.sizes());
+  const EpilogueJob job = epilogue_job(call, output, epilogue);
+  if (how.by_winograd) {
+    cpu::convolve_by_winograd(from, panels_of(filters), to, job, skips_zeros);
+  } else {
+    cpu::convolve_directly(from, {how.side, how.stride, how.padding}, panels_of(filters), to, job);
+  }
+  return output;
+}
+
+}  // namespace
+
+Filters CpuConvolution::pack(const at::Tensor& weight) const {
+  OpCall call("CpuConvolution", at::kCPU);
+  const cpu::Maps from =
+      read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
+  Filters filters = blank_filters(*this, weight.scalar_type(), from.channels, from.images);
+  const cpu::Panels panels = panels_of(filters);
+  const int64_t length = filters.inputs * side * side;
+  cpu::run_ranges(filters.outputs, kColumnsPerTask, [&](int64_t begin, int64_t end) {
+    cpu::pack_as_columns(rows_from(from, begin * length, end - begin, length), has_pairs(*this, filters.type),
+                         {panels.at(0, begin), panels.depth});
+  });
+  return filters;
+}
+
+at::Tensor CpuConvolution::forward(const at::Tensor& input, const Filters& filters,
+                                   const Epilogue& epilogue) const {
+  return convolve(*this, input, filters, epilogue, /*skips_zeros=*/false);
+}
+
+// It is the convolution of the gradient with filters that are turned around, their inputs and outputs
+// swapped.
+at::Tensor CpuConvolution::input_gradient(const at::Tensor& weight, const at::Tensor& gradient) const {
+  OpCall call("CpuConvolution", at::kCPU);
+  const cpu::Maps from =
+      read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
+  const Filters turned = blank_filters(*this, weight.scalar_type(), from.images, from.channels);
+  const bool pairs = has_pairs(*this, turned.type);
+  const int taps = side * side;
+  TORCH_CHECK(stride == 1 && padding < side && (!pairs || taps == 1 || turned.inputs % 2 == 0),
+              "CpuConvolution has no gradient by the input of this convolution");
+  const cpu::Panels panels = panels_of(turned);
+  cpu::run_ranges(turned.outputs, kColumnsPerTask, [&](int64_t begin, int64_t end) {
+    for (int tap = 0; tap < taps; ++tap) {
+      cpu::pack_as_steps(
+          rows_from(from, (taps - 1 - tap) * turned.outputs + begin, turned.inputs, end - begin), pairs,
+          {panels.at(tap * (panels.depth / taps), begin), panels.depth});
+    }
+  });
+  return convolve({side, 1, side - 1 - padding, by_winograd}, gradient, turned, {}, /*skips_zeros=*/true);
+}
+
+at::Tensor CpuConvolution::weight_gradient(const at::Tensor& input, const at::Tensor& gradient) const {
+  OpCall call("CpuConvolution", at::kCPU);
+  const at::ScalarType type = input.scalar_type();
+  const cpu::Maps from = read_maps(call, "the input", input, type, {kAnySize, kAnySize, kAnySize, kAnySize});
+  const cpu::Maps to =
+      read_maps(call, "the gradient", gradient, type,
+                {from.images, kAnySize, output_side(*this, from.height), output_side(*this, from.width)});
+  require_runnable(*this, type, from.channels, to.channels);
+  at::Tensor result = call.output({to.channels, from.channels, side, side}, type, kChannelsLast);
+  if (to.cells() == 0) return result.zero_();
+  if (by_winograd) {
+    cpu::winograd_weight_gradient(from, to, result.data_ptr());
+  } else {
+    cpu::direct_weight_gradient(from, {side, stride, padding}, to, result.data_ptr());
+  }
+  return result;
+}
+
+}  // namespace frcnn
