@@ -26,7 +26,10 @@ class OneDnnFused : public ConvolutionPlan {
 
   at::Tensor forward(const at::Tensor& input, const at::Tensor& weight,
                      const Epilogue& epilogue) const override {
-    if (epilogue.enlarges_residual) return apply_epilogue(forward(input, weight, {}), epilogue);
+    if (input.numel() == 0) return ConvolutionPlan::forward(input, input.new_zeros(weight.sizes()), epilogue);
+    // LibTorch fuses a residual only under these conditions.
+    const bool adds = kept_.defined() && layer_.groups == 1 && !epilogue.enlarges_residual;
+    if (epilogue.residual.defined() && !adds) return apply_epilogue(forward(input, weight, {}), epilogue);
     const at::Tensor cells = input.contiguous(at::MemoryFormat::ChannelsLast);
     const at::Tensor& filters = kept_.defined() ? kept_ : weight;
     const c10::IValue none, bias = epilogue.bias.defined() ? epilogue.bias : none;
