@@ -7,42 +7,32 @@
 namespace frcnn {
 namespace {
 
-at::Tensor call(const char* name, const char* overload, torch::jit::Stack arguments) {
-  c10::Dispatcher::singleton().findSchemaOrThrow(name, overload).callBoxed(arguments);
+at::Tensor call(const char* name, torch::jit::Stack arguments) {
+  c10::Dispatcher::singleton().findSchemaOrThrow(name, "").callBoxed(arguments);
   return arguments.front().toTensor();
 }
 
-// The convolution, its bias, a residual and the ReLU in one call of oneDNN, on a weight in its own layout.
+// The convolution, its bias and the ReLU in one call of oneDNN, on a weight in its own layout.
 class OneDnnFused : public ConvolutionPlan {
  public:
   using ConvolutionPlan::ConvolutionPlan;
 
   void keep(const at::Tensor& weight) override {
     const std::vector<int64_t> usual_input{1, layer_.in_channels, 64, 64};
-    kept_ = call("mkldnn::_reorder_convolution_weight", "",
+    kept_ = call("mkldnn::_reorder_convolution_weight",
                  {weight, padding_, stride_, dilation_, layer_.groups, usual_input});
   }
   bool reads_weight() const override { return !kept_.defined(); }
 
   at::Tensor forward(const at::Tensor& input, const at::Tensor& weight,
                      const Epilogue& epilogue) const override {
-    if (input.numel() == 0) return ConvolutionPlan::forward(input, input.new_zeros(weight.sizes()), epilogue);
-    // LibTorch fuses a residual only under these conditions.
-    const bool adds = kept_.defined() && layer_.groups == 1 && !epilogue.enlarges_residual;
-    if (epilogue.residual.defined() && !adds) return apply_epilogue(forward(input, weight, {}), epilogue);
-    const at::Tensor cells = input.contiguous(at::MemoryFormat::ChannelsLast);
-    const at::Tensor& filters = kept_.defined() ? kept_ : weight;
-    const c10::IValue none, bias = epilogue.bias.defined() ? epilogue.bias : none;
-    const c10::List<std::optional<at::Scalar>> no_scalars;
-    const char* activation = epilogue.relu ? "relu" : "none";
-    if (!epilogue.residual.defined()) {
-      return call(
-          "mkldnn::_convolution_pointwise", "",
-          {cells, filters, bias, padding_, stride_, dilation_, layer_.groups, activation, no_scalars, none});
-    }
-    return call("mkldnn::_convolution_pointwise", "binary",
-                {cells, epilogue.residual, filters, bias, padding_, stride_, dilation_, layer_.groups, "add",
-                 none, epilogue.relu ? activation : none, no_scalars, none});
+    // LibTorch's call that adds a residual fails on maps of one cell.
+    if (epilogue.residual.defined()) return apply_epilogue(forward(input, weight, {}), epilogue);
+    const c10::IValue none;
+    return call("mkldnn::_convolution_pointwise",
+                {input.contiguous(at::MemoryFormat::ChannelsLast), kept_.defined() ? kept_ : weight,
+                 epilogue.bias.defined() ? epilogue.bias : none, padding_, stride_, dilation_, layer_.groups,
+                 epilogue.relu ? "relu" : "none", c10::List<std::optional<at::Scalar>>(), none});
   }
 
  private:

@@ -19,6 +19,12 @@ at::Tensor ConvolutionPlan::forward(const at::Tensor& input, const at::Tensor& w
 
 ConvolutionGradients ConvolutionPlan::backward(const at::Tensor& input, const at::Tensor& weight,
                                                const at::Tensor& gradient, std::array<bool, 3> wanted) const {
+  // In bf16, oneDNN's gradient by the weight can be NaN if a map is narrower than the window.
+  if (input.is_cpu() && input.scalar_type() == at::kBFloat16 && input.size(3) < layer_.kernel) {
+    ConvolutionGradients of = ConvolutionPlan::backward(input.to(at::kFloat), weight.to(at::kFloat), gradient.to(at::kFloat), wanted);
+    for (at::Tensor* each : {&of.input, &of.weight, &of.bias}) *each = each->defined() ? each->to(at::kBFloat16) : *each;
+    return of;
+  }
   // oneDNN takes the bias's gradient on its way.
   const bool sums_apart = gradient.is_cuda() && std::exchange(wanted[2], false);
   const auto [of_input, of_weight, of_bias] = at::convolution_backward(
