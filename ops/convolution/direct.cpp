@@ -75,6 +75,17 @@ struct Destinations {
     }
   }
 
+  // The next tile's, which arrive while this one is multiplied.
+  void prefetch(int column, int count) const {
+    const int next = kTileRows * job.channels + column;
+    for (int row = 0; row < rows; ++row) {
+      for (int at = next; at < next + count; at += kLineWords * Windows<T>::kPerWord) {
+        __builtin_prefetch(values[row] + at, 1, 2);
+        if (job.residual != nullptr) __builtin_prefetch(residuals[row] + at, 0, 2);
+      }
+    }
+  }
+
   template <typename L>
   void finish(const float* sums, int64_t step, int column, int count) const {
     const auto* bias = static_cast<const T*>(job.bias);
@@ -144,6 +155,7 @@ void convolve(const Windows<T>& windows, const Panels& filters, const EpilogueJo
               .out_step = kColumns,
               .adds = step > 0,
               .has_pairs = kPerWord == 2};
+          destinations.prefetch(column, product.columns);
           multiply(product);
           if (finishes)
             with_lanes([&]<typename L>(L) {

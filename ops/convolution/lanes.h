@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <array>
 #include <bit>
 #include <utility>
@@ -42,15 +46,30 @@ struct Lanes {
 
   static void store(float* to, Floats values) { memcpy(to, &values, sizeof values); }
 
+  static Halves low_halves(Words words) { return __builtin_convertvector(words, Halves); }
+
   // As `to_bfloat16` rounds.
   static void store(BFloat16* to, Floats values) {
     const auto bits = std::bit_cast<Words>(values);
     const Words rounded = (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
-    const auto halves =
-        __builtin_convertvector((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : rounded, Halves);
+    const Halves halves = low_halves((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : rounded);
     memcpy(to, &halves, sizeof halves);
   }
 };
+
+#ifdef __x86_64__
+// GCC 12 converts such vectors half by half.
+template <>
+__attribute__((target("avx512f"))) inline Lanes<16>::Words Lanes<16>::load_bits(const BFloat16* from) {
+  return reinterpret_cast<Words>(
+      _mm512_maskz_cvtepu16_epi32(0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))));
+}
+
+template <>
+__attribute__((target("avx512f"))) inline Lanes<16>::Halves Lanes<16>::low_halves(Words words) {
+  return reinterpret_cast<Halves>(_mm512_maskz_cvtepi32_epi16(0xffff, reinterpret_cast<__m512i>(words)));
+}
+#endif
 
 // Calls `step` with each index below `Count` as a constant, so that arrays indexed by it stay in registers.
 template <int Count, typename Step>
