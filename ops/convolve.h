@@ -11,7 +11,7 @@ struct CpuConvolution {
   int side = 1;
   int stride = 1;
   int padding = 0;
-  // F(4 x 4, 3 x 3), with floats between its transforms whatever the type. It needs a side of 3, a stride and
+  // It has floats between its transforms whatever the type, and needs a side of 3, a stride and
   // a padding of 1, and a multiple of 16 inputs and outputs. Otherwise bf16 needs `cpu::multiplies_bf16()`.
   bool by_winograd = false;
 

@@ -1,5 +1,6 @@
 // Tiles go in blocks through three passes: they are transformed, multiplied point by point, and transformed
-// back. The transformed filters are four times the filters, so each task makes its share anew in its cache.
+// back. The transformed filters are several times the filters, so each task makes its share anew in its
+// cache.
 
 #include <algorithm>
 #include <optional>
@@ -25,12 +26,12 @@ struct Tile {
 
 // A matrix of tiles and channels for each point: row-major, or as Panels.
 struct Points {
-  Points(int64_t tiles, int channels, bool as_panels)
+  Points(int count, int64_t tiles, int channels, bool as_panels)
       : tile_step(as_panels ? panel_width() : channels + kLineWords),
         panel_step(as_panels ? tiles * panel_width() : panel_width()),
         // An odd number of lines apart, the points do not compete for a cache's sets.
         point_step((as_panels ? Panels::words(tiles, channels) : tiles * tile_step) | kLineWords),
-        words(kPoints * point_step) {}
+        words(count * point_step) {}
 
   template <typename L>
   float* at(int64_t tile, int channel) const {
@@ -66,12 +67,24 @@ std::vector<uint8_t> live_cells(const Maps& maps) {
   return live;
 }
 
+template <typename F>
+int64_t tile_count(const Maps& maps) {
+  return maps.images * divide_up(maps.height, F::kOutputs) * divide_up(maps.width, F::kOutputs);
+}
+
+template <typename F>
+int64_t cost(const Maps& maps) {
+  constexpr int kFilters = 20;  // Their transform takes as long as so many tiles.
+  return F::kPoints * (tile_count<F>(maps) + kFilters);
+}
+
 // With a `margin`, only those that have a live cell in them or that near.
+template <typename F>
 std::vector<Tile> list_tiles(const Maps& maps, std::optional<int> margin) {
   const std::vector<uint8_t> live = margin ? live_cells(maps) : std::vector<uint8_t>();
   const auto is_live = [&](Tile tile, int reach) {
-    for (int y = std::max(tile.y - reach, 0); y < std::min(tile.y + kOutputs + reach, maps.height); ++y) {
-      for (int x = std::max(tile.x - reach, 0); x < std::min(tile.x + kOutputs + reach, maps.width); ++x) {
+    for (int y = std::max(tile.y - reach, 0); y < std::min(tile.y + F::kOutputs + reach, maps.height); ++y) {
+      for (int x = std::max(tile.x - reach, 0); x < std::min(tile.x + F::kOutputs + reach, maps.width); ++x) {
         if (live[(int64_t{tile.image} * maps.height + y) * maps.width + x] != 0) return true;
       }
     }
@@ -79,8 +92,8 @@ std::vector<Tile> list_tiles(const Maps& maps, std::optional<int> margin) {
   };
   std::vector<Tile> tiles;
   for (int image = 0; image < maps.images; ++image) {
-    for (int y = 0; y < maps.height; y += kOutputs) {
-      for (int x = 0; x < maps.width; x += kOutputs) {
+    for (int y = 0; y < maps.height; y += F::kOutputs) {
+      for (int x = 0; x < maps.width; x += F::kOutputs) {
         if (!margin || is_live({image, y, x}, *margin)) tiles.push_back({image, y, x});
       }
     }
@@ -107,9 +120,9 @@ void run_typed(int64_t count, ElementType type, const Work& work) {
 }
 
 // The matrix says how many cells around a tile it reads. Beyond the map they are zeros.
-template <const auto& kMatrix>
+template <typename F, const auto& kMatrix>
 void transform_tiles(const Maps& maps, std::span<const Tile> tiles, const Points& points) {
-  constexpr int kCells = kMatrix[0].size(), kMargin = (kCells - kOutputs) / 2;
+  constexpr int kCells = kMatrix[0].size(), kMargin = (kCells - F::kOutputs) / 2;
   const std::vector<float> zeros(maps.channels);
   run_typed(std::ssize(tiles), maps.type, [&]<typename L, typename T>(L, T, int64_t index) {
     const Tile tile = tiles[index];
@@ -126,21 +139,21 @@ void transform_tiles(const Maps& maps, std::span<const Tile> tiles, const Points
       transform<kMatrix>(
           [&](int row, int column) {
             if (column >= 2 * kMargin)
-              __builtin_prefetch(cells[row][column] + channel + kOutputs * channels, 0, 2);
+              __builtin_prefetch(cells[row][column] + channel + F::kOutputs * channels, 0, 2);
             return L::load(cells[row][column] + channel);
           },
           [&](int row, int column, typename L::Floats values) {
-            L::store(to + (row * kSide + column) * point_step, values);
+            L::store(to + (row * F::kSide + column) * point_step, values);
           });
     }
   });
 }
 
-// The six points of one row, each as Panels of `columns` from the filters' column `first` on.
-template <typename L>
+// The points of one row, each as Panels of `columns` from the filters' column `first` on.
+template <typename F, typename L>
 void transform_filters(const Panels filters, int row, int first, int columns, const Points& points) {
   const int64_t inputs = filters.depth / 9, point_step = points.point_step;
-  const std::array<float, 3> weights = kFromFilters[row];
+  const std::array<float, 3> weights = F::kFromFilters[row];
   for (int panel = 0; panel < columns; panel += L::kPanelWidth) {
     const float* from = filters.at(0, first + panel);
     float* to = points.at<L>(0, panel);
@@ -149,41 +162,43 @@ void transform_filters(const Panels filters, int row, int first, int columns, co
       if (panel + at % L::kPanelWidth >= columns) continue;
       std::array<typename L::Floats, 3> half{};
       unrolled<9>([&](int tap) { half[tap % 3] += weights[tap / 3] * L::load(from + tap * tap_step + at); });
-      unrolled<kSide>([&]<int kColumn>(std::integral_constant<int, kColumn>) {
+      unrolled<F::kSide>([&]<int kColumn>(std::integral_constant<int, kColumn>) {
         L::store(to + kColumn * point_step + at,
-                 dot<kFromFilters, kColumn>([&](int tap) { return half[tap]; }));
+                 dot<F::kFromFilters, kColumn>([&](int tap) { return half[tap]; }));
       });
     }
   }
 }
 
+template <typename F>
 void multiply_by_filters(const Points& inputs, int tiles, const Panels& filters, int channels,
                          const Points& outputs) {
   const auto depth = static_cast<int>(filters.depth / 9);
   const int64_t groups = divide_up(channels, kColumnsPerTask);
   // The tiles are divided only if threads would be left without work.
-  const int64_t parts = divide_up(2 * thread_count(), kSide * groups);
+  const int64_t parts = divide_up(2 * thread_count(), F::kSide * groups);
   const auto part_size = static_cast<int>(round_up(divide_up(tiles, parts), kTileRows));
-  run_tasks(divide_up(tiles, part_size) * kSide * groups, [&](int64_t task) {
+  run_tasks(divide_up(tiles, part_size) * F::kSide * groups, [&](int64_t task) {
     const auto first = static_cast<int>(task % groups * kColumnsPerTask),
-               row = static_cast<int>(task / groups % kSide);
-    const auto tile = static_cast<int>(task / groups / kSide * part_size);
+               row = static_cast<int>(task / groups % F::kSide);
+    const auto tile = static_cast<int>(task / groups / F::kSide * part_size);
     const int columns = std::min(kColumnsPerTask, channels - first);
-    const Points transformed(depth, columns, /*as_panels=*/true);
-    with_lanes([&]<typename L>(L) { transform_filters<L>(filters, row, first, columns, transformed); });
-    for (int column = 0; column < kSide; ++column) {
+    const Points transformed(F::kSide, depth, columns, /*as_panels=*/true);
+    with_lanes([&]<typename L>(L) { transform_filters<F, L>(filters, row, first, columns, transformed); });
+    for (int column = 0; column < F::kSide; ++column) {
       multiply({.rows = std::min(part_size, tiles - tile),
                 .columns = columns,
                 .depth = depth,
-                .left = inputs.point(row * kSide + column) + tile * inputs.tile_step,
+                .left = inputs.point(row * F::kSide + column) + tile * inputs.tile_step,
                 .row_step = inputs.tile_step,
                 .right = {transformed.point(column), depth},
-                .out = outputs.point(row * kSide + column) + tile * outputs.tile_step + first,
+                .out = outputs.point(row * F::kSide + column) + tile * outputs.tile_step + first,
                 .out_step = outputs.tile_step});
     }
   });
 }
 
+template <typename F>
 void finish_tiles(const Points& points, std::span<const Tile> tiles, const Maps& output,
                   const EpilogueJob& epilogue) {
   run_typed(std::ssize(tiles), output.type, [&]<typename L, typename T>(L, T, int64_t index) {
@@ -196,8 +211,12 @@ void finish_tiles(const Points& points, std::span<const Tile> tiles, const Maps&
       using Floats = typename L::Floats;
       const float* from = points.at<L>(index, channel);
       const Floats bias = job.bias != nullptr ? L::load(static_cast<const T*>(job.bias) + channel) : Floats{};
-      transform<kToOutputs>(
-          [&](int row, int column) { return L::load(from + (row * kSide + column) * point_step); },
+      transform<F::kToOutputs>(
+          [&](int row, int column) {
+            const float* point = from + (row * F::kSide + column) * point_step;
+            __builtin_prefetch(point + 2 * kLineWords);
+            return L::load(point);
+          },
           [&](int row, int column, Floats values) {
             if (row >= rows || column >= columns) return;
             if (job.residual != nullptr) {
@@ -205,20 +224,18 @@ void finish_tiles(const Points& points, std::span<const Tile> tiles, const Maps&
                                 job.offset(top + row, tile.x + column, job.residual_shift));
             }
             T* to = static_cast<T*>(job.values) + job.offset(top + row, tile.x + column) + channel;
-            __builtin_prefetch(to + kOutputs * job.channels, 1, 2);
+            __builtin_prefetch(to + F::kOutputs * job.channels, 1, 2);
             L::store(to, job.activate(values + bias));
           });
     }
   });
 }
 
-}  // namespace
-
-void convolve_by_winograd(const Maps& input, const Panels& filters, const Maps& output,
-                          const EpilogueJob& epilogue, bool skips_zeros) {
-  const std::vector<Tile> tiles = list_tiles(input, skips_zeros ? std::optional(1) : std::nullopt);
-  if (std::ssize(tiles) <
-      input.images * divide_up(input.height, kOutputs) * divide_up(input.width, kOutputs)) {
+template <typename F>
+void convolve(const Maps& input, const Panels& filters, const Maps& output, const EpilogueJob& epilogue,
+              bool skips_zeros) {
+  const std::vector<Tile> tiles = list_tiles<F>(input, skips_zeros ? std::optional(1) : std::nullopt);
+  if (std::ssize(tiles) < tile_count<F>(input)) {
     with_float_or_bf16(output.type, [&]<typename T>(T) {
       run_ranges(output.cells() * output.channels, 1 << 18, [&](int64_t begin, int64_t end) {
         std::fill(static_cast<T*>(output.data) + begin, static_cast<T*>(output.data) + end, T{});
@@ -226,29 +243,39 @@ void convolve_by_winograd(const Maps& input, const Panels& filters, const Maps& 
     });
   }
   const int64_t size = block_size(std::ssize(tiles));
-  const Points inputs(size, input.channels, /*as_panels=*/false),
-      outputs(size, output.channels, /*as_panels=*/false);
+  const Points inputs(F::kPoints, size, input.channels, /*as_panels=*/false),
+      outputs(F::kPoints, size, output.channels, /*as_panels=*/false);
   for (int64_t first = 0; first < std::ssize(tiles); first += size) {
     const auto block = std::span(tiles).subspan(first, std::min(size, std::ssize(tiles) - first));
-    transform_tiles<kFromInputs>(input, block, inputs);
-    multiply_by_filters(inputs, static_cast<int>(block.size()), filters, output.channels, outputs);
-    finish_tiles(outputs, block, output, epilogue);
+    transform_tiles<F, F::kFromInputs>(input, block, inputs);
+    multiply_by_filters<F>(inputs, static_cast<int>(block.size()), filters, output.channels, outputs);
+    finish_tiles<F>(outputs, block, output, epilogue);
   }
+}
+
+}  // namespace
+
+void convolve_by_winograd(const Maps& input, const Panels& filters, const Maps& output,
+                          const EpilogueJob& epilogue, bool skips_zeros) {
+  if (input.type == ElementType::kBFloat16 && cost<Sixes>(input) < cost<Fours>(input))
+    return convolve<Sixes>(input, filters, output, epilogue, skips_zeros);
+  convolve<Fours>(input, filters, output, epilogue, skips_zeros);
 }
 
 // G' [the sum over the tiles of (A y A') * (B' d B)] G, where y is a tile of the gradient.
 void winograd_weight_gradient(const Maps& input, const Maps& gradient, void* of_weight) {
-  const std::vector<Tile> tiles = list_tiles(gradient, 0);
+  using F = Fours;
+  const std::vector<Tile> tiles = list_tiles<F>(gradient, 0);
   const int64_t size = block_size(std::ssize(tiles));
-  const Points inputs(size, input.channels, /*as_panels=*/true),
-      outputs(size, gradient.channels, /*as_panels=*/false);
-  const Points sums(gradient.channels, input.channels, /*as_panels=*/false);
+  const Points inputs(F::kPoints, size, input.channels, /*as_panels=*/true),
+      outputs(F::kPoints, size, gradient.channels, /*as_panels=*/false);
+  const Points sums(F::kPoints, gradient.channels, input.channels, /*as_panels=*/false);
   // With no tiles, one empty block gives the zeros.
   for (int64_t first = 0; first == 0 || first < std::ssize(tiles); first += std::max<int64_t>(size, 1)) {
     const auto block = std::span(tiles).subspan(first, std::min(size, std::ssize(tiles) - first));
-    transform_tiles<kFromInputs>(input, block, inputs);
-    transform_tiles<kFromOutputs>(gradient, block, outputs);
-    run_tasks(kPoints, [&](int64_t point) {
+    transform_tiles<F, F::kFromInputs>(input, block, inputs);
+    transform_tiles<F, F::kFromOutputs>(gradient, block, outputs);
+    run_tasks(F::kPoints, [&](int64_t point) {
       multiply({.rows = gradient.channels,
                 .columns = input.channels,
                 .depth = static_cast<int>(block.size()),
@@ -265,8 +292,8 @@ void winograd_weight_gradient(const Maps& input, const Maps& gradient, void* of_
     const int64_t channels = input.channels, point_step = sums.point_step;
     for (int channel = 0; channel < channels; channel += L::kCount) {
       const float* from = sums.at<L>(filter, channel);
-      transform<kToFilters>(
-          [&](int row, int column) { return L::load(from + (row * kSide + column) * point_step); },
+      transform<F::kToFilters>(
+          [&](int row, int column) { return L::load(from + (row * F::kSide + column) * point_step); },
           [&](int row, int column, typename L::Floats values) {
             L::store(static_cast<T*>(of_weight) + (filter * 9 + row * 3 + column) * channels + channel,
                      values);

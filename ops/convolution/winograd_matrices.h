@@ -2,45 +2,39 @@
 
 #include "ops/convolution/lanes.h"
 
-// Winograd's F(4 x 4, 3 x 3): the outputs of a tile are A' [(G g G') * (B' d B)] A, for a filter g of 3 x 3
-// and inputs d of 6 x 6. G and A evaluate polynomials at five points and at infinity, and B interpolates.
+// Winograd's F(m x m, 3 x 3): the outputs of a tile are A' [(G g G') * (B' d B)] A, for a filter g and inputs
+// d of m + 2 a side. G and A evaluate polynomials at m + 1 nodes and at infinity, and B interpolates.
 
 namespace frcnn::cpu::winograd {
-
-constexpr int kOutputs = 4;  // along a tile's side
-constexpr int kSide = 6;
-constexpr int kPoints = kSide * kSide;
 
 template <typename T, size_t kRows, size_t kColumns>
 using Grid = std::array<std::array<T, kColumns>, kRows>;
 
-// These round less than the usual 0, 1 and 2 do.
-constexpr std::array<double, kSide - 1> kNodes{0, 0.625, -0.625, 1.5, -1.5};
-
 // A row for each point, with its powers.
-template <size_t kColumns>
-constexpr Grid<float, kSide, kColumns> powers(bool divides) {
+template <size_t kColumns, size_t kSide>
+constexpr Grid<float, kSide, kColumns> powers(const std::array<double, kSide - 1>& nodes, bool divides) {
   Grid<float, kSide, kColumns> matrix{};
-  for (size_t row = 0; row < kNodes.size(); ++row) {
+  for (size_t row = 0; row < nodes.size(); ++row) {
     double value = 1;
-    for (const double other : kNodes) value /= divides && other != kNodes[row] ? kNodes[row] - other : 1;
-    for (float& entry : matrix[row]) entry = static_cast<float>(std::exchange(value, value * kNodes[row]));
+    for (const double other : nodes) value /= divides && other != nodes[row] ? nodes[row] - other : 1;
+    for (float& entry : matrix[row]) entry = static_cast<float>(std::exchange(value, value * nodes[row]));
   }
   matrix.back().back() = 1;
   return matrix;
 }
 
 // A row for each point, with the coefficients of the polynomial whose roots are the other nodes.
-constexpr Grid<float, kSide, kSide> interpolants() {
+template <size_t kSide>
+constexpr Grid<float, kSide, kSide> interpolants(const std::array<double, kSide - 1>& nodes) {
   Grid<float, kSide, kSide> matrix{};
   for (size_t row = 0; row < kSide; ++row) {
     matrix[row][0] = 1;
-    for (size_t node = 0; node < kNodes.size(); ++node) {
+    for (size_t node = 0; node < nodes.size(); ++node) {
       if (node == row) continue;
       float lower = 0;
       for (float& entry : matrix[row]) {
         const float own = entry;
-        entry = static_cast<float>(std::exchange(lower, own) - kNodes[node] * own);
+        entry = static_cast<float>(std::exchange(lower, own) - nodes[node] * own);
       }
     }
   }
@@ -55,11 +49,25 @@ constexpr Grid<float, kColumns, kRows> transposed(const Grid<float, kRows, kColu
   return result;
 }
 
-inline constexpr auto kFromInputs = interpolants();            // B'
-inline constexpr auto kFromFilters = powers<3>(true);          // G
-inline constexpr auto kFromOutputs = powers<kOutputs>(false);  // A
-inline constexpr auto kToFilters = transposed(kFromFilters);
-inline constexpr auto kToOutputs = transposed(kFromOutputs);
+template <const auto& kNodes>
+struct Scheme {
+  static constexpr int kSide = kNodes.size() + 1;
+  static constexpr int kOutputs = kSide - 2;  // along a tile's side
+  static constexpr int kPoints = kSide * kSide;
+
+  static constexpr auto kFromInputs = interpolants<kSide>(kNodes);              // B'
+  static constexpr auto kFromFilters = powers<3, kSide>(kNodes, true);          // G
+  static constexpr auto kFromOutputs = powers<kOutputs, kSide>(kNodes, false);  // A
+  static constexpr auto kToFilters = transposed(kFromFilters);
+  static constexpr auto kToOutputs = transposed(kFromOutputs);
+};
+
+// These nodes round less than the usual 0, 1 and 2 do.
+inline constexpr std::array kFiveNodes{0.0, 0.625, -0.625, 1.5, -1.5};
+using Fours = Scheme<kFiveNodes>;
+// A fifth fewer products, for errors that only bf16 hides.
+inline constexpr std::array kSevenNodes{0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0};
+using Sixes = Scheme<kSevenNodes>;
 
 // Row `kRow` of the matrix times the values that `get` gives, with no work for its zeros.
 template <const auto& kMatrix, int kRow, typename Get>
