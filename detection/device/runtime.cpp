@@ -6,14 +6,15 @@
 
 #include <cstdlib>
 
-#include "common/parallel.h"
+#include "detection/device/neighbours.h"
 
 namespace frcnn {
 
-void tune_process() {
+void tune_process(int cores) {
+  setenv("THP_MEM_ALLOC_ENABLE", "1", /*replace=*/0);  // LibTorch then asks for huge pages for large tensors.
   // LibTorch counts the machine's cores, not those of a container or an affinity mask.
-  if (std::getenv("OMP_NUM_THREADS") == nullptr)
-    at::set_num_threads(std::min(at::get_num_threads(), usable_cores()));
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) at::set_num_threads(std::min(at::get_num_threads(), cores));
+  yield_to_busy_neighbours(at::get_num_threads());
   at::globalContext().setAllowTF32CuDNN(false);  // fp32 is chosen for its precision.
 #ifdef __GLIBC__
   // By default each large tensor is mapped afresh, and every step pays again for the page faults.

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "common/parallel.h"
 #include "detection/config/config.h"
 
 namespace frcnn {
 
 // Process-wide settings for a program that runs models. A library must leave these to its host.
-void tune_process();
+void tune_process(int cores = usable_cores());
 
 // `autotune` has cuDNN time its algorithms for each new shape; `deterministic` overrules it.
 void configure_cudnn(bool autotune, bool deterministic);

@@ -1,6 +1,5 @@
 #include "detection/dist/ranks.h"
 
-#include <ATen/Parallel.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/hash.h>
 
@@ -41,9 +40,7 @@ int run_on_ranks(const RankRequest& request, const DistOptions& options,
     throw InputError("--gpus is {}, but a launcher has started {} ranks on this machine; leave --gpus out",
                      request.gpus, self.local_size);
   }
-  tune_process();
-  if (!process_variable("OMP_NUM_THREADS"))
-    at::set_num_threads(std::min(at::get_num_threads(), self.cores()));
+  tune_process(self.cores());
   const bool share_gpu = self.local_size > 1 && request.device.starts_with("cuda:");
   return World::run(self, options, share_gpu,
                     [&](World& world) { return body(world, device_of_rank(request, self)); });

@@ -76,12 +76,16 @@ std::vector<Check> convolution_checks(const Subject& subject) {
                                   {.in_channels = 128},
                                   {.in_channels = 3, .kernel = 7, .stride = 2, .padding = 3},
                                   {.in_channels = 32, .kernel = 3, .linear = true}};
+  std::vector<at::ScalarType> types = checked_types(subject.device);
+  if (subject.device.is_cpu()) {
+    const at::ScalarType fast = compute_type(Precision::kFast, subject.device);
+    std::erase_if(types, [&](at::ScalarType type) { return type != at::kFloat && type != fast; });
+  }
   std::vector<Check> checks;
   // The plain ones come first, since the others build on them.
   for (auto kind = kPlanKinds.rbegin(); kind != kPlanKinds.rend(); ++kind) {
     std::vector<std::pair<Layer, at::ScalarType>> cases;
-    for (const at::ScalarType type :
-         subject.device.is_cpu() ? std::vector{at::kFloat} : checked_types(subject.device)) {
+    for (const at::ScalarType type : types) {
       const PlanContext context{{subject.device, type}};
       for (Layer layer : layers) {
         layer.out_channels = kOutputs;

@@ -37,4 +37,6 @@ def test_every_kind_has_a_case_on_which_both_agree(root, probed, enum, header):
 def test_box_stages_hand_on_the_same_boxes(probed):
     tensors = load_file(probed / "stages.safetensors")
     assert len(tensors["detections"]) > 5
-    assert_same(run_onnx(open_onnx(probed / "stages.onnx"), tensors["image"].astype(np.uint8)), tensors["detections"])
+    assert_same(
+        run_onnx(open_onnx(probed / "stages.onnx"), tensors["image"].astype(np.uint8)), tensors["detections"]
+    )

@@ -13,7 +13,10 @@ ORDER = [
     "ops",
     "data",
     "data/loader",
-    *(f"detection/{name}" for name in "config network io eval report device model dist infer train doctor deploy".split()),
+    *(
+        f"detection/{name}"
+        for name in "config network io eval report device model dist infer train doctor deploy".split()
+    ),
     "apps",
 ]
 FREE_OF_TORCH = [
@@ -32,7 +35,10 @@ SOURCES = sorted(
 
 
 def includes(source):
-    return [Path(name) for name in re.findall(r'^#include ["<](.*)[">]', (ROOT / source).read_text(), re.MULTILINE)]
+    return [
+        Path(name)
+        for name in re.findall(r'^#include ["<](.*)[">]', (ROOT / source).read_text(), re.MULTILINE)
+    ]
 
 
 @functools.cache
@@ -65,7 +71,9 @@ def test_a_folder_is_free_of_torch(folder):
 
 @pytest.mark.parametrize("command", ["eval", "predict"])
 def test_inference_includes_nothing_of_training(command):
-    assert [name for name in reached(Path(f"apps/{command}.cpp")) if name.is_relative_to("detection/train")] == []
+    assert [
+        name for name in reached(Path(f"apps/{command}.cpp")) if name.is_relative_to("detection/train")
+    ] == []
 
 
 def test_a_resnets_layers_are_named_in_one_file():
