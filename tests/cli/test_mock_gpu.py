@@ -69,11 +69,11 @@ def test_a_run_trains_resumes_evaluates_and_predicts(mock, tiny, shapes, tmp_pat
         "step 12 of 20" in mock(*tiny("run", "train.steps=20", "gpu.blocked_stem=false"), "--resume").output
     )
     model = tmp_path / "run/best.safetensors"
-    assert mock("eval", model).total("replays")[0] > 0
+    assert "AP50" in mock("eval", model).output
     assert "0 detections" in mock("predict", model, next(shapes.rglob("*.jpg"))).output
 
 
-def test_inference_batches_equal_canvases_as_far_as_memory_allows(mock, trained_run, shapes, tmp_path):
+def test_inference_batches_equal_canvases_as_far_as_memory_allows(mock, frcnn, trained_run, shapes, tmp_path):
     folder = tmp_path / "images"
     folder.mkdir()
     for index in range(40):
@@ -82,9 +82,10 @@ def test_inference_batches_equal_canvases_as_far_as_memory_allows(mock, trained_
     # Of five batches, the first runs before its shape is known to recur.
     assert mock("predict", model, folder).total("replays") == [4]
 
-    large = ["input.short_side=4000", "input.max_side=4000"]
-    outcome = mock("eval", model, *large, megabytes=2048)
-    assert "do not fit the memory at once" in outcome.output and "AP50" in outcome.output
+    large = tmp_path / "large.safetensors"
+    frcnn("export", model, "input.short_side=4000", "input.max_side=4000", "--out", large)
+    output = mock("predict", large, folder, megabytes=2048).output
+    assert "do not fit the memory at once" in output and output.count("0 detections") == 40
 
 
 def test_a_gpu_that_computes_nothing_is_refused(mock, tiny, trained_run, shapes, tmp_path):
@@ -214,6 +215,7 @@ def test_a_predictor_sets_cudnn_up_once_for_all_threads(mock, build):
 def test_group_norm_makes_no_strided_copies(mock):
     def copies(config):
         graph = mock("bench", "train", config, "--batch", 1).counts[0].partition("graph 1:")[2]
-        return sum(map(int, re.findall(r"(\d+)  elementwise_kernel.*direct_copy", graph)))
+        return set(re.findall(r"\d+  (\w*elementwise_kernel)<.*direct_copy", graph))
 
-    assert copies("r50_fpn_v2") == copies("r50_fpn") > 0
+    # The unrolled kernel casts contiguous values, and the plain one copies by strides.
+    assert copies("r50_fpn_v2") == copies("r50_fpn") == {"unrolled_elementwise_kernel"}
