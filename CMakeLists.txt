@@ -11,6 +11,7 @@ include(Toolchain)
 include(LibTorch)
 include(Targets)
 
+find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 if(fmt_VERSION VERSION_GREATER_EQUAL 12)
@@ -23,7 +24,7 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
 endif()
 include(OpenCVParts)
 
-foreach(folder common ops data data/loader detection/config detection/network detection/io detection/eval
+foreach(folder common ops data data/loader data/video detection/config detection/network detection/io detection/eval
                detection/report detection/device detection/model detection/dist detection/infer detection/train
                detection/doctor detection/deploy apps)
   add_subdirectory(${folder})

@@ -33,7 +33,8 @@ void refuse_unknown_options(const CLI::App& parser, const std::vector<std::strin
   bool takes_keys = false;
   for (const CLI::Option* option : parser.get_options()) {
     if (option->get_name().starts_with("--")) known.push_back(option->get_name());
-    takes_keys = takes_keys || option->get_name() == replaced("KEY=VALUE", '=', kEquals);
+    takes_keys = takes_keys || option->get_description().find("KEY=VALUE") != std::string::npos ||
+                 option->get_name() == replaced("KEY=VALUE", '=', kEquals);
   }
   for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
     const std::vector<std::string> parts = split(words[index], '=');
@@ -83,6 +84,10 @@ template void Arguments::optional(const std::string&, std::vector<std::string>&,
 template void Arguments::optional(const std::string&, std::vector<int>&, const std::string&);
 template void Arguments::required(const std::string&, std::string&, const std::string&);
 template void Arguments::required(const std::string&, std::vector<std::string>&, const std::string&);
+
+void Arguments::repeated(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  parser_->add_option(name, values, help)->allow_extra_args(false);
+}
 
 void Arguments::flag(const std::string& name, bool& value, const std::string& help) {
   parser_->add_flag(name, value, help);

@@ -21,6 +21,8 @@ class Arguments {
   void optional(const std::string& name, T& value, const std::string& help);
   template <typename T>
   void required(const std::string& name, T& value, const std::string& help);
+  void repeated(const std::string& name, std::vector<std::string>& values,
+                const std::string& help);  // one value each time
   void flag(const std::string& name, bool& value, const std::string& help);
 
   // Fills the declared values. InputError for a wrong call.

@@ -86,7 +86,7 @@ int bench_command(Arguments& arguments) {
       setup.config.model.weights != "none" && std::ranges::any_of(overrides, [](const std::string& word) {
         return word.starts_with("model.weights=");
       });
-  if (arguments.given("--data")) setup.config.data.path = data;
+  if (arguments.given("--data")) setup.config.data.set_paths({data});
   tune_process();
   const Row rows = run_job(job, setup, batches);
   json ? print_json(rows) : print_rows(rows);

@@ -42,23 +42,28 @@ void check_outputs(const Dataset& dataset, const Drawings& drawings, const fs::p
 
 int check_command(Arguments& arguments) {
   std::string path;
+  std::vector<std::string> data;
   std::vector<std::string> overrides;
   std::string config_name;
   std::string draw_folder;
   std::string coco_folder;
   bool json = false;
-  arguments.required("PATH", path, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
+  arguments.optional("PATH", path, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
   arguments.optional("KEY=VALUE", overrides, "Config keys under data, input and model.anchors");
+  arguments.repeated("--data", data, "A dataset to join to PATH, or in its place");
   arguments.optional("--config", config_name,
                      "The config that will be trained, for its input size and anchors");
   arguments.optional("--draw", draw_folder, "Draw samples of each split, with their boxes, in this folder");
   arguments.optional("--to-coco", coco_folder, "Write what was understood to this folder, as SPLIT.json");
   arguments.flag("--json", json, "Print the report as JSON");
   arguments.parse();
+  if (!data.empty() && is_override(path)) overrides.insert(overrides.begin(), std::exchange(path, {}));
+  if (!path.empty()) data.insert(data.begin(), path);
+  if (data.empty()) throw InputError("PATH is required; see `frcnn check --help`");
 
   Config config = config_name.empty() ? Config() : load_config(config_name);
   apply_overrides(config, overrides);
-  config.data.path = path;
+  config.data.set_paths(data);
   Dataset dataset = inspect_dataset(config.data, Images::kNeeded);
   check_outputs(dataset, plan_drawings(dataset, draw_folder), coco_folder);
   Survey survey =

@@ -2,20 +2,30 @@
 
 #include "apps/arguments.h"
 #include "common/error.h"
+#include "common/files.h"
 #include "common/text.h"
 
 namespace frcnn {
 
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
+constexpr const char* kDataHelp =
+    "A dataset folder, a COCO JSON file or a YOLO data.yaml; several --data are joined";
 constexpr const char* kInferenceRemedy = "lower input.short_side and input.max_side, or test.proposals.count";
 
 inline void print_json(const nlohmann::ordered_json& value) { fmt::print("{}\n", json_text(value)); }
+
+// An existing path wins over KEY=VALUE.
+inline bool is_override(const std::string& word) {
+  std::error_code ignored;
+  return word.find('=') != std::string::npos && !fs::exists(word, ignored);
+}
 
 // Each declares its arguments, parses them, does its work and returns the exit status.
 int train_command(Arguments& arguments);
 int eval_command(Arguments& arguments);
 int score_command(Arguments& arguments);
 int predict_command(Arguments& arguments);
+int info_command(Arguments& arguments);
 int export_command(Arguments& arguments);
 int import_command(Arguments& arguments);
 int check_command(Arguments& arguments);

@@ -27,7 +27,7 @@ void report(const EvalRequest& request, const Model& model, const Dataset& datas
             const SplitDetections& detections) {
   const Split& split = dataset.splits.front();
   const Evaluation evaluation =
-      evaluate(split, dataset.classes, detections, model.config.test.detections.max_detections);
+      evaluate(split, dataset.classes, detections, detection_limit(model.config, split));
   if (!request.results_file.empty()) {
     write_results(request.results_file, split, classes_of(dataset, split), detections);
   }
@@ -67,11 +67,12 @@ int eval_command(Arguments& arguments) {
   EvalRequest request;
   RankRequest ranks;
   std::vector<std::string> overrides;
-  std::string data;
+  std::vector<std::string> data;
   arguments.required("MODEL", request.model_file, "A checkpoint or a safetensors export");
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides of the model's config, such as test.max_detections=300");
-  arguments.optional("--data", data, "The dataset; by default the one that the model was trained on");
+  arguments.repeated("--data", data,
+                     "The dataset, or several to join; by default those that the model was trained on");
   arguments.optional("--split", request.split_name, "By default val, or the only split");
   arguments.optional("--save-results", request.results_file,
                      "Write the detections to this file as COCO results");

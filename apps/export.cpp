@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
+#include "data/classes.h"
 #include "detection/io/outputs.h"
 #include "detection/io/torchvision.h"
 
@@ -75,8 +76,14 @@ int export_command(Arguments& arguments) {
   outputs.check();
   Model model = read_model(path);
   apply_overrides(model.config, overrides);
+  chosen_classes(model.classes, model.config.test.classes, "test.classes");  // refuses unknown names
   if (format == "onnx") {
     export_onnx(model, onnx, out);
+    if (const int tile = model.config.input.tile; tile > 0)
+      log_warning(
+          "the graph is that of one tile: give it squares of {0} x {0} pixels, and merge their detections "
+          "yourself",
+          tile);
   } else if (format == "safetensors") {
     write_model(out, model);
   } else {

@@ -1,134 +1,147 @@
-#include <nlohmann/json.hpp>
-
-#include <set>
-
 #include "apps/commands.h"
+#include "apps/predict_files.h"
+#include "apps/predict_rows.h"
 #include "common/log.h"
 #include "common/require.h"
-#include "common/text.h"
-#include "data/image_header.h"
+#include "common/signals.h"
+#include "data/formats/layout.h"
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/first_use.h"
-#include "detection/infer/detect_frames.h"
-#include "detection/io/outputs.h"
-#include "detection/report/draw.h"
 
 namespace frcnn {
 namespace {
 
-std::vector<std::string> expand_folders(const std::vector<std::string>& inputs) {
-  std::vector<std::string> images;
-  for (const std::string& input : inputs) {
-    if (!fs::exists(input)) throw InputError("{}: no such file or folder", input);
-    const std::vector<std::string> found = fs::is_directory(input) ? list_images(input) : std::vector{input};
-    if (found.empty()) throw InputError("{}: holds no images", input);
-    images.insert(images.end(), found.begin(), found.end());
+struct PredictRequest {
+  std::string model_file;
+  std::vector<std::string> sources;
+  std::vector<std::string> overrides;
+  std::optional<double> min_score;
+  std::string device = "auto";
+  RowStyle style = RowStyle::kText;
+  FileRequest files;
+};
+
+DataFormat label_format(const std::string& name) {
+  for (const DataFormat format :
+       {DataFormat::kCoco, DataFormat::kYolo, DataFormat::kVoc, DataFormat::kCvat}) {
+    if (name == format_name(format)) return format;
   }
-  return images;
+  throw InputError("--format is '{}', but must be coco, yolo, voc or cvat", name);
 }
 
-// One file for each image. Equal names are numbered.
-std::vector<fs::path> drawing_paths(const std::vector<std::string>& images, const fs::path& folder) {
-  Outputs outputs;
-  std::set<fs::path> taken;
-  std::vector<fs::path> paths;
-  for (const fs::path image : images) {
-    const std::string extension = lower_case(image.extension().string()) == ".png" ? ".png" : ".jpg";
-    fs::path path = folder / (image.stem().string() + extension);
-    for (int number = 2; !taken.insert(path).second; ++number) {
-      path = folder / fmt::format("{}-{}{}", image.stem().string(), number, extension);
+PredictRequest parse_request(Arguments& arguments) {
+  PredictRequest request;
+  FileRequest& files = request.files;
+  std::vector<std::string> words;
+  double min_score = 0;
+  std::string format = "coco";
+  bool json = false, json_lines = false;
+  arguments.required("MODEL", request.model_file, "A checkpoint or a safetensors export");
+  arguments.required("SOURCE", words,
+                     "Images, folders of them, or videos; and KEY=VALUE overrides, such as input.tile=1024");
+  arguments.optional("--min-score", min_score,
+                     "The lowest score shown; by default the model's own threshold");
+  arguments.optional("--draw", files.drawings, "Write each image or video with its boxes into this folder");
+  arguments.optional("--crops", files.crops, "Write each detection as an image into this folder, by class");
+  arguments.optional("--labels", files.labels,
+                     "Write the images and their detections into this folder, as a dataset");
+  arguments.optional("--format", format, "Of --labels: coco (the default), yolo, voc or cvat");
+  arguments.flag("--keep-tree", files.keeps_tree, "Give the written files the subfolders of their sources");
+  arguments.optional("--device", request.device, kDeviceHelp);
+  arguments.flag("--json", json, "Print the detections as one JSON list");
+  arguments.flag("--jsonl", json_lines, "Print them as a line of JSON for each image or frame");
+  arguments.parse();
+
+  require_between("--min-score", min_score, 0, 1);
+  if (arguments.given("--min-score")) request.min_score = min_score;
+  if (json && json_lines) throw InputError("give --json or --jsonl, not both");
+  if (json || json_lines) request.style = json ? RowStyle::kJson : RowStyle::kJsonLines;
+  if (arguments.given("--format") && files.labels.empty())
+    throw InputError("--format needs --labels, the folder to write");
+  files.format = label_format(format);
+  for (const std::string& word : words) {
+    const bool is_key = is_override(word) && word.substr(0, word.find('=')).find('/') == std::string::npos;
+    (is_key ? request.overrides : request.sources).push_back(word);
+  }
+  if (request.sources.empty()) throw InputError("SOURCE is required; see `frcnn predict --help`");
+  return request;
+}
+
+// With the overrides, and with the threshold of what is shown.
+Model model_for(const PredictRequest& request) {
+  Model model = read_model(request.model_file);
+  apply_overrides(model.config, request.overrides);
+  const float floor = model.config.test.detections.min_score;
+  for (const std::string& change : request.overrides) {
+    const std::string section = split(change, '.').front();
+    if (section != "input" && section != "test" && section != "cpu" && section != "gpu")
+      throw InputError("'{}': `predict` can change only the keys under input, test, cpu and gpu", change);
+    if (change.starts_with("test.min_score")) model.min_score = floor;
+  }
+  model.min_score = request.min_score.value_or(model.min_score);
+  if (request.min_score && static_cast<float>(model.min_score) < floor) {
+    log_warning(
+        "--min-score is {0:g}, but the model gives no detection up to its test.min_score of {1:g}; for "
+        "those, add test.min_score={0:g}",
+        model.min_score, floor);
+  }
+  return model;
+}
+
+// What is reported at the end.
+struct Tally {
+  size_t faults = 0;
+  std::string first_fault;
+  size_t capped = 0;
+};
+
+Tally predict(const PredictRequest& request, const Model& model, const std::vector<Source>& sources,
+              PredictFiles& files) {
+  const Detector detector(model, request.device);
+  RowPrinter rows(request.style, sources, model.classes);
+  Tally tally;
+  catch_stop_signals(/*among_ranks=*/false);
+  detect_in_sources(detector, sources, [&](const Picture& picture, Findings found) {
+    if (const std::string& fault = picture.frame.fault; !fault.empty()) {
+      if (tally.faults++ == 0) tally.first_fault = fault;
+      if (sources.size() > 1) log_warning("going on after {}", fault);
     }
-    outputs.add("--draw", path, OutputKind::kDrawing, image);
-    paths.push_back(path);
-  }
-  for (const std::string& image : images) outputs.spare(image);
-  outputs.check();
-  return paths;
-}
-
-nlohmann::ordered_json describe(const std::string& image, const std::vector<Detection>& detections,
-                                const Model& model) {
-  auto rows = nlohmann::ordered_json::array();
-  for (const auto& [box, score, label] : detections) {
-    rows.push_back(
-        {{"box", {box.x1, box.y1, box.x2, box.y2}}, {"score", score}, {"label", model.classes[label].name}});
-  }
-  return {{"image", image}, {"detections", rows}};
-}
-
-void print_lines(const std::string& image, const std::vector<Detection>& detections, const Model& model) {
-  fmt::print("{}: {} detection{}\n", printable(image), detections.size(), detections.size() == 1 ? "" : "s");
-  for (const auto& [box, score, label] : detections) {
-    fmt::print("  {:.3f}  {:7.1f} {:7.1f} {:7.1f} {:7.1f}  {}\n", score, box.x1, box.y1, box.x2, box.y2,
-               printable(model.classes[label].name));
-  }
+    tally.capped += found.complete_from > model.min_score ? 1 : 0;
+    std::erase_if(found.detections,
+                  [&](const Detection& detection) { return detection.score < model.min_score; });
+    rows.print(picture, found.detections);
+    files.add(picture, found.detections);
+    return stop_signal() == 0;
+  });
+  return tally;
 }
 
 }  // namespace
 
 int predict_command(Arguments& arguments) {
-  std::string model_file;
-  std::vector<std::string> inputs;
-  double min_score = 0;
-  std::string draw_folder;
-  std::string device = "auto";
-  bool json = false;
-  arguments.required("MODEL", model_file, "A checkpoint or a safetensors export");
-  arguments.required("IMAGE", inputs, "Images, or folders of them");
-  arguments.optional("--min-score", min_score,
-                     "The lowest score shown; by default the model's own threshold");
-  arguments.optional("--draw", draw_folder, "Write each image with its boxes into this folder");
-  arguments.optional("--device", device, kDeviceHelp);
-  arguments.flag("--json", json, "Print the detections as JSON");
-  arguments.parse();
-  require_between("--min-score", min_score, 0, 1);
-
-  const Model model = read_model(model_file);
-  if (!arguments.given("--min-score")) {
-    min_score = model.min_score;
-  } else if (const float floor = model.config.test.detections.min_score;
-             static_cast<float>(min_score) < floor) {
-    log_warning(
-        "--min-score is {0:g}, but the model gives no detection up to its test.min_score of {1:g}. For "
-        "those, predict "
-        "with a copy: `frcnn export {2} test.min_score={0:g} --out low.safetensors`",
-        min_score, floor, model_file);
-  }
-  const std::vector<std::string> images = expand_folders(inputs);
-  const std::vector<fs::path> drawings =
-      draw_folder.empty() ? std::vector<fs::path>() : drawing_paths(images, draw_folder);
+  const PredictRequest request = parse_request(arguments);
+  const Model model = model_for(request);
+  const std::vector<Source> sources = list_sources(request.sources);
+  PredictFiles files(request.files, sources, model, request.model_file);
   tune_process();
-  check_before_first_use(device);
+  check_before_first_use(request.device);
 
-  auto results = nlohmann::ordered_json::array();
-  explain_lack_of_memory(fmt::format("`frcnn export` a copy with which you {}", kInferenceRemedy), [&] {
-    const Detector detector(model, device);
-    const auto read = [&](size_t index) { return read_input_image(images[index], model.config.input); };
-    detect_frames(
-        detector, {images.size(), read},
-        [&](size_t index, const InputImage& image, std::vector<Detection> detections) {
-          const std::string& path = images[index];
-          for (const Problem& part : unread_parts(read_image_header(path), path))
-            log_warning("{}: {}", path, part.message);
-          std::erase_if(detections, [&](const Detection& detection) { return detection.score < min_score; });
-          if (json) {
-            results.push_back(describe(path, detections, model));
-          } else {
-            print_lines(path, detections, model);
-          }
-          if (!drawings.empty()) {
-            cv::Mat rgb =
-                image.size() == image.full ? image.rgb : read_image(path, model.config.input.bit_depth);
-            draw_detections(rgb, detections, model.classes);
-            write_image(drawings[index], rgb);
-          }
-          return true;
-        });
-  });
-  if (json) print_json(results);
-  if (!drawings.empty()) log_info("drew {} images into {}", drawings.size(), draw_folder);
-  return 0;
+  Tally tally;
+  explain_lack_of_memory(kInferenceRemedy, [&] { tally = predict(request, model, sources, files); });
+  files.finish();
+  if (tally.capped > 0) {
+    log_warning(
+        "the limit of {} detections was reached in {} images; raise test.max_detections, or set input.tile",
+        model.config.test.detections.max_detections, tally.capped);
+  }
+  if (stop_signal() != 0) return 128 + stop_signal();
+  if (tally.faults == 0) return 0;
+  throw InputError("{}{}", tally.first_fault,
+                   sources.size() > 1
+                       ? fmt::format("\n{} of the {} sources could not be read; the others are done.",
+                                     tally.faults, sources.size())
+                       : "");
 }
 
 }  // namespace frcnn

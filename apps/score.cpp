@@ -44,18 +44,21 @@ int score_command(Arguments& arguments) {
   std::vector<std::string> overrides;
   Config config;
   DataOptions& data = config.data;
+  std::vector<std::string> paths;
   std::string split_name;
   int max_detections = 100;
   bool json = false;
   arguments.required("RESULTS", file, "Detections in COCO's results format");
   arguments.optional("KEY=VALUE", overrides, "Config keys under data, such as data.encoding=gbk");
-  arguments.required("--data", data.path, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
+  arguments.repeated("--data", paths, kDataHelp);
   arguments.optional("--split", split_name,
                      "The split that the detections are of (default: val, or the only one)");
   arguments.optional("--max-detections", max_detections,
                      "How many detections of a class count in an image (default 100)");
   arguments.flag("--json", json, "Print the result as JSON");
   arguments.parse();
+  if (paths.empty()) throw InputError("--data is required; see `frcnn score --help`");
+  data.set_paths(paths);
   if (max_detections < 1) throw InputError("--max-detections is {}; it must be at least 1", max_detections);
   for (const std::string& change : overrides) {
     if (!change.starts_with("data."))

@@ -56,7 +56,7 @@ Outputs outputs_of(const TrainRequest& request, const std::string& config) {
 int train_command(Arguments& arguments) {
   std::string config;
   std::vector<std::string> overrides;
-  std::string data;
+  std::vector<std::string> data;
   std::string out;
   std::string profile;
   TrainRequest request;
@@ -67,7 +67,7 @@ int train_command(Arguments& arguments) {
                      "default the run's own");
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides, such as train.epochs=20; `frcnn config --reference` lists them");
-  arguments.optional("--data", data, "A dataset folder, a COCO JSON file or a YOLO data.yaml");
+  arguments.repeated("--data", data, kDataHelp);
   arguments.optional("--out", out, "The run's folder; by default a new one under runs/");
   arguments.flag("--resume", request.resume, "Continue the run in --out, or start it if there is none");
   arguments.optional("--device", ranks.device, kDeviceHelp);
@@ -79,8 +79,7 @@ int train_command(Arguments& arguments) {
   if (request.resume && out.empty())
     throw InputError("--resume needs --out, the folder of the run to continue");
 
-  if (config.find('=') != std::string::npos && !fs::exists(config))
-    overrides.insert(overrides.begin(), std::exchange(config, {}));
+  if (is_override(config)) overrides.insert(overrides.begin(), std::exchange(config, {}));
   if (config.empty() && !request.resume) {
     Config probe;
     apply_overrides(probe, overrides);  // It knows the settings of other trainers.
@@ -88,7 +87,7 @@ int train_command(Arguments& arguments) {
   }
   std::signal(SIGPIPE, SIG_IGN);  // A lost log never ends a run.
 
-  const ConfigCall call{config, overrides, arguments.given("--data") ? std::optional(data) : std::nullopt};
+  const ConfigCall call{config, overrides, data};
   request.run = request.resume ? resumed_config(call, out) : fresh_config(call);
   request.folder = out;
   request.profile = profile;

@@ -42,7 +42,7 @@ foreach(licence IN LISTS licences)
 endforeach()
 
 set_target_properties(frcnn frcnn_ops frcnn_predictor PROPERTIES INSTALL_RPATH "${search_path}")
-install(TARGETS frcnn frcnn_ops RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS frcnn frcnn_ffmpeg frcnn_ops RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(TARGETS frcnn_predictor EXPORT frcnn LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY detection/deploy/include/ DESTINATION include)
 install(DIRECTORY configs docs examples DESTINATION share/frcnn PATTERN __pycache__ EXCLUDE)

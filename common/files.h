@@ -45,6 +45,7 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
+  const fs::path& partial() const { return partial_; }  // for a library that writes by name
   void write(std::string_view bytes);
   void commit();
 

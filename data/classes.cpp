@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "data/paths.h"
 #include "data/splits.h"
 
 namespace frcnn {
@@ -34,6 +35,26 @@ void relabel(Federation& federation, const std::vector<int>& new_labels) {
     for (int& label : *labels) label = new_labels[label];
     std::erase(*labels, -1);
   }
+}
+
+void require_class(const std::vector<ClassInfo>& classes, const std::string& name, const char* key,
+                   const std::string& owner) {
+  if (std::ranges::count(classes, name, &ClassInfo::name) > 0) return;
+  throw InputError("{}: {} has no class '{}'; did you mean '{}'?", key, owner, printable(name),
+                   printable(nearest_word(name, class_names(classes))));
+}
+
+void rename_classes(Dataset& dataset, const DataOptions& options) {
+  for (const auto& [name, new_name] : options.rename) {
+    if (options.needs_every_rename)
+      require_class(dataset.classes, name, "data.rename", join(options.paths(), " with "));
+  }
+  std::vector<ClassInfo> distinct;
+  for (ClassInfo& entry : dataset.classes) {
+    if (options.rename.contains(entry.name)) entry.name = composed(trim(options.rename.at(entry.name)));
+    if (std::ranges::count(distinct, entry.name, &ClassInfo::name) == 0) distinct.push_back(entry);
+  }
+  reorder_classes(dataset, distinct);
 }
 
 }  // namespace
@@ -71,6 +92,33 @@ std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<Clas
   }
   dataset.classes = std::move(order);
   return dropped;
+}
+
+void choose_classes(Dataset& dataset, const DataOptions& options) {
+  if (dataset.classes.empty()) return;
+  if (!options.rename.empty()) rename_classes(dataset, options);
+  if (options.classes.empty()) return;
+  std::vector<ClassInfo> wanted;
+  for (const std::string& name : options.classes) {
+    require_class(dataset.classes, name, "data.classes", join(options.paths(), " with "));
+    if (std::ranges::count(options.classes, name) > 1)
+      throw InputError("data.classes: '{}' is given twice", name);
+    wanted.push_back({.name = name});
+  }
+  for (const auto& [name, boxes] : reorder_classes(dataset, wanted)) {
+    dataset.problems.push_back(
+        {normal_path(options.path), "class_left_out",
+         fmt::format("'{}' is not in data.classes; its {} boxes are dropped", name, boxes)});
+  }
+}
+
+std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes, const std::vector<std::string>& names,
+                                 const char* key) {
+  for (const std::string& name : names) require_class(classes, name, key, "the model");
+  std::vector<bool> chosen(classes.size());
+  for (size_t label = 0; label < classes.size(); ++label)
+    chosen[label] = names.empty() || std::ranges::count(names, classes[label].name) > 0;
+  return chosen;
 }
 
 void settle_class_ids(Dataset& dataset) {

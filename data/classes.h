@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/options.h"
 
 namespace frcnn {
 
@@ -13,6 +14,14 @@ std::vector<std::string> class_names(const std::vector<ClassInfo>& classes);
 // Makes `order` the dataset's classes, matched by name; one that the dataset has keeps its id. The boxes of
 // all other classes are dropped, and their numbers returned by name.
 std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<ClassInfo> order);
+
+// Applies data.rename and then data.classes. InputError for a name that the dataset lacks.
+void choose_classes(Dataset& dataset, const DataOptions& options);
+
+// For each of `classes`, whether `names`, the value of `key`, lists it or is empty. InputError for another
+// name.
+std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes, const std::vector<std::string>& names,
+                                 const char* key);
 
 // Gives every class an id of its own, in the dataset and in each split: one that has none gets the lowest
 // free number from 1. A split that agrees with the dataset is left without `class_ids`.

@@ -7,6 +7,8 @@
 
 namespace frcnn {
 
+constexpr const char* kDrawingComment = "Drawn by frcnn";  // A drawn video ends with it.
+
 // Puts a comment into an encoded JPEG or PNG.
 void mark_as_drawing(std::string& encoded);
 

@@ -29,7 +29,7 @@ struct InputImage {
 };
 
 // `read_image`, but a huge image comes at a half, a quarter or an eighth of its sides: the least that is not
-// below `scale` times its input size.
+// below `scale` times its input size. With tiles it is never reduced.
 InputImage read_input_image(const std::string& path, const InputOptions& input);
 InputImage read_input_image(const ImageRecord& record, const InputOptions& input, double scale = 1);
 

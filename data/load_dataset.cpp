@@ -9,7 +9,9 @@
 #include "common/text.h"
 #include "data/classes.h"
 #include "data/formats/readers.h"
+#include "data/join.h"
 #include "data/paths.h"
+#include "data/related_images.h"
 
 namespace frcnn {
 
@@ -71,9 +73,33 @@ void account_for_bystanders(Dataset& dataset, const Layout& layout, const Draft&
   }
 }
 
+Dataset inspect_several(const DataOptions& options, Images images) {
+  std::vector<Dataset> parts;
+  std::set<fs::path> places;
+  for (const std::string& path : options.paths()) {
+    DataOptions own = options;
+    own.set_paths({path});
+    own.classes.clear();
+    own.rename.clear();
+    parts.push_back(inspect_dataset(own, images));
+    if (!places.insert(fs::canonical(path)).second) throw InputError("{}: is given twice as a dataset", path);
+  }
+  Dataset joined = join_datasets(std::move(parts));
+  choose_classes(joined, options);
+  settle_class_ids(joined);
+  const Split& first = joined.splits.front();
+  for (const Split& split : joined.splits) {
+    if (first.name != "train" || &split == &first || images == Images::kNotNeeded) continue;
+    std::ranges::move(find_overlap(first, split, join(options.paths(), " with ")),
+                      std::back_inserter(joined.problems));
+  }
+  return joined;
+}
+
 }  // namespace
 
 Dataset inspect_dataset(const DataOptions& options, Images images) {
+  if (!options.more_paths.empty()) return inspect_several(options, images);
   Draft draft(options, images);
   const Layout layout = detect_layout(draft);
   Dataset dataset = read_layout(draft, layout);

@@ -9,9 +9,9 @@ namespace frcnn {
 
 enum class Images { kNeeded, kNotNeeded };
 
-// Detects the format, splits and classes at `options.path` and reads the annotations. With Images::kNeeded
-// every image is also located and has a size; one that is missing or has a broken header stays in its split
-// (1 x 1 if no size is annotated), is listed as a problem, and fails in `read_image`.
+// Detects the format, splits and classes at each of `options.paths()` and reads the annotations. With
+// Images::kNeeded every image is also located and has a size; one that is missing or has a broken header
+// stays in its split (1 x 1 if no size is annotated), is listed as a problem, and fails in `read_image`.
 Dataset load_dataset(const DataOptions& options, Images images);
 
 // Kinds of problem that callers act on.

@@ -4,12 +4,28 @@
 
 #include "common/encoding.h"
 #include "common/require.h"
+#include "common/text.h"
 #include "ops/anchor_grid.h"
 #include "ops/options.h"
 
 namespace frcnn {
 
+std::vector<std::string> DataOptions::paths() const {
+  std::vector<std::string> all = more_paths;
+  all.insert(all.begin(), path);
+  return all;
+}
+
+void DataOptions::set_paths(const std::vector<std::string>& all) {
+  path = all.empty() ? "" : all.front();
+  more_paths.assign(all.begin() + (all.empty() ? 0 : 1), all.end());
+}
+
 void DataOptions::validate() const {
+  for (const auto& [from, to] : rename) {
+    if (trim(to).empty())
+      throw InputError("data.rename gives '{}' no name; data.classes leaves classes out", printable(from));
+  }
   require_between("data.holdout_share", holdout_share, 0.001, 0.9);
   require_between("data.max_unreadable_share", max_unreadable_share, 0, 0.5);
   require_between("data.workers", workers, 0, 256);
@@ -32,6 +48,8 @@ void InputOptions::validate() const {
                      max_side);
   }
   if (bit_depth != 0) require_between("input.bit_depth", bit_depth, 8, 16);
+  if (tile != 0) require_between("input.tile", tile, 32, 16384);
+  require_between("input.tile_overlap", tile_overlap, 0.1, 0.75);
   require_list("input.mean", mean, 3, 3, 0, 1);
   require_list("input.std", std, 3, 3, 1e-3, 1);
 }

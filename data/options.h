@@ -25,15 +25,17 @@ enum class HoldoutBy {
 
 struct DataOptions {
   std::string path;
+  std::vector<std::string> more_paths;  // of datasets that are joined to it
   DataFormat format = DataFormat::kAuto;
   // A split's annotation file, image list or folder, relative to `path`; empty detects it.
   std::string train;
   std::string val;
   std::string test;
-  std::string images;                // The folder that file names are relative to; empty searches.
-  std::vector<std::string> classes;  // The classes to use, in this order; empty takes the dataset's.
-  bool voc_one_based = false;        // Reads VOC corners as the devkit's 1-based inclusive pixels.
-  std::string encoding;              // of text files without a byte-order mark; empty for Unicode
+  std::string images;                         // The folder that file names are relative to; empty searches.
+  std::vector<std::string> classes;           // The classes to use, in this order; empty takes the dataset's.
+  std::map<std::string, std::string> rename;  // classes, before `classes` chooses among them
+  bool voc_one_based = false;                 // Reads VOC corners as the devkit's 1-based inclusive pixels.
+  std::string encoding;                       // of text files without a byte-order mark; empty for Unicode
   Crowds crowds = Crowds::kAuto;
   double holdout_share = 0.1;  // Of the training images, where there is no `val` split.
   int holdout_seed = 0;
@@ -44,6 +46,10 @@ struct DataOptions {
   int prefetch = 4;
   // No key sets this. A run has used the dataset at `path`, so a second one there leaves no doubt.
   bool is_of_a_run = false;
+  bool needs_every_rename = true;  // Nor this. Data other than a model's own may lack a class of `rename`.
+
+  std::vector<std::string> paths() const;
+  void set_paths(const std::vector<std::string>& all);
 
   bool holds_out_by_source() const {
     return holdout_by == HoldoutBy::kAuto ? holdout_of.empty() : holdout_by == HoldoutBy::kSource;
@@ -61,6 +67,8 @@ struct InputOptions {
   int bit_depth = 0;  // The bits in use in 16-bit files; 0 has training measure them.
   std::vector<double> mean = {0.485, 0.456, 0.406};
   std::vector<double> std = {0.229, 0.224, 0.225};
+  int tile = 0;  // in pixels of the source; 0 takes images whole
+  double tile_overlap = 0.25;
 
   void validate() const;
 };

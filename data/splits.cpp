@@ -27,18 +27,6 @@ std::string split_names(const Dataset& dataset) {
   return join(names, ", ");
 }
 
-// `all` beside `val` or `test` may well include them.
-void leave_out_other_splits(Dataset& dataset, Split& all) {
-  std::set<std::string_view> elsewhere;
-  for (const Split& split : dataset.splits) {
-    if (&split == &all) continue;
-    for (const ImageRecord& image : split.images) elsewhere.insert(image.path);
-  }
-  const size_t count =
-      std::erase_if(all.images, [&](const ImageRecord& image) { return elsewhere.contains(image.path); });
-  if (count > 0) log_info("{} images are not trained on, since another split has them", count);
-}
-
 void require_an_image_file(const Dataset& dataset, const DataOptions& options) {
   size_t images = 0;
   for (const Split& split : dataset.splits) images += split.images.size();
@@ -55,6 +43,17 @@ bool has_usable_box(const ImageRecord& image) {
 }
 
 }  // namespace
+
+void leave_out_other_splits(Dataset& dataset, Split& all) {
+  std::set<std::string_view> elsewhere;
+  for (const Split& split : dataset.splits) {
+    if (&split == &all) continue;
+    for (const ImageRecord& image : split.images) elsewhere.insert(image.path);
+  }
+  const size_t count =
+      std::erase_if(all.images, [&](const ImageRecord& image) { return elsewhere.contains(image.path); });
+  if (count > 0) log_info("{} images are not trained on, since another split has them", count);
+}
 
 void ensure_train_and_val(Dataset& dataset, const DataOptions& options) {
   require_an_image_file(dataset, options);

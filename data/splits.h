@@ -5,6 +5,9 @@
 
 namespace frcnn {
 
+// `all` beside `val` or `test` may well include them.
+void leave_out_other_splits(Dataset& dataset, Split& all);
+
 // Leaves the dataset with a `train` and a `val` split: `all` or a lone split becomes `train`, and where there
 // is no `val` a seeded part of `train` is moved there, which is logged. InputError if there is nothing to
 // train on.

@@ -8,6 +8,7 @@ readonly packages=(
   libonnx-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopenmpi-dev libprotobuf-dev
   libpugixml-dev libsimdjson-dev libssl-dev libtiff-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev openmpi-bin
   protobuf-compiler zlib1g-dev
+  libavcodec-dev libavformat-dev libswscale-dev libpango1.0-dev fonts-dejavu-core fonts-noto-core fonts-wqy-microhei
 )
 
 say() { echo "setup: $*" >&2; }

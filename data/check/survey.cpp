@@ -17,6 +17,7 @@
 #include "data/load_dataset.h"
 #include "data/paths.h"
 #include "data/splits.h"
+#include "data/tiles.h"
 
 namespace frcnn {
 namespace {
@@ -137,20 +138,34 @@ Spread spread_of(std::vector<float> values) {
   return {at(0), at(5), at(50), at(95), at(100)};
 }
 
+// From the median side of a box at the input's size and in the source. Tiles gain nothing by enlarging.
+int suggest_tile(double side, double source_side, const InputOptions& input) {
+  constexpr double kGoodSide = 32, kLeastGain = 1.5;
+  const double scale = std::min(1.0, kGoodSide / source_side);
+  if (side >= kTinySide || source_side * scale < kLeastGain * side) return 0;
+  return std::max(1, static_cast<int>(std::lround(input.short_side / scale / kCanvasMultiple))) *
+         kCanvasMultiple;
+}
+
 BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const AnchorOptions& anchors,
                         MapLevels levels) {
   BoxShapes shapes;
   std::vector<float> sides;
+  std::vector<float> source_sides;
   std::vector<float> ratios;
   for (const Split& split : dataset.splits) {
     for (const ImageRecord& image : split.images) {
-      const ImageSize resized = resized_size(image.size, input);
+      const ImageSize tile = tile_size(image.size, input);
+      ImageSize resized = resized_size(tile, input);
+      resized = {static_cast<int>(int64_t{image.size.height} * resized.height / tile.height),
+                 static_cast<int>(int64_t{image.size.width} * resized.width / tile.width)};
       const AnchorGrid grid = make_anchor_grid(canvas_size(resized), anchors, levels);
       for (const Object& object : image.objects) {
         const Box box = rescale(clip(object.box(), image.size), image.size, resized);
         if (object.ignored() || box.area() <= 0) continue;
         ++shapes.by_size[object.area < 32 * 32 ? 0 : (object.area < 96 * 96 ? 1 : 2)];
         sides.push_back(std::sqrt(box.area()));
+        source_sides.push_back(std::sqrt(clip(object.box(), image.size).area()));
         ratios.push_back(box.height() / box.width());
         const float best = best_anchor_iou(box, grid);
         for (size_t step = 0; step < kCoverageIous.size(); ++step)
@@ -162,6 +177,7 @@ BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const
   if (shapes.count == 0) return shapes;
   for (double& share : shapes.coverage) share /= static_cast<double>(shapes.count);
   shapes.side = spread_of(std::move(sides));
+  shapes.suggested_tile = suggest_tile(shapes.side[2], spread_of(std::move(source_sides))[2], input);
   shapes.ratio = spread_of(std::move(ratios));
   return shapes;
 }

@@ -59,6 +59,10 @@ std::string shapes_text(const Survey& survey) {
   text += " of the boxes\n";
   if (boxes.coverage[0] < 0.9)
     text += "  many boxes fit no anchor: change input.short_side, or the anchors' sizes and ratios\n";
+  if (boxes.suggested_tile > 0)
+    text += fmt::format(
+        "  most boxes are under {} pixels at this input size: train on tiles, with input.tile={}\n",
+        kTinySide, boxes.suggested_tile);
   return text;
 }
 
@@ -134,6 +138,7 @@ std::string survey_json(const Dataset& dataset, const Survey& survey) {
     }
   }
   report["input_size"] = {{"short_side", survey.input.short_side}, {"max_side", survey.input.max_side}};
+  report["suggested_tile"] = boxes.suggested_tile > 0 ? Json(boxes.suggested_tile) : Json();
   Json& fields = report["unused_fields"] = Json::object();
   for (const auto& [name, field] : dataset.unused_fields)
     fields[name] = {{"shapes", field.shapes}, {"harmless", field.is_harmless}};

@@ -168,25 +168,6 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
   return split;
 }
 
-void select_classes(Dataset& dataset, const Draft& draft) {
-  const std::vector<std::string> known = class_names(dataset.classes);
-  std::vector<ClassInfo> wanted;
-  for (const std::string& name : draft.options.classes) {
-    if (std::ranges::count(known, name) == 0) {
-      throw InputError("data.classes: {} has no class '{}'; did you mean '{}'?", draft.options.path, name,
-                       nearest_word(name, known));
-    }
-    if (std::ranges::count(draft.options.classes, name) > 1)
-      throw InputError("data.classes: '{}' is given twice", name);
-    wanted.push_back({.name = name});
-  }
-  for (const auto& [name, boxes] : reorder_classes(dataset, wanted)) {
-    dataset.problems.push_back(
-        {draft.path, "class_left_out",
-         fmt::format("'{}' is not in data.classes; its {} boxes are dropped", name, boxes)});
-  }
-}
-
 void note_classes_never_learnt(Dataset& dataset, const Split& train, const std::string& path) {
   struct Counts {
     size_t all = 0;
@@ -243,12 +224,11 @@ Dataset finish(Draft& draft, DataFormat format) {
     }
   }
   dataset.problems = std::move(draft.problems);
-  if (!draft.options.classes.empty() && !dataset.classes.empty()) {
-    select_classes(dataset, draft);
-  } else if (format == DataFormat::kVoc) {
+  if (format == DataFormat::kVoc) {
     std::ranges::sort(draft.classes, {}, &ClassInfo::name);
     reorder_classes(dataset, draft.classes);
   }
+  choose_classes(dataset, draft.options);
   settle_class_ids(dataset);
   review_training(dataset, draft);
   dataset.unused_fields = std::move(draft.unused_fields);

@@ -9,6 +9,7 @@
 #include "data/loader/anchor_targets.h"
 #include "data/loader/recolor.h"
 #include "data/loader/tile.h"
+#include "data/tiles.h"
 
 namespace frcnn {
 namespace {
@@ -16,6 +17,14 @@ namespace {
 constexpr float kMinBoxSide = 0.01F;  // in canvas pixels
 
 ImageSize size_of(const LabelledImage& image) { return {image.rgb.rows, image.rgb.cols}; }
+
+Tile draw_from(const LabelledImage& image, TileRequest request, const ExampleOptions& options,
+               RandomStream& random) {
+  const cv::Rect part = random_tile(size_of(image), image.objects, options.input, random);
+  request.original = {part.height, part.width};
+  request.origin = part.tl();
+  return draw_tile(request, options.input, options.augment, random);
+}
 
 // Four tiles that meet at a random point, in the order top left, top right, bottom left, bottom right.
 std::vector<Tile> draw_mosaic(const ExampleSource& source, const ExampleOptions& options, ImageSize canvas,
@@ -27,8 +36,7 @@ std::vector<Tile> draw_mosaic(const ExampleSource& source, const ExampleOptions&
     const bool is_top = tiles.size() < 2;
     const bool is_left = tiles.size() % 2 == 0;
     const ImageSize window{is_top ? y : canvas.height - y, is_left ? x : canvas.width - x};
-    Tile tile =
-        draw_tile({size_of(image), canvas, source.scale, window}, options.input, options.augment, random);
+    Tile tile = draw_from(image, {{}, canvas, source.scale, window}, options, random);
     tile.target += cv::Point(is_left ? x - tile.target.width : x, is_top ? y - tile.target.height : y);
     tiles.push_back(tile);
   }
@@ -89,8 +97,7 @@ void write_example(const ExampleSource& source, const ExampleOptions& options, c
     const std::vector<double>& mean = options.input.mean;  // which the network sees as it sees padding
     pixels.setTo(cv::Scalar(mean[0], mean[1], mean[2]) * 255.0);
   } else {
-    tiles = {draw_tile({size_of(source.images.front()), canvas, source.scale, canvas}, options.input,
-                       options.augment, random)};
+    tiles = {draw_from(source.images.front(), {{}, canvas, source.scale, canvas}, options, random)};
   }
   cv::Point corner;
   for (size_t index = 0; index < tiles.size(); ++index) {

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "data/geometry.h"
 #include "data/loader/example.h"
+#include "data/tiles.h"
 #include "ops/random.h"
 
 namespace frcnn {
@@ -20,10 +21,11 @@ enum Stream : uint64_t { kOrder, kScale, kImage, kMosaic };
 constexpr std::array kAspectEdges = {1 / 1.4, 1.0, 1.4};
 
 // A group too small to fill a batch joins a neighbour.
-std::vector<std::vector<int>> group_by_aspect(const Split& split, size_t batch_size) {
+std::vector<std::vector<int>> group_by_aspect(const Split& split, const InputOptions& input,
+                                              size_t batch_size) {
   std::array<std::vector<int>, kAspectEdges.size() + 1> ranges;
   for (int index = 0; index < std::ssize(split.images); ++index) {
-    const ImageSize size = split.images[index].size;
+    const ImageSize size = tile_size(split.images[index].size, input);
     const double aspect = static_cast<double>(size.width) / size.height;
     ranges.at(std::ranges::upper_bound(kAspectEdges, aspect) - kAspectEdges.begin()).push_back(index);
   }
@@ -40,7 +42,7 @@ ImageSize common_canvas(const Split& split, const std::vector<int>& images, cons
                         double scale) {
   ImageSize largest;
   for (const int index : images) {
-    const ImageSize size = resized_size(split.images[index].size, input, scale);
+    const ImageSize size = resized_size(tile_size(split.images[index].size, input), input, scale);
     largest = {std::max(largest.height, size.height), std::max(largest.width, size.width)};
   }
   return canvas_size(largest);
@@ -79,7 +81,9 @@ Sampler::Sampler(const Split& split, const InputOptions& input, const AugmentOpt
       batch_size_(batch_size),
       seed_(seed) {
   if (split.images.empty()) throw InputError("the split '{}' has no images to train on", split.name);
-  for (std::vector<int>& images : group_by_aspect(split, batch_size)) {
+  for (size_t index = 0; index < repeats_.size(); ++index)
+    repeats_[index] *= area_in_tiles(split.images[index].size, input);
+  for (std::vector<int>& images : group_by_aspect(split, input, batch_size)) {
     Group& group = groups_.emplace_back(Group{std::move(images), {}});
     for (const double scale : scales_)
       group.canvases.push_back(common_canvas(split, group.images, input, scale));

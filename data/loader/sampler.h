@@ -23,8 +23,8 @@ std::vector<double> repeat_factors(const Split& split, double threshold);
 
 // Decides what each step trains on, as a function of the seed and the step alone. A batch holds images of
 // like aspect ratio at one scale, so a run has few canvas shapes and little padding. An epoch shows every
-// image, and those with rare classes more often if asked; a group's last batch is filled up with images that
-// it has already shown.
+// image, once for each tile of its area, and those with rare classes more often if asked; a group's last
+// batch is filled up with images that it has already shown.
 class Sampler {
  public:
   Sampler(const Split& split, const InputOptions& input, const AugmentOptions& augment, int batch_size,

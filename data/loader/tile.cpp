@@ -71,7 +71,8 @@ Tile draw_tile(const TileRequest& request, const InputOptions& input, const Augm
   const double height_share = random.uniform(augment.crop, 1);
   const double width_share = random.uniform(augment.crop, 1);
   const cv::Rect crop =
-      random_part({0, 0, request.original.width, request.original.height}, height_share, width_share, random);
+      random_part({request.origin.x, request.origin.y, request.original.width, request.original.height},
+                  height_share, width_share, random);
   const ImageSize fitted =
       shrink_to_fit(resized_size({crop.height, crop.width}, input, request.scale), request.canvas);
   const double zoom = std::exp(random.uniform(std::log(augment.zoom.front()), std::log(augment.zoom.back())));

@@ -29,6 +29,7 @@ struct TileRequest {
   ImageSize canvas;
   double scale;      // the step's
   ImageSize window;  // What the zoom makes larger than this is cut off, at a random place.
+  cv::Point origin;  // of `original`, where that is a part of the image
 };
 
 // Draws a crop, a zoom and the flips. The target starts at the origin.

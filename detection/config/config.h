@@ -95,6 +95,8 @@ struct TestOptions {
   bool cuda_graphs = true;
   ProposalOptions proposals;
   DetectionOptions detections;
+  bool nms_across_classes = false;
+  std::vector<std::string> classes;  // that are detected; empty for all
 };
 
 struct DistOptions {

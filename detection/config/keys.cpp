@@ -63,6 +63,11 @@ void model_keys(const Section& key, ModelOptions& model) {
 void input_keys(const Section& key, InputOptions& input) {
   key("short_side", value(input.short_side), "Images are resized to this shorter side,");
   key("max_side", value(input.max_side), "unless the longer side would exceed this.");
+  key("tile", value(input.tile),
+      "Cuts large images into squares of this side, in their own pixels, each resized as a whole image would "
+      "be; 0 does not.");
+  key("tile_overlap", value(input.tile_overlap),
+      "The least share of a tile's side that its neighbour covers too in inference.");
   key("rounding", choice(input.rounding, {"nearest", "floor"}), "How the resized size becomes whole pixels.");
   key("bit_depth", or_auto(value(input.bit_depth)),
       "Bits in use in 16-bit images; `auto` measures them on the training split.");
@@ -71,8 +76,9 @@ void input_keys(const Section& key, InputOptions& input) {
 }
 
 void data_keys(const Section& key, DataOptions& data) {
-  key("path", path(data.path),
-      "A dataset folder, a COCO JSON file or a YOLO `data.yaml`; the same as `--data`.");
+  key("path", paths(data.path, data.more_paths),
+      "A dataset folder, a COCO JSON file or a YOLO `data.yaml`, or a list of them to join; the same as "
+      "`--data`.");
   key("format", choice(data.format, {"auto", "coco", "voc", "yolo", "cvat"}),
       "The format of the annotations.");
   key("train", value(data.train),
@@ -81,6 +87,8 @@ void data_keys(const Section& key, DataOptions& data) {
   key("test", value(data.test), "Likewise for the test split.");
   key("images", value(data.images), "The folder that image names are relative to, if not the detected one.");
   key("classes", value(data.classes), "The classes to use, in order; empty takes the dataset's.");
+  key("rename", value(data.rename),
+      "New names for classes, such as `{van: car}`. Classes of one name are merged.");
   key("voc_one_based", value(data.voc_one_based),
       "Reads VOC corners as the devkit's 1-based inclusive pixels.");
   key("encoding", value(data.encoding),
@@ -211,8 +219,12 @@ void test_keys(const Section& key, TestOptions& test) {
   key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
   key("nms_iou", value(test.detections.nms_iou),
       "A detection that overlaps a better one of its class by more is dropped.");
+  key("nms_across_classes", value(test.nms_across_classes),
+      "Then so is one that overlaps a better one of another class.");
+  key("classes", value(test.classes),
+      "Detects only these classes, with the scores that they have among all; empty detects every class.");
   key("max_detections", value(test.detections.max_detections),
-      "Detections kept, and scored, for each image.");
+      "Detections kept, and scored, for each image or tile.");
   proposal_keys(key, test.proposals);
 }
 

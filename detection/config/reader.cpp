@@ -29,7 +29,8 @@ std::string plain_item(const YAML::Node& node, const std::string& key) {
 // A list may also be one value, or several between commas.
 RawValue raw_from_text(std::string_view text, const Key& key) {
   if (key.binding.kind == Kind::kMap)
-    throw InputError("{} needs names with values, such as {{cat: 2}}", key.name);
+    throw InputError("{} needs names with values, such as {{cat: {}}}", key.name,
+                     key.name == "data.rename" ? "animal" : "2");
   RawValue raw{.kind = key.binding.kind, .scalar = std::string(text)};
   if (raw.kind == Kind::kList && !text.empty()) {
     for (const std::string& item : split(text, ',')) raw.list.emplace_back(trim(item));
@@ -41,7 +42,7 @@ RawValue raw_from_node(const YAML::Node& node, const Key& key) {
   if (node.IsNull()) throw InputError("{} has no value; give one or remove the line", key.name);
   if (node.IsScalar()) return raw_from_text(text_of(node), key);
   RawValue raw{.kind = node.IsSequence() ? Kind::kList : Kind::kMap};
-  if (raw.kind != key.binding.kind) {
+  if (raw.kind != key.binding.kind && !(raw.kind == Kind::kList && key.binding.takes_list_too)) {
     throw InputError("{} cannot be a {}; it is written like {}", key.name, node.IsSequence() ? "list" : "map",
                      key.binding.write());
   }
@@ -114,7 +115,10 @@ void ConfigReader::read_override(const std::string& assignment) {
     refuse_unknown(name);
   }
   assigned_.erase(name);  // On a command line the last one wins.
-  if (key->binding.kind == Kind::kScalar || !(text.starts_with('[') || text.starts_with('{'))) {
+  std::error_code ignored;
+  const bool may_be_list = key->binding.takes_list_too && text.starts_with('[') && !fs::exists(text, ignored);
+  if ((key->binding.kind == Kind::kScalar && !may_be_list) ||
+      !(text.starts_with('[') || text.starts_with('{'))) {
     assign(*key, raw_from_text(text, *key));
     return;
   }
@@ -142,7 +146,10 @@ void ConfigReader::read_node(const std::string& name, const YAML::Node& node) {
 
 void ConfigReader::assign(const Key& key, RawValue raw) {
   if (!assigned_.insert(key.name).second) throw InputError("{} is given twice", key.name);
-  if (key.binding.is_path) raw.scalar = resolve_path(raw.scalar, folder_);
+  if (key.binding.is_path) {
+    raw.scalar = resolve_path(raw.scalar, folder_);
+    for (std::string& item : raw.list) item = resolve_path(item, folder_);
+  }
   try {
     key.binding.read(raw);
   } catch (const InputError& error) {

@@ -45,6 +45,13 @@ std::string write_each(const Items& items, const Write& write) {
   return join(parts, ", ");
 }
 
+template <typename Map, typename Write>
+std::string write_map(const Map& map, const Write& write) {
+  return "{" +
+         write_each(map, [&](const auto& item) { return quoted(item.first) + ": " + write(item.second); }) +
+         "}";
+}
+
 }  // namespace
 
 Binding value(bool& field) {
@@ -103,19 +110,29 @@ Binding value(std::map<std::string, double>& field) {
     field.clear();
     for (const auto& [name, text] : raw.map) field[name] = to_number(text);
   };
-  const auto write = [&field] {
-    return "{" +
-           write_each(field,
-                      [](const auto& item) { return quoted(item.first) + ": " + from_number(item.second); }) +
-           "}";
-  };
-  return {Kind::kMap, read, write};
+  return {Kind::kMap, read, [&field] { return write_map(field, from_number); }};
+}
+
+Binding value(std::map<std::string, std::string>& field) {
+  return {Kind::kMap, [&field](const RawValue& raw) { field = raw.map; },
+          [&field] { return write_map(field, quoted); }};
 }
 
 Binding path(std::string& field) {
   Binding binding = value(field);
   binding.is_path = true;
   return binding;
+}
+
+Binding paths(std::string& first, std::vector<std::string>& others) {
+  const auto read = [&first, &others](const RawValue& raw) {
+    first = raw.list.empty() ? raw.scalar : raw.list.front();
+    others.assign(raw.list.begin() + (raw.list.empty() ? 0 : 1), raw.list.end());
+  };
+  const auto write = [&first, &others] {
+    return others.empty() ? quoted(first) : "[" + quoted(first) + ", " + write_each(others, quoted) + "]";
+  };
+  return {.read = read, .write = write, .is_path = true, .takes_list_too = true};
 }
 
 Binding or_auto(Binding number, int stand_in) {

@@ -26,6 +26,7 @@ struct Binding {
   std::function<std::string()> write;
   std::string choices;  // for the reference page
   bool is_path = false;
+  bool takes_list_too = false;  // beside a scalar
 };
 
 Binding value(bool& field);
@@ -36,9 +37,11 @@ Binding value(std::string& field);
 Binding value(std::vector<double>& field);
 Binding value(std::vector<std::string>& field);
 Binding value(std::map<std::string, double>& field);
+Binding value(std::map<std::string, std::string>& field);
 
 // In a file, a relative path is tried from that file's folder first.
 Binding path(std::string& field);
+Binding paths(std::string& first, std::vector<std::string>& others);  // one, or a list
 
 // Shows the value `stand_in` as `auto`.
 Binding or_auto(Binding number, int stand_in = 0);

@@ -44,14 +44,13 @@ struct Predictor::State {
 
   std::vector<std::vector<Prediction>> predict(const FrameSource& source) const {
     std::vector<std::vector<Prediction>> results(source.count);
-    detect_frames(
-        detector, source, [&](size_t index, const InputImage&, const std::vector<Detection>& found) {
-          for (const auto& [box, score, label] : found) {
-            if (score >= min_score)
-              results[index].push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
-          }
-          return true;
-        });
+    detect_frames(detector, source, [&](size_t index, const Frame&, const Findings& found) {
+      for (const auto& [box, score, label] : found.detections) {
+        if (score >= min_score)
+          results[index].push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
+      }
+      return true;
+    });
     return results;
   }
 

@@ -1,18 +1,21 @@
 #include "detection/eval/errors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace frcnn {
 namespace {
 
 constexpr double kOnObjectIou = 0.5;
+constexpr double kNeighbourIou = 0.3;
 constexpr double kNearObjectIou = 0.1;
 
 // Why a detection is false, and the object that it was aimed at, or -1.
 struct Cause {
   int Outcomes::* kind;
   int object;
+  double iou = 0;
 };
 
 Cause cause_of(const Result& result, const std::vector<Object>& objects) {
@@ -30,8 +33,8 @@ Cause cause_of(const Result& result, const std::vector<Object>& objects) {
   }
   if (own.iou >= kOnObjectIou) return {&Outcomes::duplicate, own.object};
   if (other.iou >= kOnObjectIou) return {&Outcomes::wrong_class, other.object};
-  if (own.iou >= kNearObjectIou) return {&Outcomes::poor_location, own.object};
-  if (other.iou >= kNearObjectIou) return {&Outcomes::poor_location, other.object};
+  if (own.iou >= kNearObjectIou) return {&Outcomes::poor_location, own.object, own.iou};
+  if (other.iou >= kNearObjectIou) return {&Outcomes::poor_location, other.object, other.iou};
   return {&Outcomes::background, -1};
 }
 
@@ -46,21 +49,34 @@ std::optional<double> Outcomes::precision() const { return share(correct, correc
 std::optional<double> Outcomes::recall() const { return share(correct, objects); }
 std::optional<double> Outcomes::f1() const { return share(2 * correct, 2 * correct + mistakes()); }
 
-std::optional<double> best_f1_threshold(const std::vector<std::vector<Match>>& matches_by_image,
-                                        int objects) {
+std::optional<double> OperatingPoint::precision() const { return share(correct, kept); }
+std::optional<double> OperatingPoint::recall() const { return share(correct, objects); }
+std::optional<double> OperatingPoint::f1() const { return share(2 * correct, kept + objects); }
+
+OperatingPoint point_at(double score_threshold, const std::vector<Match>& matches, int objects) {
+  OperatingPoint point{.score_threshold = score_threshold, .objects = objects};
+  for (const Match& match : matches) {
+    if (match.score < score_threshold || match.ignored[kIou50Criterion]) continue;
+    ++point.kept;
+    point.correct += match.correct[kIou50Criterion] ? 1 : 0;
+  }
+  return point;
+}
+
+std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> lists, int objects) {
   struct Verdict {
     double score;
     bool correct;
   };
   std::vector<Verdict> ranked;
-  for (const std::vector<Match>& matches : matches_by_image) {
+  for (const std::vector<Match>& matches : lists) {
     for (const Match& match : matches) {
       if (!match.ignored[kIou50Criterion]) ranked.push_back({match.score, match.correct[kIou50Criterion]});
     }
   }
   std::ranges::sort(ranked, [](const Verdict& a, const Verdict& b) { return a.score > b.score; });
 
-  std::optional<double> threshold;
+  std::optional<OperatingPoint> best;
   double best_f1 = 0;
   int correct = 0;
   for (size_t kept = 1; kept <= ranked.size(); ++kept) {
@@ -72,9 +88,9 @@ std::optional<double> best_f1_threshold(const std::vector<std::vector<Match>>& m
     best_f1 = f1;
     const double next = kept < ranked.size() ? ranked[kept].score : std::min(score, 0.0);
     const double midway = std::midpoint(score, next);
-    threshold = midway > next ? midway : score;
+    best = {midway > next ? midway : score, static_cast<int>(kept), correct, objects};
   }
-  return threshold;
+  return best;
 }
 
 ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<Result>& results,
@@ -97,12 +113,19 @@ ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<
   // An object that was not found is confused with the highest score of another class on it.
   std::ranges::stable_sort(false_matches, std::greater{}, &Match::score);
   for (const Match* match : false_matches) {
-    const auto [kind, object] = cause_of(results[match->result], objects);
+    const Result& result = results[match->result];
+    const auto [kind, object, iou] = cause_of(result, objects);
+    // A neighbour that has been found in its own right does not explain the detection.
+    if (kind == &Outcomes::background ||
+        (kind == &Outcomes::poor_location && errors.found[object] && iou < kNeighbourIou))
+      errors.suspects.push_back({.result = result, .suspicion = result.score * (1 - iou / 2)});
     errors.judged.push_back({match->result, kind});
     if (object >= 0) aimed_at[object] = true;
     if (kind == &Outcomes::wrong_class && predicted[object] == no_class &&
         counts_in(objects[object], kAnySize)) {
       predicted[object] = match->label;
+      // A model that sees an object is seldom sure of the wrong class.
+      errors.suspects.push_back({result, objects[object].label, std::pow(result.score, 0.25)});
     } else {
       errors.confusions.push_back({no_class, match->label});
     }

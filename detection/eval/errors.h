@@ -1,12 +1,16 @@
 #pragma once
 
+#include <span>
+
 #include "detection/eval/evaluation.h"
 #include "detection/eval/matching.h"
 
 namespace frcnn {
 
-// See Evaluation::best_f1_score_threshold. `objects` is the number to be found in all images.
-std::optional<double> best_f1_threshold(const std::vector<std::vector<Match>>& matches_by_image, int objects);
+// `objects` is the number to be found among all the lists of matches. See
+// Evaluation::best_f1_score_threshold.
+std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> lists, int objects);
+OperatingPoint point_at(double score_threshold, const std::vector<Match>& matches, int objects);
 
 struct JudgedResult {
   int result;            // an index into the image's results
@@ -15,9 +19,10 @@ struct JudgedResult {
 
 struct ImageErrors {
   Outcomes outcomes;
-  std::vector<JudgedResult> judged;   // the detections that count
-  std::vector<bool> found;            // for each object
-  std::vector<Confusion> confusions;  // Each object and each detection is in exactly one.
+  std::vector<JudgedResult> judged;    // the detections that count
+  std::vector<bool> found;             // for each object
+  std::vector<Confusion> confusions;   // Each object and each detection is in exactly one.
+  std::vector<SuspectLabel> suspects;  // without their image
 };
 
 // Explains the matches that reach `min_score`. `no_class` is the label for no object, or no detection.

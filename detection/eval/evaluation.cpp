@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "common/text.h"
+#include "data/paths.h"
 #include "detection/eval/average_precision.h"
 #include "detection/eval/errors.h"
 
@@ -30,7 +31,7 @@ std::vector<size_t> images_by_id(const Split& split) {
 }
 
 std::vector<ClassEvaluation> measure_classes(const Split& split, const std::vector<ClassInfo>& classes,
-                                             const SplitMatches& matches) {
+                                             const SplitMatches& matches, double threshold) {
   std::vector<std::vector<Match>> by_class(classes.size());
   std::vector<CountBySize> objects(classes.size());
   for (const size_t image : images_by_id(split)) {
@@ -45,8 +46,9 @@ std::vector<ClassEvaluation> measure_classes(const Split& split, const std::vect
   parallel_for_each(classes.size(), [&](size_t label) {
     std::vector<Match>& ranked = by_class[label];
     std::ranges::stable_sort(ranked, [](const Match& a, const Match& b) { return a.score > b.score; });
-    evaluations[label] = {measure_class(ranked, objects[label]), classes[label].name,
-                          objects[label][kAnySize]};
+    const int count = objects[label][kAnySize];
+    evaluations[label] = {measure_class(ranked, objects[label]), classes[label].name, count,
+                          point_at(threshold, ranked, count), best_f1_point({&ranked, 1}, count)};
   });
   return evaluations;
 }
@@ -55,8 +57,6 @@ void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& 
                 const SplitMatches& matches) {
   Outcomes& total = evaluation.outcomes;
   for (const ClassEvaluation& of_class : evaluation.per_class) total.objects += of_class.objects;
-  evaluation.best_f1_score_threshold = best_f1_threshold(matches, total.objects);
-  evaluation.outcome_threshold = evaluation.best_f1_score_threshold.value_or(evaluation.outcome_threshold);
 
   std::vector<ImageErrors> by_image(matches.size());
   parallel_for_each(matches.size(), [&](size_t image) {
@@ -64,12 +64,22 @@ void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& 
         explain_image(split.images[image].objects, results[image], matches[image],
                       evaluation.outcome_threshold, static_cast<int>(evaluation.per_class.size()));
   });
+  std::vector<SuspectLabel>& suspects = evaluation.suspect_labels;
   for (const ImageErrors& errors : by_image) {
+    for (const SuspectLabel& suspect : errors.suspects)
+      suspects.emplace_back(suspect).image = evaluation.per_image.size();
     const Outcomes& outcomes = errors.outcomes;
     evaluation.per_image.push_back(outcomes);
     total.correct += outcomes.correct;
     for (const ErrorField& field : kErrorFields) total.*field.count += outcomes.*field.count;
     for (const Confusion& cell : errors.confusions) ++evaluation.confusion[cell];
+  }
+  constexpr size_t kMostSuspects = 1000;
+  std::ranges::stable_sort(suspects, std::greater(), &SuspectLabel::suspicion);
+  suspects.resize(std::min(suspects.size(), kMostSuspects));
+  for (SuspectLabel& suspect : suspects) {
+    suspect.image_id = split.images[suspect.image].id;
+    suspect.file_name = name_of(split.images[suspect.image].path);
   }
 }
 
@@ -109,8 +119,19 @@ Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& cl
   parallel_for_each(matches.size(), [&](size_t image) {
     matches[image] = match_image(split.images[image], results.at(image), max_detections);
   });
-  const std::vector<ClassEvaluation> per_class = measure_classes(split, classes, matches);
-  Evaluation evaluation{mean_over(per_class), static_cast<int>(matches.size()), max_detections, per_class};
+  int objects = 0;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& object : image.objects) objects += counts_in(object, kAnySize) ? 1 : 0;
+  }
+  const std::optional<OperatingPoint> best = best_f1_point(matches, objects);
+  const double threshold = best ? best->score_threshold : Evaluation().outcome_threshold;
+  const std::vector<ClassEvaluation> per_class = measure_classes(split, classes, matches, threshold);
+  Evaluation evaluation{mean_over(per_class),
+                        static_cast<int>(matches.size()),
+                        max_detections,
+                        per_class,
+                        best ? std::optional(threshold) : std::nullopt,
+                        threshold};
   add_errors(evaluation, split, results, matches);
   warn_if_limit_binds(evaluation, results, matches);
   return evaluation;

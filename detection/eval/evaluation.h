@@ -42,9 +42,23 @@ inline constexpr std::array<MetricField, 14> kMetricFields{{
     {"VOC_AP_all_points", &Metrics::voc_all_points},
 }};
 
+// What the detections from a score on achieve, at IoU 0.5.
+struct OperatingPoint {
+  double score_threshold = 0;
+  int kept = 0;
+  int correct = 0;
+  int objects = 0;
+
+  std::optional<double> precision() const;
+  std::optional<double> recall() const;
+  std::optional<double> f1() const;
+};
+
 struct ClassEvaluation : Metrics {
   std::string name;
-  int objects = 0;  // crowds and difficult objects aside
+  int objects = 0;                        // crowds and difficult objects aside
+  OperatingPoint shared;                  // at Evaluation::outcome_threshold
+  std::optional<OperatingPoint> best_f1;  // at the class's own best threshold
 };
 
 // What became of the detections from a score threshold on, at IoU 0.5, and of the objects.
@@ -86,6 +100,16 @@ struct Confusion {
   auto operator<=>(const Confusion&) const = default;
 };
 
+// A confident detection that speaks against the labels: it has no box, or one of another class.
+struct SuspectLabel {
+  Result result;
+  std::optional<int> labelled;  // the other class
+  double suspicion = 0;
+  size_t image = 0;  // an index into the split
+  Id image_id;
+  std::string file_name;
+};
+
 // The inherited metrics are means over the classes that have objects.
 struct Evaluation : Metrics {
   int images = 0;
@@ -100,7 +124,8 @@ struct Evaluation : Metrics {
   double outcome_threshold = 0.5;
   Outcomes outcomes;
   std::vector<Outcomes> per_image;
-  std::map<Confusion, int> confusion;  // the cells that are not zero
+  std::map<Confusion, int> confusion;        // the cells that are not zero
+  std::vector<SuspectLabel> suspect_labels;  // the likeliest first
 };
 
 // COCO's box evaluation, equal to pycocotools', and the analysis of errors. Of each class in an image the

@@ -18,11 +18,23 @@ Json metrics_json(const Metrics& metrics) {
 
 Json curve_json(const Metrics& metrics) { return metrics.ap ? Json(metrics.precision_by_recall) : Json(); }
 
+Json point_json(const OperatingPoint& point) {
+  Json json;
+  json["score_threshold"] = point.score_threshold;
+  json["f1"] = or_null(point.f1());
+  json["precision"] = or_null(point.precision());
+  json["recall"] = or_null(point.recall());
+  return json;
+}
+
 Json per_class_json(const Evaluation& evaluation) {
   Json json = Json::object();
   for (const ClassEvaluation& of_class : evaluation.per_class) {
     Json& entry = json[of_class.name] = metrics_json(of_class);
     entry["objects"] = of_class.objects;
+    entry["precision"] = or_null(of_class.shared.precision());
+    entry["recall"] = or_null(of_class.shared.recall());
+    entry["best_f1"] = of_class.best_f1 ? point_json(*of_class.best_f1) : Json();
     entry["precision_by_recall"] = curve_json(of_class);
   }
   return json;
@@ -30,11 +42,25 @@ Json per_class_json(const Evaluation& evaluation) {
 
 Json best_f1_json(const Evaluation& evaluation) {
   if (!evaluation.best_f1_score_threshold) return {};
-  Json json;
-  json["score_threshold"] = *evaluation.best_f1_score_threshold;
-  json["f1"] = or_null(evaluation.outcomes.f1());
-  json["precision"] = or_null(evaluation.outcomes.precision());
-  json["recall"] = or_null(evaluation.outcomes.recall());
+  const Outcomes& outcomes = evaluation.outcomes;
+  return point_json({*evaluation.best_f1_score_threshold, outcomes.correct + outcomes.false_detections(),
+                     outcomes.correct, outcomes.objects});
+}
+
+Json suspects_json(const Evaluation& evaluation) {
+  Json json = Json::array();
+  for (const SuspectLabel& suspect : evaluation.suspect_labels) {
+    const Result& result = suspect.result;
+    Json& entry = json.emplace_back();
+    entry["image"] = suspect.file_name;
+    entry["image_id"] = Json::parse(suspect.image_id.json(), nullptr, /*allow_exceptions=*/false);
+    if (entry["image_id"].is_discarded()) entry["image_id"] = suspect.image_id.text;
+    entry["kind"] = suspect.labelled ? "wrong_class" : "missing";
+    entry["box"] = {result.x, result.y, result.x + result.width, result.y + result.height};
+    entry["score"] = result.score;
+    entry["predicted"] = evaluation.per_class[result.label].name;
+    entry["labelled"] = suspect.labelled ? Json(evaluation.per_class[*suspect.labelled].name) : Json();
+  }
   return json;
 }
 
@@ -72,6 +98,7 @@ std::string to_json(const Evaluation& evaluation) {
   json["confusion"] = confusion_json(evaluation);
   json["precision_by_recall"] = curve_json(evaluation);
   json["per_class"] = per_class_json(evaluation);
+  json["suspect_labels"] = suspects_json(evaluation);
   return json_text(json);
 }
 

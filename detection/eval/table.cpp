@@ -26,6 +26,14 @@ std::string error_counts(const Outcomes& outcomes) {
   return join(counts, ", ");
 }
 
+std::string threshold_row(const ClassEvaluation& of_class) {
+  const OperatingPoint best = of_class.best_f1.value_or(OperatingPoint());
+  return fmt::format("{:>10}{:>8}{:>16}{:>11}{:>8}  {}", percent(of_class.shared.precision()),
+                     percent(of_class.shared.recall()),
+                     of_class.best_f1 ? fmt::format("{:.3f}", best.score_threshold) : "-",
+                     percent(best.precision()), percent(best.recall()), printable(of_class.name));
+}
+
 }  // namespace
 
 std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}", 100 * *share) : "-"; }
@@ -48,7 +56,11 @@ std::string to_table(const Evaluation& evaluation) {
        fmt::format("{}F1: {} from score {:.3f}, with precision {} and recall {}",
                    evaluation.best_f1_score_threshold ? "Best " : "", percent(outcomes.f1()),
                    evaluation.outcome_threshold, percent(outcomes.precision()), percent(outcomes.recall())),
-       "Errors there: " + error_counts(outcomes)});
+       "Errors there: " + error_counts(outcomes), "",
+       " precision  recall  own best score  precision  recall  class"});
+  for (const ClassEvaluation& of_class : evaluation.per_class) {
+    if (of_class.objects > 0) lines.push_back(threshold_row(of_class));
+  }
   return join(lines, "\n");
 }
 

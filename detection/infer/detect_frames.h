@@ -9,9 +9,17 @@
 
 namespace frcnn {
 
+// One without pixels has no detections.
+struct Frame : InputImage {
+  Frame(InputImage image = {}) : InputImage(std::move(image)) {}  // NOLINT(google-explicit-constructor)
+
+  std::string fault;   // why it has no pixels
+  double seconds = 0;  // into its video
+};
+
 struct FrameSource {
   size_t count = 0;
-  std::function<InputImage(size_t index)> read;  // on any thread, and for several frames at once
+  std::function<Frame(size_t index)> read;  // on any thread, and for several frames at once
 };
 
 // Holds frames until they are released, while other threads read the few after the last that was asked for.
@@ -19,21 +27,26 @@ class ReadAhead {
  public:
   explicit ReadAhead(FrameSource source) : source_(std::move(source)) {}
 
-  const InputImage& at(size_t index);  // throws what reading it threw
+  const Frame& at(size_t index);  // throws what reading it threw
   void release(size_t index) { frames_.erase(index); }
 
  private:
   FrameSource source_;
   size_t started_ = 0;
-  std::map<size_t, std::shared_future<InputImage>> frames_;
+  std::map<size_t, std::shared_future<Frame>> frames_;
 };
 
-// Returns whether to go on. The detections are in pixels of the full image.
-using FrameUse =
-    std::function<bool(size_t index, const InputImage& frame, std::vector<Detection> detections)>;
+struct Findings {
+  std::vector<Detection> detections;  // best first, in pixels of the full image
+  float complete_from = 0;            // Under this score, test.max_detections may have dropped some.
+};
+
+// Returns whether to go on.
+using FrameUse = std::function<bool(size_t index, const Frame& frame, Findings found)>;
 
 // The one loop of inference. It calls `use` for each frame, in order, and throws an error of reading when its
-// frame is due. Nearby frames of one canvas run together, so none is padded further than it would be alone.
+// frame is due. Nearby frames of one canvas run together, so none is padded further than it would be alone. A
+// frame that is larger than input.tile is seen in tiles and as a whole.
 void detect_frames(const Detector& detector, const FrameSource& source, const FrameUse& use);
 
 }  // namespace frcnn

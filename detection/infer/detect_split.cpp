@@ -1,6 +1,9 @@
 #include "detection/infer/detect_split.h"
 
+#include <climits>
+
 #include "common/log.h"
+#include "data/tiles.h"
 #include "detection/dist/muted_log.h"
 #include "detection/infer/detect_frames.h"
 
@@ -15,16 +18,24 @@ std::optional<std::vector<std::vector<Detection>>> detect_split(World& world, co
     const auto read = [&](size_t turn) {
       return read_input_image(split.images[share[turn]], detector.input());
     };
-    detect_frames(
-        detector, {share.size(), read}, [&](size_t turn, const InputImage&, std::vector<Detection> found) {
-          set_status_line(fmt::format("evaluating {}: image {} of {}", split.name, turn + 1, share.size()));
-          own.push_back(std::move(found));
-          world.note_work();
-          return keep_going();
-        });
+    detect_frames(detector, {share.size(), read}, [&](size_t turn, const Frame&, Findings found) {
+      set_status_line(fmt::format("evaluating {}: image {} of {}", split.name, turn + 1, share.size()));
+      own.push_back(std::move(found.detections));
+      world.note_work();
+      return keep_going();
+    });
     set_status_line("");
     return own;
   });
+}
+
+int detection_limit(const Config& config, const Split& split) {
+  size_t views = 1;
+  for (const ImageRecord& image : split.images) {
+    if (tile_size(image.size, config.input) != image.size)
+      views = std::max(views, cover_with_tiles(image.size, config.input).size() + 1);
+  }
+  return static_cast<int>(std::min<size_t>(views * config.test.detections.max_detections, INT_MAX));
 }
 
 }  // namespace frcnn

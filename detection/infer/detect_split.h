@@ -10,4 +10,7 @@ std::optional<std::vector<std::vector<Detection>>> detect_split(World& world, co
                                                                 const Split& split,
                                                                 const std::function<bool()>& keep_going);
 
+// The most that an image of the split can have: test.max_detections for each of its views.
+int detection_limit(const Config& config, const Split& split);
+
 }  // namespace frcnn

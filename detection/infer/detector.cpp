@@ -38,6 +38,14 @@ struct Buffers {
   at::Tensor results;  // A row is the count, then the box, score and label of each detection.
 };
 
+// The chances of the classes that are not wanted go to the background, which leaves the others' as they are.
+void keep_chosen_classes(HeadOutput& head, const at::Tensor& is_chosen) {
+  head.values = head.values.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+  const at::Tensor logits = head.values.narrow(1, 0, is_chosen.size(0));
+  const at::Tensor background = logits.masked_fill(is_chosen, -HUGE_VAL).logsumexp(1);
+  logits.masked_fill_(is_chosen.logical_not(), -HUGE_VAL).select(1, 0).copy_(background);
+}
+
 // Every tensor has a fixed shape and the host never waits.
 void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tensor& image_sizes,
            at::Tensor results) {
@@ -54,6 +62,7 @@ void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tenso
     head = runner.box_head(stage, pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling),
                            proposals.counts);
   }
+  if (model.chosen_columns.defined()) keep_chosen_classes(head, model.chosen_columns);
   const DetectionBatch found = select_detections(head, proposals, image_sizes, config.test.detections);
   const at::Tensor rows =
       at::cat({found.boxes, found.scores.unsqueeze(2), found.labels.unsqueeze(2).to(at::kFloat)}, 2);
@@ -170,9 +179,8 @@ std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const RgbIm
   TORCH_CHECK(
       std::ranges::all_of(images, [&](const RgbImage& image) { return canvas_of(image.size) == canvas; }),
       "the images of a batch must have one canvas");
-  const Config& config = model().config;
-  const int64_t most =
-      most_images_in_a_pass(model().network, canvas, config.test.proposals.count, config.model.pooling.size);
+  const int64_t most = most_images_in_a_pass(model().network, canvas, config().test.proposals.count,
+                                             config().model.pooling.size);
   std::vector<std::vector<Detection>> detections;
   while (!images.empty()) {
     const int64_t count =
@@ -194,7 +202,7 @@ int Detector::batch_size() const { return engine_->batch_size; }
 
 ImageSize Detector::canvas_of(ImageSize image) const { return canvas_size(resized_size(image, input())); }
 
-const InputOptions& Detector::input() const { return model().config.input; }
+const Config& Detector::config() const { return model().config; }
 
 const FoldedModel& Detector::model() const { return engine_->model(); }
 

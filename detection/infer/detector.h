@@ -27,7 +27,7 @@ class Detector {
   Detector(std::unique_ptr<const FoldedModel> model, int batch_size);
   ~Detector();
 
-  // All that passes the config's `test` settings, best first.
+  // Of the image as a whole, best first. Tiles and NMS across classes are left to `detect_frames`.
   std::vector<Detection> detect(const uint8_t* rgb, ImageSize size) const;
 
   // The images have one canvas. They run in several passes if they do not fit the device at once.
@@ -35,7 +35,8 @@ class Detector {
 
   int batch_size() const;  // the most images that it pays to run together
   ImageSize canvas_of(ImageSize image) const;
-  const InputOptions& input() const;
+  const Config& config() const;
+  const InputOptions& input() const { return config().input; }
   const FoldedModel& model() const;
   bool is_on_gpu() const;
   int graph_count() const;

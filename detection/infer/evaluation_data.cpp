@@ -10,15 +10,19 @@
 
 namespace frcnn {
 
-DataOptions data_options_at(const DataOptions& trained, const std::string& path) {
+DataOptions data_options_at(const DataOptions& trained, const std::vector<std::string>& paths) {
   DataOptions options = trained;
-  options.path = path;
+  options.set_paths(paths);
   std::error_code ignored;
-  if (fs::equivalent(trained.path, path, ignored)) return options;
+  const auto is_same = [&](const std::string& a, const std::string& b) {
+    return fs::equivalent(a, b, ignored);
+  };
+  if (std::ranges::equal(trained.paths(), paths, is_same)) return options;
+  options.needs_every_rename = false;
   options.format = DataFormat::kAuto;
   options.is_of_a_run = false;
   for (std::string* part : {&options.train, &options.val, &options.test, &options.images}) {
-    if (fs::path(*part).is_absolute() || !fs::exists(fs::path(path) / *part, ignored)) part->clear();
+    if (fs::path(*part).is_absolute() || !fs::exists(fs::path(options.path) / *part, ignored)) part->clear();
   }
   return options;
 }

@@ -1,6 +1,9 @@
 #include "detection/infer/folded_model.h"
 
+#include <ATen/ops/zeros.h>
+
 #include "common/error.h"
+#include "data/classes.h"
 #include "detection/device/device.h"
 #include "detection/network/tensors.h"
 
@@ -24,6 +27,14 @@ NetworkWeights fold_layers(const Network& network, const TensorMap& tensors, con
   return layers;
 }
 
+at::Tensor columns_of_chosen(const Model& model, c10::Device device) {
+  if (model.config.test.classes.empty()) return {};
+  const std::vector<bool> chosen = chosen_classes(model.classes, model.config.test.classes, "test.classes");
+  const at::Tensor columns = at::zeros({1 + std::ssize(chosen)}, at::kBool);
+  std::ranges::copy(chosen, columns.data_ptr<bool>() + 1);
+  return columns.to(device);
+}
+
 }  // namespace
 
 FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights ready, const PlanKind* forced)
@@ -31,7 +42,8 @@ FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights 
       placement{device, compute_type(config.test.precision, device)},
       network(describe_network(config.model, static_cast<int>(model.classes.size()))),
       weights(fold_layers(network, model.weights, placement, std::move(ready))),
-      runner(network, weights, {placement, config.gpu, forced, config.cpu}) {
+      runner(network, weights, {placement, config.gpu, forced, config.cpu}),
+      chosen_columns(columns_of_chosen(model, device)) {
   for (int layer = 0; layer < std::ssize(weights); ++layer) {
     if (!runner.reads_weight(layer)) weights[layer].weight = weights[layer].weight.to(at::kMeta);
   }

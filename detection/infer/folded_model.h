@@ -19,6 +19,7 @@ struct FoldedModel {
   Network network;
   NetworkWeights weights;  // A weight that its plan has packed keeps only its shape.
   NetworkRunner runner;
+  at::Tensor chosen_columns;  // [1 + classes] bool, from test.classes; undefined if that is empty
 };
 
 }  // namespace frcnn

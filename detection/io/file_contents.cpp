@@ -50,6 +50,12 @@ bool is_results(const fs::path& file) {
   return text == "[]" || (text.starts_with("[{") && has(first, "\"image_id\"") && has(first, "\"score\""));
 }
 
+bool is_drawn_video(const fs::path& file, std::string_view head) {
+  const InputFile input(file);
+  return has(head.substr(0, 8), "ftyp") &&
+         input.read(input.size() - head.size(), head.size()).ends_with(kDrawingComment);
+}
+
 bool is_image(const fs::path& file) {
   try {
     read_image_header(file);
@@ -122,9 +128,12 @@ bool FileContents::is_output(OutputKind kind, const fs::path& file, const std::s
       return is_export(file, head);
     case OutputKind::kCoco:
       return head.starts_with(kWrittenByCheck);
+    case OutputKind::kLabels:
+      return false;
     case OutputKind::kDrawing:
-      return has_drawing_mark(head) || (!is_a_datasets_folder(fs::canonical(file).parent_path()) &&
-                                        is_unmarked_drawing(file, head, source));
+      return has_drawing_mark(head) || is_drawn_video(file, head) ||
+             (!is_a_datasets_folder(fs::canonical(file).parent_path()) &&
+              is_unmarked_drawing(file, head, source));
   }
   return false;
 }
@@ -137,8 +146,8 @@ std::string FileContents::other_than(OutputKind kind, const fs::path& file, cons
   for (const fs::path& name : {file, fs::canonical(file)}) {
     if (std::string held = describe(name, head); !held.empty()) return held;
   }
-  const bool is_named_by_user = kind != OutputKind::kCoco && kind != OutputKind::kDrawing;
-  return is_named_by_user || head.empty() ? "" : "what frcnn did not write";
+  if (kind == OutputKind::kLabels) return "a file";
+  return !is_written_into_a_folder(kind) || head.empty() ? "" : "what frcnn did not write";
 }
 
 }  // namespace frcnn

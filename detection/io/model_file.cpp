@@ -124,6 +124,11 @@ Model parse_model(TensorFile file, const std::string& origin) {
   if (file.metadata.contains(kCountersKey)) {
     model.batch_counters = json_field<std::map<std::string, int64_t>>(file, kCountersKey, origin);
   }
+  if (file.metadata.contains("step")) {
+    model.standing = {json_field<int>(file, "step", origin)};
+    if (file.metadata.contains("best_ap"))
+      model.standing->best_ap = json_field<double>(file, "best_ap", origin);
+  }
   const Network network = describe_network(model.config.model, static_cast<int>(model.classes.size()));
   if (const std::string mismatch = find_mismatch(model.weights, list_tensors(network)); !mismatch.empty()) {
     throw InputError("{}: is at odds with its own config: {}", origin, mismatch);
@@ -178,6 +183,8 @@ void write_parts(const fs::path& path, const Model& model, const TensorFile* sta
   Metadata metadata = model_metadata(model);
   metadata[kVersionKey] = std::to_string(kFormatVersion);
   if (!model.batch_counters.empty()) metadata[kCountersKey] = to_text(model.batch_counters);
+  if (model.standing) metadata["step"] = to_text(model.standing->step);
+  if (model.standing && model.standing->best_ap) metadata["best_ap"] = to_text(*model.standing->best_ap);
   metadata = with_digest(model.weights, std::move(metadata));
   std::map<std::string, const HostTensor*> tensors;
   for (const auto& [name, tensor] : model.weights) tensors[name] = &tensor;

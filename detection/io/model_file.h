@@ -9,6 +9,12 @@ namespace frcnn {
 constexpr const char* kLastFile = "last.safetensors";  // in a run's folder
 constexpr const char* kBestFile = "best.safetensors";
 
+// Where a model stands in the run that made it.
+struct Standing {
+  int step = 0;
+  std::optional<double> best_ap;  // of the validations up to then
+};
+
 // All that inference needs.
 struct Model {
   Config config;
@@ -17,6 +23,7 @@ struct Model {
   TensorMap weights;       // float32: exactly the names and shapes of `list_tensors`
   // An imported state dict's `num_batches_tracked` entries. Only the export to torchvision reads them.
   std::map<std::string, int64_t> batch_counters;
+  std::optional<Standing> standing;
 };
 
 // A checkpoint, or with no `state` an export. The state is the trainer's own: its tensors and metadata lie in

@@ -48,7 +48,7 @@ bool is_named_like_a_runs_file(const fs::path& path, OutputKind kind) {
 }  // namespace
 
 void Outputs::refuse(const Output& output, const std::string& reason) {
-  const bool is_folder = output.kind == OutputKind::kCoco || output.kind == OutputKind::kDrawing;
+  const bool is_folder = is_written_into_a_folder(output.kind);
   throw InputError("{}: {}; give {} another {}", output.path.string(), reason, output.flag,
                    is_folder ? "folder" : "file");
 }

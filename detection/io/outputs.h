@@ -8,12 +8,16 @@
 
 namespace frcnn {
 
-enum class OutputKind { kResults, kReport, kTrace, kExport, kCoco, kDrawing };
+enum class OutputKind { kResults, kReport, kTrace, kExport, kCoco, kDrawing, kLabels };
+
+inline bool is_written_into_a_folder(OutputKind kind) {
+  return kind == OutputKind::kCoco || kind == OutputKind::kDrawing || kind == OutputKind::kLabels;
+}
 
 // The files that a command is going to write. One rule holds for all of them, through links of either kind:
 // an output is none of the command's inputs, none of its other outputs and no file of a run, and what it
-// replaces is an output of its own kind, or nothing that frcnn could read. Each call throws an InputError for
-// an output that breaks it.
+// replaces is an output of its own kind, or nothing that frcnn could read; labels, which may have been
+// corrected since, replace nothing. Each call throws an InputError for an output that breaks it.
 class Outputs {
  public:
   // Unless `path` is empty. `source` is the image that a drawing shows.

@@ -8,11 +8,11 @@
 
 #include "common/error.h"
 #include "data/drawing_mark.h"
+#include "detection/report/caption.h"
 
 namespace frcnn {
 namespace {
 
-constexpr int kFont = cv::FONT_HERSHEY_SIMPLEX;
 constexpr int kJpegQuality = 92;
 
 enum class Edge { kTop, kBottom };
@@ -31,42 +31,33 @@ cv::Scalar class_colour(int label) {
   return {channel(0), channel(1.0 / 3), channel(2.0 / 3)};
 }
 
-// The font has ASCII only. A name with other characters gets its label, which keeps classes distinct.
-std::string drawable_name(const std::vector<ClassInfo>& classes, int label) {
-  const std::string& name = classes.at(label).name;
-  std::string text;
-  for (const unsigned char byte : name) {
-    const bool continues_character = (byte & 0xC0) == 0x80;
-    if (!continues_character) text += byte >= ' ' && byte <= '~' ? static_cast<char>(byte) : '?';
-  }
-  return text == name ? text : fmt::format("{} #{}", text, label);
-}
-
 void draw_caption(cv::Mat& rgb, const Mark& mark, const cv::Rect& box, Edge edge, double scale) {
-  const double font_scale = std::max(0.33, 0.45 * scale);
-  const int stroke = std::max(1, cvRound(1.5 * font_scale));
-  const int margin = stroke + 1;
-  int descent = 0;
-  const cv::Size text = cv::getTextSize(mark.caption, kFont, font_scale, stroke, &descent);
-  cv::Rect plate(0, 0, text.width + 2 * margin, text.height + descent + margin);
+  // Among many small objects, captions that followed the image alone would hide them.
+  const double height = std::min(13 * scale, 0.25 * std::max(box.width, box.height));
+  cv::Mat text = render_caption(mark.caption, cvRound(std::max(height, 11.0)));
+  const int margin = text.rows / 6;
+  cv::copyMakeBorder(text, text, 0, 0, margin, margin, cv::BORDER_CONSTANT | cv::BORDER_ISOLATED);
+  cv::Rect plate({}, text.size());
   plate.x = std::max(0, std::min(box.x, rgb.cols - plate.width));
   plate.y = edge == Edge::kTop ? box.y - plate.height : box.br().y;
   plate.y = std::max(0, std::min(plate.y, rgb.rows - plate.height));
-  cv::rectangle(rgb, plate, class_colour(mark.label), cv::FILLED);
-  cv::putText(rgb, mark.caption, plate.tl() + cv::Point(margin, margin + text.height), kFont, font_scale,
-              cv::Scalar::all(0), stroke, cv::LINE_AA);
+  plate &= cv::Rect({}, rgb.size());
+  cv::Mat light;
+  cv::cvtColor(255 - text(cv::Rect({}, plate.size())), light, cv::COLOR_GRAY2RGB);
+  cv::multiply(light, class_colour(mark.label), rgb(plate), 1.0 / 255);
 }
 
 // Later marks lie on top, and all captions above all lines.
 void draw_marks(cv::Mat& rgb, const std::vector<Mark>& marks, Edge edge) {
   const double scale = std::sqrt(static_cast<double>(rgb.total())) / 600;
-  const int thickness = std::max(1, cvRound(2 * scale));
   std::vector<std::pair<const Mark*, cv::Rect>> drawn;
   for (const Mark& mark : marks) {
     const Box box = clip(mark.box, {rgb.rows, rgb.cols});
     if (!(box.width() > 0 && box.height() > 0)) continue;
     const cv::Rect pixels(cv::Point(cvFloor(box.x1), cvFloor(box.y1)),
                           cv::Point(cvCeil(box.x2), cvCeil(box.y2)));
+    const int thickness =
+        std::max(1, cvRound(std::min(2 * scale, std::max(pixels.width, pixels.height) / 16.0)));
     cv::rectangle(rgb, pixels, class_colour(mark.label), mark.faint ? (thickness + 1) / 2 : thickness);
     drawn.emplace_back(&mark, pixels);
   }
@@ -82,7 +73,7 @@ void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
   std::vector<Mark> marks;
   marks.reserve(rising.size());
   for (const auto& [box, score, label] : rising) {
-    marks.push_back({box, label, fmt::format("{} {:.2f}", drawable_name(classes, label), score)});
+    marks.push_back({box, label, fmt::format("{} {:.2f}", classes.at(label).name, score)});
   }
   draw_marks(rgb, marks, Edge::kTop);
 }
@@ -91,7 +82,7 @@ void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::v
   std::vector<Mark> marks;
   marks.reserve(objects.size());
   for (const Object& object : objects) {
-    std::string caption = drawable_name(classes, object.label);
+    std::string caption = classes.at(object.label).name;
     if (object.ignored()) caption += object.crowd ? " (crowd)" : " (difficult)";
     marks.push_back({object.box(), object.label, caption, object.ignored()});
   }

@@ -10,8 +10,8 @@
 
 namespace frcnn {
 
-// Lines and text grow with the image. A detection's caption lies at the top of its box and an object's at the
-// bottom, so that both can be drawn on one image.
+// Lines and text grow with the image, as far as a box has room. A detection's caption lies at the top of its
+// box and an object's at the bottom, so that both can be drawn on one image.
 void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
                      const std::vector<ClassInfo>& classes);
 void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes);

@@ -16,6 +16,7 @@ h2 { font-size: 18px; margin: 32px 0 8px; }
 h3 { font-size: 14px; margin: 0 0 6px; }
 p { color: #566072; margin: 4px 0 10px; }
 .grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); }
+.cutouts { grid-template-columns: repeat(auto-fill, minmax(min(220px, 100%), 1fr)); }
 .photos { grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)); }
 .tiles { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(120px, 1fr)); }
 .card { background: #fff; border: 1px solid #dfe3ea; border-radius: 8px; padding: 12px; margin: 0;

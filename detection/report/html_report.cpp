@@ -119,11 +119,17 @@ std::string class_table(const Evaluation& evaluation) {
                               &Metrics::ap_medium, &Metrics::ap_large, &Metrics::ar100}) {
       rows += fmt::format("<td>{}</td>", percent(of_class->*metric));
     }
+    const OperatingPoint best = of_class->best_f1.value_or(OperatingPoint());
+    rows += fmt::format(R"(<td>{}</td><td>{}</td><td title="precision {}, recall {}">{}</td>)",
+                        percent(of_class->shared.precision()), percent(of_class->shared.recall()),
+                        percent(best.precision()), percent(best.recall()),
+                        of_class->best_f1 ? fmt::format("{:.3f}", best.score_threshold) : "-");
     rows += fmt::format("<td>{}</td></tr>\n", sparkline_html(of_class->precision_by_recall));
   }
   return fmt::format(R"(<div class="card"><table class="rows"><thead><tr><th>class</th><th>objects</th>)"
                      "<th>AP</th><th>AP50</th><th>AP75</th><th>small</th><th>medium</th><th>large</th>"
-                     "<th>AR</th><th>precision by recall</th></tr></thead><tbody>{}</tbody></table></div>",
+                     "<th>AR</th><th>precision</th><th>recall</th><th>best score</th><th>precision by "
+                     "recall</th></tr></thead><tbody>{}</tbody></table></div>",
                      rows);
 }
 
@@ -161,11 +167,16 @@ void write_report(const fs::path& file, const ReportInput& input) {
   body += section(
       "Where it fails", counted,
       grid(errors_card(evaluation.outcomes) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
-  body += section("Classes", "The weakest come first.", class_table(evaluation));
+  body += section("Classes",
+                  "The weakest come first. Precision and recall are at the score of the Errors panel; "
+                  "<em>best score</em> is the threshold with the best F1 for that class alone.",
+                  class_table(evaluation));
   body += section("Confusion", confusion_note(evaluation), confusion_table_html(evaluation));
-  body +=
-      section("Worst images", "By false detections plus objects not found. A wrong label shows up here too.",
-              worst_images_html(input));
+  body += section("Worst images", "By false detections plus objects not found.", worst_images_html(input));
+  body += section("Labels to check",
+                  "Confident detections that have no box, or a box of another class; the likeliest faults "
+                  "come first. <code>frcnn eval --json</code> lists more.",
+                  suspect_labels_html(input));
   write_file(file, html_page(input.title, body));
 }
 

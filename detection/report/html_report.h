@@ -26,4 +26,7 @@ std::string confusion_table_html(const Evaluation& evaluation);
 // The images with the most mistakes, embedded, under their objects and detections; empty if none has any.
 std::string worst_images_html(const ReportInput& input);
 
+// Cut-outs of the first suspect labels; empty if there are none.
+std::string suspect_labels_html(const ReportInput& input);
+
 }  // namespace frcnn

@@ -51,6 +51,12 @@ std::string as_sum(const LossTerms& terms) {
   return text;
 }
 
+std::string with_bar(const std::string& text, double share_done, int room) {
+  const int width = std::max(room - static_cast<int>(text.size()) - 3, 0);
+  const std::string bar(static_cast<size_t>(std::clamp(share_done, 0.0, 1.0) * width), '#');
+  return fmt::format("[{}{}] {}", bar, std::string(width - bar.size(), '.'), text).substr(0, room);
+}
+
 }  // namespace
 
 double total_of(const LossTerms& terms) {
@@ -75,10 +81,14 @@ std::string progress_bar(const StepRecord& record, int total_steps, std::optiona
   std::string text = head + stages + speed + wait + eta;
   if (room_beside(text) < kShortestBar) text = head + speed + wait + eta;
   if (room_beside(text) < kShortestBar) text = head + speed + eta;
-  const int width = std::max(room_beside(text), 0);
-  const double done = std::clamp(static_cast<double>(record.step) / std::max(total_steps, 1), 0.0, 1.0);
-  const std::string bar(static_cast<size_t>(done * width), '#');
-  return fmt::format("[{}{}] {}", bar, std::string(width - bar.size(), '.'), text).substr(0, room);
+  return with_bar(text, static_cast<double>(record.step) / std::max(total_steps, 1), room);
+}
+
+std::string work_bar(const std::string& place, double share_done, double images_per_s,
+                     std::optional<double> seconds_left, int columns) {
+  return with_bar(
+      fmt::format("{} {:>4} img/s eta {:>6}", place, speed_text(images_per_s), duration(seconds_left)),
+      share_done, std::min(columns - 1, kWidest));
 }
 
 std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left) {

@@ -25,7 +25,11 @@ struct StepRecord {
 std::string progress_bar(const StepRecord& record, int total_steps, std::optional<double> seconds_left,
                          int columns);
 
-// The same and more in words, for a log file.
+// Likewise for work on images that is not training.
+std::string work_bar(const std::string& place, double share_done, double images_per_s,
+                     std::optional<double> seconds_left, int columns);
+
+// A step's figures in words, for a log file.
 std::string progress_line(const StepRecord& record, int total_steps, std::optional<double> seconds_left);
 
 }  // namespace frcnn

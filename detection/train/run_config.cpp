@@ -10,7 +10,7 @@ namespace {
 
 Config load_call(const ConfigCall& call, const ShippedHook& after_shipped) {
   Config config = load_config(call.name_or_path, call.overrides, after_shipped);
-  if (call.data) config.data.path = *call.data;
+  if (!call.data.empty()) config.data.set_paths(call.data);
   return config;
 }
 
@@ -58,7 +58,7 @@ RunConfig resumed_config(const ConfigCall& call, const fs::path& folder) {
   };
   if (call.name_or_path.empty()) {
     apply_overrides(run.config, call.overrides);
-    run.config.data.path = call.data.value_or(run.config.data.path);
+    if (!call.data.empty()) run.config.data.set_paths(call.data);
   } else {
     run.config = load_call(call, keep_the_runs_values);
   }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "common/files.h"
 #include "detection/config/config.h"
 
@@ -11,7 +9,7 @@ namespace frcnn {
 struct ConfigCall {
   std::string name_or_path;  // empty for the config of the run that is resumed
   std::vector<std::string> overrides;
-  std::optional<std::string> data;
+  std::vector<std::string> data;  // none leaves data.path alone
 };
 
 struct RunConfig {

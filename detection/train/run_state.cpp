@@ -78,7 +78,8 @@ void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const T
         "the {} of the dataset {} are not those that the run began with ({}){}\nTo go on from its weights, "
         "start a "
         "run with another --out and model.weights={}",
-        same_classes ? "images or boxes" : "classes", job.config.data.path, saved.data.path,
+        same_classes ? "images or boxes" : "classes", join(job.config.data.paths(), " with "),
+        join(saved.data.paths(), " with "),
         checkpoint.has_digest ? "" : ": they have changed, or the earlier release that began it misread them",
         file.string());
   }

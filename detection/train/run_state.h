@@ -20,6 +20,7 @@ struct RunState {
     return options.patience > 0 && stale_validations >= options.patience;
   }
 
+  Standing standing() const { return {done, best_at > 0 ? std::optional(best_ap) : std::nullopt}; }
   void save(TensorFile& state) const;
   static RunState load(const TensorFile& state);
 };

@@ -155,8 +155,7 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
                                 const ValidationLosses& losses) {
   const Config& config = parts_.job.config;
   const Split& val = parts_.job.val();
-  const Evaluation evaluation =
-      evaluate(val, model.classes, detections, config.test.detections.max_detections);
+  const Evaluation evaluation = evaluate(val, model.classes, detections, detection_limit(config, val));
   log_->record_validation(state_.done, evaluation, losses);
   if (!std::isfinite(total_of(losses.terms))) return pass_over_diverged_model();
   model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
@@ -198,6 +197,7 @@ void Trainer::save_progress() {
 }
 
 void Trainer::save(Model model, bool is_best) {
+  model.standing = state_.standing();
   Checkpoint checkpoint{std::move(model), parts_.step.parameters().optimizer_state()};
   state_.save(checkpoint.state);
   checkpoints_.save(*parts_.folder, std::move(checkpoint), is_best);

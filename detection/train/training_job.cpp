@@ -7,6 +7,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/parallel.h"
+#include "data/classes.h"
 #include "data/images.h"
 #include "data/load_dataset.h"
 #include "data/loader/class_weights.h"
@@ -75,7 +76,10 @@ TrainingJob prepare_job(Config config, const RankInfo& self) {
   TrainingJob job;
   job.dataset = load_dataset(config.data, Images::kNeeded);
   announce(job.dataset);
-  config.data.path = fs::weakly_canonical(fs::absolute(config.data.path));
+  std::vector<std::string> paths = config.data.paths();
+  for (std::string& path : paths) path = fs::weakly_canonical(fs::absolute(path));
+  config.data.set_paths(paths);
+  chosen_classes(job.dataset.classes, config.test.classes, "test.classes");  // refuses unknown names
   config.data.holdout_by = config.data.holds_out_by_source() ? HoldoutBy::kSource : HoldoutBy::kName;
   config.data.holdout_of = divide_splits(job.dataset, config.data);
   if (config.input.bit_depth == 0) config.input.bit_depth = measure_bit_depth(job.train());

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "data/geometry.h"
+#include "data/tiles.h"
 #include "detection/dist/ranks.h"
 #include "detection/infer/detect_frames.h"
 #include "detection/infer/folded_model.h"
@@ -18,11 +19,11 @@ namespace {
 // The terms, as float32 on the CPU. `config` has a batch of one.
 at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel& model, const Config& config,
                      const LoaderOptions& options) {
-  const BatchLayout layout(
-      {.images = 1,
-       .max_boxes = std::max(1, static_cast<int>(image.objects.size())),
-       .anchor_samples = config.train.anchors.samples,
-       .canvas = canvas_size(resized_size({image.rgb.rows, image.rgb.cols}, config.input))});
+  const BatchLayout layout({.images = 1,
+                            .max_boxes = std::max(1, static_cast<int>(image.objects.size())),
+                            .anchor_samples = config.train.anchors.samples,
+                            .canvas = canvas_size(resized_size(
+                                tile_size({image.rgb.rows, image.rgb.cols}, config.input), config.input))});
   const at::Tensor buffer = at::empty({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const HostBatch batch{layout, static_cast<std::byte*>(buffer.data_ptr())};
   write_example({.images = {image}, .key = key}, options.example, batch, 0);

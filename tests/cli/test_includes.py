@@ -24,6 +24,7 @@ FREE_OF_TORCH = [
     "data",
     "ops/jobs",
     "ops/cuda",
+    "ops/convolution",
     *(f"detection/{name}" for name in "config network io eval report deploy".split()),
 ]
 SOURCES = sorted(

@@ -18,12 +18,13 @@ OUTPUTS = {
     ("export", "--out"): ([MODEL], None),
     ("import", "--out"): (["weights.safetensors", "--config", "mine.yaml", "--classes", "kinds"], None),
     ("predict", "--draw"): ([MODEL, "photo.png"], "photo.png"),
+    ("predict", "--labels"): ([MODEL, "photo.png", "--format", "cvat"], "annotations.xml"),
     ("check", "--draw"): (["data"], "train_01_a.jpg"),
     ("check", "--to-coco"): (["data"], "train.json"),
 }
-RUN_FOLDER = ("train", "--out")
+TESTED_APART = [("train", "--out"), ("predict", "--crops")]
 OTHER_FLAGS = """help json data device gpus resume split max-detections min-score format size batch fp16
-    config classes images seed reference kernels"""
+    config classes images seed reference kernels jsonl keep-tree"""
 PRECIOUS = [
     *[
         "run/last.safetensors",
@@ -74,7 +75,7 @@ def contents(folder):
 def test_every_flag_is_accounted_for(frcnn):
     for command in re.findall(r"^  (\w+) ", frcnn("help").stdout, re.MULTILINE):
         for flag in re.findall(r"^\s+(?:-h,\s*)?(--[\w-]+)", frcnn("help", command).stdout, re.MULTILINE):
-            assert (command, flag) in [*OUTPUTS, RUN_FOLDER] or flag[2:] in OTHER_FLAGS.split()
+            assert (command, flag) in [*OUTPUTS, *TESTED_APART] or flag[2:] in OTHER_FLAGS.split()
 
 
 @pytest.mark.parametrize(("command", "flag"), OUTPUTS)
@@ -93,7 +94,7 @@ def test_nothing_precious_is_written_over(frcnn, work, command, flag):
     assert contents(work) == before
 
 
-@pytest.mark.parametrize(("command", "flag"), OUTPUTS)
+@pytest.mark.parametrize(("command", "flag"), [key for key in OUTPUTS if key[1] != "--labels"])
 def test_a_command_replaces_its_own_output(frcnn, work, command, flag):
     call, first_file = OUTPUTS[command, flag]
     for _ in range(2):

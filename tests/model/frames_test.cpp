@@ -29,25 +29,24 @@ class DetectFrames : public testing::Test {
 };
 
 TEST_F(DetectFrames, GivesEachFrameOfABatchItsOwnDetectionsInOrder) {
-  detect_frames(detector, {12, frame},
-                [&](size_t index, const InputImage& image, const std::vector<Detection>& together) {
-                  EXPECT_EQ(index, used++);
-                  const std::vector<Detection> alone = detector.detect(image.rgb.data, image.size());
-                  for (size_t row = 0; row < 5; ++row) {
-                    EXPECT_NEAR(together.at(row).score, alone.at(row).score, 1e-6);
-                    EXPECT_GT(iou(together[row].box, alone[row].box), 0.999);
-                  }
-                  return true;
-                });
+  detect_frames(detector, {12, frame}, [&](size_t index, const Frame& image, const Findings& found) {
+    const std::vector<Detection>& together = found.detections;
+    EXPECT_EQ(index, used++);
+    const std::vector<Detection> alone = detector.detect(image.rgb.data, image.size());
+    for (size_t row = 0; row < 5; ++row) {
+      EXPECT_NEAR(together.at(row).score, alone.at(row).score, 1e-6);
+      EXPECT_GT(iou(together[row].box, alone[row].box), 0.999);
+    }
+    return true;
+  });
   EXPECT_EQ(used, 12U);
 }
 
 TEST_F(DetectFrames, ThrowsWhenABadFrameIsDueAndStopsWhenAsked) {
   const auto read = [](size_t index) { return index == 2 ? throw InputError("a bad frame") : frame(index); };
   const auto run = [&](size_t most) {
-    detect_frames(detector, {12, read}, [&](size_t index, const InputImage&, const std::vector<Detection>&) {
-      return (used = index + 1) < most;
-    });
+    detect_frames(detector, {12, read},
+                  [&](size_t index, const Frame&, const Findings&) { return (used = index + 1) < most; });
   };
   EXPECT_TRUE(refuses([&] { run(12); }, {"a bad frame"}));
   EXPECT_EQ(used, 2U);

@@ -13,6 +13,19 @@ OnnxValue sides_of(OnnxGraph& graph, const OnnxValue& planes) {
   return graph.op("Sub", {back_of(graph, planes), front_of(graph, planes)});
 }
 
+// [n, 3]: the group, a zero and the row of each survivor. `boxes` is [G, R, 4] and `scores` [G, R].
+OnnxValue survivors_of(OnnxGraph& graph, const OnnxValue& boxes, const OnnxValue& scores,
+                       const Suppression& limits) {
+  return graph.op("NonMaxSuppression",
+                  {boxes, graph.unsqueeze(scores, 1), graph.ints({limits.most_per_group}),
+                   graph.floats({limits.iou}, {1}), graph.floats({limits.min_score.value_or(0)}, {1})},
+                  {{"center_point_box", 0}});
+}
+
+OnnxValue column_of(OnnxGraph& graph, const OnnxValue& rows, int index) {
+  return graph.squeeze(graph.slice(rows, 1, index, index + 1), 1);
+}
+
 }  // namespace
 
 OnnxValue decode_planes(OnnxGraph& graph, const OnnxValue& deltas, const OnnxValue& references,
@@ -38,18 +51,25 @@ OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& s
   const OnnxValue shorter =
       graph.op("ReduceMin", {sides_of(graph, planes)}, {{"axes", OnnxGraph::Ints{0}}, {"keepdims", 0}});
   const OnnxValue large_enough = graph.op("GreaterOrEqual", {shorter, graph.scalar(limits.min_side)});
-  const OnnxValue eligible = graph.op("Where", {large_enough, scores, graph.scalar(kNoScore)});
+  // OpenCV takes no negative threshold. Unlike a sigmoid, this keeps large logits apart.
+  const OnnxValue positive =
+      limits.min_score ? scores : graph.op("Add", {graph.op("Softsign", {scores}), graph.scalar(2)});
+  const OnnxValue eligible = graph.op("Where", {large_enough, positive, graph.scalar(kNoScore)});
   const OnnxValue boxes = graph.transpose(planes, {1, 2, 0});
-  const OnnxValue kept = graph.op("NonMaxSuppression",
-                                  {boxes, graph.unsqueeze(eligible, 1), graph.ints({limits.most_per_group}),
-                                   graph.floats({limits.iou}, {1}), graph.floats({limits.min_score}, {1})},
-                                  {{"center_point_box", 0}});
-  const auto column = [&](int index) { return graph.squeeze(graph.slice(kept, 1, index, index + 1), 1); };
-  const OnnxValue groups = column(0);
+  const OnnxValue kept = survivors_of(graph, boxes, eligible, limits);
+  const OnnxValue groups = column_of(graph, kept, 0);
   const OnnxValue group_length = graph.slice(graph.op("Shape", {scores}), 0, 1, 2);
-  const OnnxValue rows = graph.op("Add", {graph.op("Mul", {groups, group_length}), column(2)});
+  const OnnxValue rows =
+      graph.op("Add", {graph.op("Mul", {groups, group_length}), column_of(graph, kept, 2)});
   return {graph.gather(graph.reshape(boxes, {-1, 4}), rows), graph.gather(graph.reshape(scores, {-1}), rows),
           groups};
+}
+
+OnnxBoxes suppress_across_groups(OnnxGraph& graph, const OnnxBoxes& list, float iou, int length) {
+  const OnnxValue kept = survivors_of(graph, graph.unsqueeze(list.boxes, 0), graph.unsqueeze(list.scores, 0),
+                                      {.iou = iou, .most_per_group = length});
+  const OnnxValue rows = column_of(graph, kept, 2);
+  return {graph.gather(list.boxes, rows), graph.gather(list.scores, rows), graph.gather(list.groups, rows)};
 }
 
 OnnxBoxes keep_best(OnnxGraph& graph, const std::vector<OnnxBoxes>& lists, int count, Padding padding) {

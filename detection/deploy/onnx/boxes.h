@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "detection/deploy/onnx/graph.h"
 #include "ops/box.h"
 
@@ -24,7 +26,7 @@ OnnxValue decode_planes(OnnxGraph& graph, const OnnxValue& deltas, const OnnxVal
 
 struct Suppression {
   float min_side;
-  float min_score;  // Only higher scores are kept.
+  std::optional<float> min_score;  // Only higher scores are kept. Without it the scores are logits.
   float iou;
   int most_per_group;
 };
@@ -32,6 +34,9 @@ struct Suppression {
 // The boxes that pass the limits and survive NMS within their group. `scores` is [G, R].
 OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& scores,
                    const Suppression& limits);
+
+// Those of a list that survive NMS, whatever their groups, without its padding.
+OnnxBoxes suppress_across_groups(OnnxGraph& graph, const OnnxBoxes& list, float iou, int length);
 
 enum class Padding {
   kToCount,

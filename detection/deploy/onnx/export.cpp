@@ -78,9 +78,8 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
     for (const BoxStage& stage : network.box_stages) {
       const OnnxRois rois = add_pooling(graph, maps, image, boxes, input, config.model);
       const OnnxHead head = layers.apply(stage.head, rois.pooled);
-      boxes = &stage == &network.box_stages.back()
-                  ? add_detections(graph, head, rois, input, network, config.test.detections)
-                  : add_moved_boxes(graph, head, rois, input, stage.coder);
+      boxes = &stage == &network.box_stages.back() ? add_detections(graph, head, rois, input, network, model)
+                                                   : add_moved_boxes(graph, head, rois, input, stage.coder);
     }
     detections.push_back(boxes);
   }

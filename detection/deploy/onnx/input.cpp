@@ -46,7 +46,8 @@ OnnxInput add_dynamic_input(OnnxGraph& graph, const InputOptions& options) {
   input.canvas_size =
       graph.op("Mul", {divide_up(graph, input.resized_size, kCanvasMultiple), graph.ints({kCanvasMultiple})});
 
-  const OnnxValue planes = graph.unsqueeze(graph.cast(graph.transpose(image, {2, 0, 1}), DType::kF32), 0);
+  // TensorRT can do nothing with uint8 but cast it.
+  const OnnxValue planes = graph.unsqueeze(graph.transpose(graph.cast(image, DType::kF32), {2, 0, 1}), 0);
   const OnnxValue resized = resize(graph, planes, graph.concat({graph.ints({1, 3}), input.resized_size}, 0));
   const OnnxValue margins = graph.op("Sub", {input.canvas_size, input.resized_size});
   input.canvases =

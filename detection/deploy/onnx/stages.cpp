@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/classes.h"
+
 namespace frcnn {
 namespace {
 
@@ -91,7 +93,6 @@ OnnxBoxes add_proposals(OnnxGraph& graph, const std::vector<OnnxHead>& heads, co
     const OnnxValue planes = decode_planes(graph, best_deltas, anchors, kRpnCoder, input.resized_size);
     survivors.push_back(suppress(graph, planes, graph.unsqueeze(best.scores, 0),
                                  {.min_side = kMinProposalSide,
-                                  .min_score = kNoScore,
                                   .iou = options.nms_iou,
                                   .most_per_group = std::min(options.count, options.top_per_level)}));
   }
@@ -140,15 +141,21 @@ OnnxBoxes add_moved_boxes(OnnxGraph& graph, const OnnxHead& head, const OnnxRois
 }
 
 OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois, const OnnxInput& input,
-                         const Network& network, const DetectionOptions& options) {
+                         const Network& network, const Model& model) {
+  const TestOptions& test = model.config.test;
+  const DetectionOptions& options = test.detections;
   const BoxStage& stage = network.box_stages.back();
   const int columns = network.columns(stage.head);
   const OnnxValue rows = network.boxes(stage.head) == columns
                              ? head.deltas
                              : graph.op("Tile", {head.deltas, graph.ints({1, columns})});
   const OnnxValue chances = graph.transpose(graph.op("Softmax", {head.logits}, {{"axis", 1}}), {1, 0});
-  const OnnxValue scores = graph.op(
+  OnnxValue scores = graph.op(
       "Where", {is_real(graph, rois.scores), graph.slice(chances, 0, 1, columns), graph.scalar(kNoScore)});
+  if (!test.classes.empty()) {
+    const std::vector<bool> chosen = chosen_classes(model.classes, test.classes, "test.classes");
+    scores = graph.op("Mul", {scores, graph.floats({chosen.begin(), chosen.end()}, {columns - 1, 1})});
+  }
   const OnnxValue deltas = graph.transpose(graph.reshape(rows, {-1, columns, 4}), {2, 1, 0});
   const OnnxValue planes = decode_planes(graph, graph.slice(deltas, 1, 1, columns),
                                          as_planes(graph, rois.boxes), stage.coder, input.resized_size);
@@ -157,7 +164,11 @@ OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois&
                                         .min_score = options.min_score,
                                         .iou = options.nms_iou,
                                         .most_per_group = options.max_detections});
-  return keep_best(graph, {survivors}, options.max_detections, Padding::kToCount);
+  const int count = options.max_detections;
+  OnnxBoxes best = keep_best(graph, {survivors}, count, Padding::kToCount);
+  if (!test.nms_across_classes) return best;
+  return keep_best(graph, {suppress_across_groups(graph, best, options.nms_iou, count)}, count,
+                   Padding::kToCount);
 }
 
 }  // namespace frcnn

@@ -6,6 +6,7 @@
 
 // What lies between and after the dense layers, for one image of the batch: the counterparts of `propose`,
 // `pool_rois`, `move_boxes` and `select_detections` in ops/.
+#include "detection/io/model_file.h"
 
 namespace frcnn {
 
@@ -30,6 +31,6 @@ OnnxBoxes add_moved_boxes(OnnxGraph& graph, const OnnxHead& head, const OnnxRois
 // `head` is of the network's last stage. Returns `max_detections` rows in canvas pixels, whose groups are the
 // labels.
 OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois, const OnnxInput& input,
-                         const Network& network, const DetectionOptions& options);
+                         const Network& network, const Model& model);
 
 }  // namespace frcnn

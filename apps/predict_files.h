@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include "apps/predict_sources.h"
+#include "data/label_writer.h"
+#include "data/video/video.h"
+
+namespace frcnn {
+
+// Folders that are empty are not written.
+struct FileRequest {
+  std::string drawings;
+  std::string crops;
+  std::string labels;
+  DataFormat format = DataFormat::kCoco;
+  bool keeps_tree = false;
+};
+
+// The files that `predict` writes: drawings, crops and labels.
+class PredictFiles {
+ public:
+  // InputError for an output that breaks the rule of Outputs, as far as its name is known before any
+  // detection.
+  PredictFiles(FileRequest request, const std::vector<Source>& sources, const Model& model,
+               const std::string& model_file);
+
+  void add(const Picture& picture, const std::vector<Detection>& detections);
+  void finish();
+
+ private:
+  fs::path drawing_of(size_t source) const;
+  std::string labelled_name(size_t source) const;
+  void check_outputs(const std::string& model_file) const;
+  void write_crops(const std::string& stem, const cv::Mat& rgb, const std::vector<Detection>& detections);
+  void write_labels(const Picture& picture, const std::string& stem,
+                    const std::vector<Detection>& detections);
+  void write_drawing(const Picture& picture, const cv::Mat& rgb, const std::vector<Detection>& detections);
+  void finish_video();
+
+  FileRequest request_;
+  const std::vector<Source>& sources_;
+  const Model& model_;
+  std::vector<std::string> stems_;      // of each source's files, all distinct
+  std::vector<fs::path> crop_folders_;  // of each class
+  std::optional<LabelWriter> labels_;
+  std::optional<AtomicFile> video_file_;
+  std::unique_ptr<VideoWriter> video_;
+  size_t pictures_ = 0;
+  size_t boxes_ = 0;
+};
+
+}  // namespace frcnn

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "detection/infer/detect_frames.h"
+
+namespace frcnn {
+
+struct Source {
+  std::string path;
+  size_t folder_length = 0;  // of the start of `path` that names the folder in which it was found
+  std::string fault;         // that is known before it is read
+};
+
+// Folders give their images, at any depth.
+std::vector<Source> list_sources(const std::vector<std::string>& words);
+
+struct Picture {
+  size_t source;                 // an index into the list
+  const Frame& frame;            // without pixels for a fault, which ends its source
+  std::optional<size_t> number;  // in its video
+  double frame_rate = 0;
+  double share_done = 1;  // of its source
+};
+
+// Calls `use` for each image and each frame of each video, in order, while it returns true.
+void detect_in_sources(const Detector& detector, const std::vector<Source>& sources,
+                       const std::function<bool(const Picture&, Findings)>& use);
+
+}  // namespace frcnn
