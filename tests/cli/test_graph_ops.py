@@ -1,4 +1,4 @@
-"""Each op of the network's graphs, in LibTorch and in ONNX Runtime. The cases are in tests/parity/graph_probe.cpp."""
+"""Each op of a graph, in LibTorch and in ONNX Runtime. The cases are in tests/parity/graph_probe.cpp."""
 
 import re
 import subprocess

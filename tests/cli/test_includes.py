@@ -15,7 +15,20 @@ ORDER = [
     "data/loader",
     *(
         f"detection/{name}"
-        for name in "config network io eval report device model dist infer train doctor deploy".split()
+        for name in [
+            "config",
+            "network",
+            "io",
+            "eval",
+            "report",
+            "device",
+            "model",
+            "dist",
+            "infer",
+            "train",
+            "doctor",
+            "deploy",
+        ]
     ),
     "apps",
 ]
@@ -25,7 +38,7 @@ FREE_OF_TORCH = [
     "ops/jobs",
     "ops/cuda",
     "ops/convolution",
-    *(f"detection/{name}" for name in "config network io eval report deploy".split()),
+    *(f"detection/{name}" for name in ["config", "network", "io", "eval", "report", "deploy"]),
 ]
 SOURCES = sorted(
     path.relative_to(ROOT)

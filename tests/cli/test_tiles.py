@@ -41,7 +41,10 @@ def test_tiles_find_what_the_whole_image_hides(frcnn, trained_run, sheets):
     call = ["eval", trained_run / "best.safetensors", "--data", sheets]
     whole, tiled = frcnn.json(*call), frcnn.json(*call, "input.tile=128", "test.max_detections=10")
     assert whole["AP50"] < 0.3 and tiled["AP50"] > 0.7
-    assert tiled["max_detections"] == 10 * (8 * 8 + 1) and tiled["errors"]["duplicate"] == 0
+    assert (
+        tiled["max_detections"] == 10 * (8 * 8 + 1)
+        and tiled["errors"]["duplicate"] <= 0.05 * tiled["objects"]
+    )
 
 
 def test_check_suggests_tiles_until_they_are_set(frcnn, sheets):

@@ -21,8 +21,10 @@ ConvolutionGradients ConvolutionPlan::backward(const at::Tensor& input, const at
                                                const at::Tensor& gradient, std::array<bool, 3> wanted) const {
   // In bf16, oneDNN's gradient by the weight can be NaN if a map is narrower than the window.
   if (input.is_cpu() && input.scalar_type() == at::kBFloat16 && input.size(3) < layer_.kernel) {
-    ConvolutionGradients of = ConvolutionPlan::backward(input.to(at::kFloat), weight.to(at::kFloat), gradient.to(at::kFloat), wanted);
-    for (at::Tensor* each : {&of.input, &of.weight, &of.bias}) *each = each->defined() ? each->to(at::kBFloat16) : *each;
+    ConvolutionGradients of = ConvolutionPlan::backward(input.to(at::kFloat), weight.to(at::kFloat),
+                                                        gradient.to(at::kFloat), wanted);
+    for (at::Tensor* each : {&of.input, &of.weight, &of.bias})
+      *each = each->defined() ? each->to(at::kBFloat16) : *each;
     return of;
   }
   // oneDNN takes the bias's gradient on its way.
