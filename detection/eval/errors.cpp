@@ -125,7 +125,9 @@ ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<
         counts_in(objects[object], kAnySize)) {
       predicted[object] = match->label;
       // A model that sees an object is seldom sure of the wrong class.
-      errors.suspects.push_back({result, objects[object].label, std::pow(result.score, 0.25)});
+      const int labelled = objects[object].label;
+      const double suspicion = std::pow(result.score, 0.25);
+      errors.suspects.push_back({result, labelled, suspicion});
     } else {
       errors.confusions.push_back({no_class, match->label});
     }

@@ -12,8 +12,9 @@ namespace frcnn {
 namespace {
 
 constexpr float kSameObjectIou = 0.5F;
-constexpr float kBorderShare = 0.02F;  // An edge that is nearer than this to a tile's border may be cut.
-constexpr float kLargeShare = 0.75F;   // of a tile's side, from which an object is left to the whole view
+constexpr float kBorderShare = 0.02F;    // An edge that is nearer than this to a tile's border may be cut.
+constexpr float kLargeShare = 0.75F;     // of a tile's side, from which an object is left to the whole view
+constexpr double kTrustInPieces = 0.05;  // beside a view of the whole object
 constexpr std::array kEdges{&Box::x1, &Box::y1, &Box::x2, &Box::y2};
 
 struct Sighting {
@@ -22,7 +23,8 @@ struct Sighting {
   std::array<bool, 4> is_cut{};
   int object = -1;
 
-  float priority() const { return found.score * (std::ranges::count(is_cut, true) > 0 ? 0.5F : 1); }
+  bool is_piece() const { return std::ranges::count(is_cut, true) > 0; }
+  float priority() const { return found.score * (is_piece() ? 0.5F : 1); }
 };
 
 struct MergedObject {
@@ -31,15 +33,16 @@ struct MergedObject {
   std::array<double, 4> edge_sums{};
   std::array<double, 4> edge_weights{};
   double score_sum = 0;
-  double area_sum = 0;
+  double trust_sum = 0;
 
   void add(const Sighting& sighting) {
     const auto& [box, score, own_label] = sighting.found;
     views.push_back(sighting.view);
-    score_sum += double{score} * box.area();
-    area_sum += box.area();
+    const double trust = box.area() * (sighting.is_piece() ? kTrustInPieces : 1);
+    score_sum += score * trust;
+    trust_sum += trust;
     for (size_t edge = 0; edge < kEdges.size(); ++edge) {
-      const double weight = sighting.is_cut[edge] ? 0 : double{score} * box.area();
+      const double weight = sighting.is_cut[edge] ? 0 : score * trust;
       edge_sums[edge] += weight * (box.*kEdges[edge]);
       edge_weights[edge] += weight;
     }
@@ -52,7 +55,7 @@ struct MergedObject {
     Box box;
     for (size_t edge = 0; edge < kEdges.size(); ++edge)
       box.*kEdges[edge] = static_cast<float>(edge_sums[edge] / edge_weights[edge]);
-    return {box, static_cast<float>(score_sum / area_sum), label};
+    return {box, static_cast<float>(score_sum / trust_sum), label};
   }
 };
 

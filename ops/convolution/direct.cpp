@@ -13,7 +13,7 @@ constexpr int kBlock = 256;  // A square of so many words stays in the second ca
 // The rows are read in place where the input holds them, and otherwise gathered.
 template <typename T>
 struct Windows {
-  static constexpr int kPerWord = sizeof(float) / sizeof(T);
+  static constexpr int kPerWord = std::is_same_v<T, BFloat16> ? 2 : 1;
 
   const Maps& input;
   Window window;
