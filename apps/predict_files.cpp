@@ -160,8 +160,9 @@ void PredictFiles::write_crops(const std::string& stem, const cv::Mat& rgb,
 
 void PredictFiles::write_labels(const Picture& picture, const std::string& stem,
                                 const std::vector<Detection>& detections) {
-  ImageRecord record{.path = picture.number ? stem + ".jpg" : labelled_name(picture.source),
-                     .size = picture.frame.full};
+  ImageRecord record;
+  record.path = picture.number ? stem + ".jpg" : labelled_name(picture.source);
+  record.size = picture.frame.full;
   for (const auto& [box, score, label] : detections)
     record.objects.push_back(
         {.x = box.x1, .y = box.y1, .width = box.width(), .height = box.height(), .label = label});

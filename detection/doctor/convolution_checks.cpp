@@ -4,6 +4,7 @@
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "detection/device/device.h"
@@ -83,19 +84,21 @@ std::vector<Check> convolution_checks(const Subject& subject) {
   }
   std::vector<Check> checks;
   // The plain ones come first, since the others build on them.
-  for (auto kind = kPlanKinds.rbegin(); kind != kPlanKinds.rend(); ++kind) {
+  auto kinds = kPlanKinds;
+  std::ranges::reverse(kinds);
+  for (const PlanKind* kind : kinds) {
     std::vector<std::pair<Layer, at::ScalarType>> cases;
     for (const at::ScalarType type : types) {
       const PlanContext context{{subject.device, type}};
       for (Layer layer : layers) {
         layer.out_channels = kOutputs;
-        if ((*kind)->can_run(layer, context.placement) && (*kind)->is_better(layer, context))
+        if (kind->can_run(layer, context.placement) && kind->is_better(layer, context))
           cases.emplace_back(layer, type);
       }
     }
     if (!cases.empty())
-      checks.push_back({(*kind)->name, (*kind)->path,
-                        [&subject, kind, cases] { return measure(subject, **kind, cases); }});
+      checks.push_back(
+          {kind->name, kind->path, [&subject, kind, cases] { return measure(subject, *kind, cases); }});
   }
   return checks;
 }
