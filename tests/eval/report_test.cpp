@@ -185,8 +185,9 @@ TEST(Report, EmbedsTheWorstImagesAndKeepsNamesAsText) {
   EXPECT_EQ(occurrences(html, "photo1.png"), 0);
   EXPECT_LT(html.find("photo3.png"), html.find("photo2.png"));
   EXPECT_GT(occurrences(html, "photo2.png"), 1);
-  EXPECT_EQ(occurrences(html, "href="), 1);
-  EXPECT_EQ(occurrences(html, "href=\"data:image/jpeg;base64,/9j/"), 1);
+  // The worst image, and the cut-out of its suspect label.
+  EXPECT_EQ(occurrences(html, "href="), 2);
+  EXPECT_EQ(occurrences(html, "href=\"data:image/jpeg;base64,/9j/"), 2);
 }
 
 TEST(Report, SumsTheLesserClassesOfALargeConfusionMatrix) {
