@@ -145,6 +145,7 @@ Row bench_train_from_files(const BenchSetup& setup) {
 }
 
 Row bench_infer(const BenchSetup& setup, int batch) {
+  prefer_huge_pages();
   const c10::Device device = prepare_device(setup).device;
   const Model model{.config = setup.config,
                     .classes = numbered_classes(),

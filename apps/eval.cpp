@@ -3,6 +3,7 @@
 #include "data/classes.h"
 #include "data/splits.h"
 #include "detection/device/device.h"
+#include "detection/device/runtime.h"
 #include "detection/dist/muted_log.h"
 #include "detection/doctor/first_use.h"
 #include "detection/eval/evaluation.h"
@@ -89,6 +90,7 @@ int eval_command(Arguments& arguments) {
   model.config.data.is_of_a_run = true;
   if (arguments.given("--data")) model.config.data = data_options_at(model.config.data, data);
   apply_overrides(model.config, overrides);
+  prefer_huge_pages();
   return run_on_ranks(ranks, model.config.dist, [&](World& world, const std::string& device) {
     check_before_first_use(device);
     explain_lack_of_memory(kInferenceRemedy, [&] { evaluate_on_rank(request, model, world, device); });

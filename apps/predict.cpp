@@ -124,6 +124,7 @@ int predict_command(Arguments& arguments) {
   const Model model = model_for(request);
   const std::vector<Source> sources = list_sources(request.sources);
   PredictFiles files(request.files, sources, model, request.model_file);
+  prefer_huge_pages();
   tune_process();
   check_before_first_use(request.device);
 

@@ -11,7 +11,6 @@
 namespace frcnn {
 
 void tune_process(int cores) {
-  setenv("THP_MEM_ALLOC_ENABLE", "1", /*replace=*/0);  // LibTorch then asks for huge pages for large tensors.
   // LibTorch counts the machine's cores, not those of a container or an affinity mask.
   if (std::getenv("OMP_NUM_THREADS") == nullptr) at::set_num_threads(std::min(at::get_num_threads(), cores));
   yield_to_busy_neighbours(at::get_num_threads());
@@ -22,6 +21,8 @@ void tune_process(int cores) {
   mallopt(M_TRIM_THRESHOLD, -1);
 #endif
 }
+
+void prefer_huge_pages() { setenv("THP_MEM_ALLOC_ENABLE", "1", /*replace=*/0); }
 
 void configure_cudnn(bool autotune, bool deterministic) {
   at::globalContext().setBenchmarkCuDNN(autotune && !deterministic);

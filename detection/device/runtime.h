@@ -8,6 +8,9 @@ namespace frcnn {
 // Process-wide settings for a program that runs models. A library must leave these to its host.
 void tune_process(int cores = usable_cores());
 
+// Before the first tensor. It speeds inference up, but raises the peak memory of training by a fifth.
+void prefer_huge_pages();
+
 // `autotune` has cuDNN time its algorithms for each new shape; `deterministic` overrules it.
 void configure_cudnn(bool autotune, bool deterministic);
 
