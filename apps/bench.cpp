@@ -7,6 +7,7 @@
 #include "apps/commands.h"
 #include "common/require.h"
 #include "detection/device/runtime.h"
+#include "detection/io/pretrained.h"
 
 namespace frcnn {
 namespace {
@@ -81,7 +82,7 @@ int bench_command(Arguments& arguments) {
 
   const bool names_config = !words.empty() && words.front().find('=') == std::string::npos;
   const std::vector<std::string> overrides(words.begin() + (names_config ? 1 : 0), words.end());
-  setup.config = load_config(names_config ? words.front() : "torchvision_r50_fpn", overrides);
+  setup.config = load_config_for_weights(names_config ? words.front() : "torchvision_r50_fpn", overrides);
   setup.loads_weights =
       setup.config.model.weights != "none" && std::ranges::any_of(overrides, [](const std::string& word) {
         return word.starts_with("model.weights=");

@@ -46,11 +46,14 @@ std::vector<ClassInfo> numbered_classes() {
 TensorMap bench_weights(const BenchSetup& setup, const std::vector<ClassInfo>& classes) {
   const ModelOptions& options = setup.config.model;
   const Network network = describe_network(options, static_cast<int>(classes.size()));
-  if (setup.loads_weights) return initial_weights(network, load_pretrained(options, classes), 0);
+  if (setup.loads_weights) return starting_weights(options, classes, 0).tensors;
   TensorMap weights = initial_weights(network, {}, 0);
   // Two classes pass the score threshold, so that inference has its full share of NMS to do.
-  const std::span biases = weights.at("roi_heads.box_predictor.cls_score.bias").values<float>().subspan(1);
-  std::fill_n(biases.begin(), std::min<size_t>(2, biases.size()), 2.5F);
+  for (const BoxStage& stage : network.box_stages) {
+    const std::span biases =
+        weights.at(network.layers[stage.head.logits].name + ".bias").values<float>().subspan(1);
+    std::fill_n(biases.begin(), std::min<size_t>(2, biases.size()), 2.5F);
+  }
   return weights;
 }
 

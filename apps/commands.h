@@ -7,6 +7,8 @@
 
 namespace frcnn {
 
+constexpr const char* kModelHelp =
+    "A checkpoint or a safetensors export, its URL or Hugging Face id, or coco";
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
 constexpr const char* kDataHelp =
     "A dataset folder, a COCO JSON file or a YOLO data.yaml; several --data are joined";

@@ -9,6 +9,7 @@
 #include "detection/eval/evaluation.h"
 #include "detection/infer/detect_split.h"
 #include "detection/infer/evaluation_data.h"
+#include "detection/io/model_source.h"
 #include "detection/io/outputs.h"
 #include "detection/report/html_report.h"
 
@@ -69,7 +70,7 @@ int eval_command(Arguments& arguments) {
   RankRequest ranks;
   std::vector<std::string> overrides;
   std::vector<std::string> data;
-  arguments.required("MODEL", request.model_file, "A checkpoint or a safetensors export");
+  arguments.required("MODEL", request.model_file, kModelHelp);
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides of the model's config, such as test.max_detections=300");
   arguments.repeated("--data", data,
@@ -85,8 +86,9 @@ int eval_command(Arguments& arguments) {
 
   request.outputs.add("--save-results", request.results_file, OutputKind::kResults);
   request.outputs.add("--report", request.report_file, OutputKind::kReport);
-  request.outputs.spare(request.model_file);
-  Model model = read_model(request.model_file);
+  const ModelSource source = ModelSource::find(request.model_file, "MODEL");
+  request.outputs.spare(source.file);
+  Model model = source.read();
   model.config.data.is_of_a_run = true;
   if (arguments.given("--data")) model.config.data = data_options_at(model.config.data, data);
   apply_overrides(model.config, overrides);

@@ -6,6 +6,7 @@
 #include "common/require.h"
 #include "common/text.h"
 #include "data/classes.h"
+#include "detection/io/model_source.h"
 #include "detection/io/outputs.h"
 #include "detection/io/torchvision.h"
 
@@ -55,7 +56,7 @@ int export_command(Arguments& arguments) {
   std::string out;
   std::string size;
   OnnxOptions onnx;
-  arguments.required("MODEL", path, "A checkpoint or a safetensors export");
+  arguments.required("MODEL", path, kModelHelp);
   arguments.optional("KEY=VALUE", overrides, "Changes to the model's `input` and `test` settings");
   arguments.optional("--format", format,
                      "onnx, safetensors or torchvision; by default that of --out's extension, or onnx");
@@ -67,16 +68,18 @@ int export_command(Arguments& arguments) {
   if (!arguments.given("--format")) format = format_of(out);
   check_call(arguments, format, overrides);
   if (out.empty() && format != "onnx") throw InputError("--format {} needs --out, the file to write", format);
-  if (out.empty()) out = fs::path(path).replace_extension(".onnx");
   if (arguments.given("--size")) onnx.size = parse_size(size);
 
+  const ModelSource source = ModelSource::find(path, "MODEL");
+  if (out.empty())
+    out = fs::path(source.is_fetched ? source.file.filename() : source.file).replace_extension(".onnx");
   Outputs outputs;
   outputs.add("--out", out, OutputKind::kExport);
-  outputs.spare(path);
+  outputs.spare(source.file);
   outputs.check();
-  Model model = read_model(path);
+  Model model = source.read();
   apply_overrides(model.config, overrides);
-  chosen_classes(model.classes, model.config.test.classes, "test.classes");  // refuses unknown names
+  chosen_classes(model.classes, model.config.test.classes);  // refuses unknown names
   if (format == "onnx") {
     export_onnx(model, onnx, out);
     if (const int tile = model.config.input.tile; tile > 0)

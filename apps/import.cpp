@@ -1,6 +1,7 @@
 #include "apps/commands.h"
 #include "common/log.h"
 #include "detection/io/outputs.h"
+#include "detection/io/pretrained.h"
 #include "detection/io/torchvision.h"
 
 namespace frcnn {
@@ -22,7 +23,8 @@ int import_command(Arguments& arguments) {
   outputs.add("--out", out, OutputKind::kExport);
   for (const std::string& input : {weights, config, classes}) outputs.spare(input);
   outputs.check();
-  const Model model = import_torchvision(weights, load_config(config, overrides), classes);
+  const Model model =
+      import_torchvision(weights, load_config_for_weights(config, overrides, weights), classes);
   write_model(out, model);
   log_info("Wrote {}, a model of {} classes", out, model.classes.size());
   return 0;

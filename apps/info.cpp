@@ -2,7 +2,7 @@
 
 #include "apps/commands.h"
 #include "data/classes.h"
-#include "detection/io/model_file.h"
+#include "detection/io/model_source.h"
 #include "detection/network/tensors.h"
 #include "detection/train/run_state.h"
 
@@ -21,9 +21,10 @@ size_t count_parameters(const Model& model) {
   return count;
 }
 
-Json describe(const std::string& file) {
-  const Model model = read_model(file);
-  const bool can_resume = has_training_state(read_safetensors_header(file));
+Json describe(const ModelSource& source) {
+  const fs::path& file = source.file;
+  const Model model = source.read();
+  const bool can_resume = !source.is_coco && has_training_state(read_safetensors_header(file));
   // The first releases recorded it in the training state alone.
   const std::optional<Standing> standing =
       !model.standing && can_resume ? RunState::load(read_checkpoint(file).state).standing() : model.standing;
@@ -68,10 +69,10 @@ void print_lines(const Json& info) {
 int info_command(Arguments& arguments) {
   std::string file;
   bool json = false;
-  arguments.required("MODEL", file, "A checkpoint or a safetensors export");
+  arguments.required("MODEL", file, kModelHelp);
   arguments.flag("--json", json, "Print the description as JSON");
   arguments.parse();
-  (json ? print_json : print_lines)(describe(file));
+  (json ? print_json : print_lines)(describe(ModelSource::find(file, "MODEL")));
   return 0;
 }
 

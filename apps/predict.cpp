@@ -8,6 +8,7 @@
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/doctor/first_use.h"
+#include "detection/io/model_source.h"
 
 namespace frcnn {
 namespace {
@@ -37,7 +38,7 @@ PredictRequest parse_request(Arguments& arguments) {
   double min_score = 0;
   std::string format = "coco";
   bool json = false, json_lines = false;
-  arguments.required("MODEL", request.model_file, "A checkpoint or a safetensors export");
+  arguments.required("MODEL", request.model_file, kModelHelp);
   arguments.required("SOURCE", words,
                      "Images, folders of them, or videos; and KEY=VALUE overrides, such as input.tile=1024");
   arguments.optional("--min-score", min_score,
@@ -69,8 +70,8 @@ PredictRequest parse_request(Arguments& arguments) {
 }
 
 // With the overrides, and with the threshold of what is shown.
-Model model_for(const PredictRequest& request) {
-  Model model = read_model(request.model_file);
+Model model_for(const PredictRequest& request, const ModelSource& source) {
+  Model model = source.read();
   apply_overrides(model.config, request.overrides);
   const float floor = model.config.test.detections.min_score;
   for (const std::string& change : request.overrides) {
@@ -121,9 +122,10 @@ Tally predict(const PredictRequest& request, const Model& model, const std::vect
 
 int predict_command(Arguments& arguments) {
   const PredictRequest request = parse_request(arguments);
-  const Model model = model_for(request);
+  const ModelSource source = ModelSource::find(request.model_file, "MODEL");
+  const Model model = model_for(request, source);
   const std::vector<Source> sources = list_sources(request.sources);
-  PredictFiles files(request.files, sources, model, request.model_file);
+  PredictFiles files(request.files, sources, model, source.file);
   prefer_huge_pages();
   tune_process();
   check_before_first_use(request.device);

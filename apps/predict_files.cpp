@@ -149,9 +149,7 @@ void PredictFiles::write_crops(const std::string& stem, const cv::Mat& rgb,
                                const std::vector<Detection>& detections) {
   for (int number = 0; const auto& [box, score, label] : detections) {
     const fs::path file = crop_folders_[label] / fmt::format("{}_{}.jpg", stem, ++number);
-    const cv::Rect part =
-        cv::Rect(cv::Point(cvFloor(box.x1), cvFloor(box.y1)), cv::Point(cvCeil(box.x2), cvCeil(box.y2))) &
-        cv::Rect({}, rgb.size());
+    const cv::Rect part = pixels_touched(box) & cv::Rect({}, rgb.size());
     if (part.empty()) continue;
     check_late("--crops", file, OutputKind::kDrawing);
     write_image(file, rgb(part));

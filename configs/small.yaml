@@ -1,24 +1,30 @@
-# A pretrained ResNet-18 with a narrow neck and head, sized for a laptop's CPU.
+# A pretrained ConvNeXt-Atto with a narrow neck and a cascade, sized for a laptop's CPU.
 model:
-  backbone: resnet18
-  weights: timm/resnet18.a1_in1k
-  fpn_channels: 64
-  head_channels: 256
-  anchors:
-    sizes: [16, 32, 64, 128, 256]
+  backbone: convnext_atto
+  weights: imagenet
+  fpn_channels: 128
+  head_channels: 512
+  box_stages: 3
+  class_agnostic_boxes: true
+  anchors: {sizes: auto}
 input:
   short_side: 320
   max_side: 544
 augment:
   scales: [0.8, 0.9, 1.0, 1.1]
+loss:
+  quality: 1
 train:
-  epochs: 16
+  epochs: 12
   batch_size: 4
   accumulate: auto
   precision: fast
+  pretrained_lr_factor: auto
   warmup_steps: 100
   clip_norm: 10
   proposals: {top_per_level: 1000, count: 500}
   rois: {samples: 128}
 test:
+  min_score: 0.01
+  voting_iou: 0.6
   proposals: {top_per_level: 500, count: 300}

@@ -37,17 +37,10 @@ void relabel(Federation& federation, const std::vector<int>& new_labels) {
   }
 }
 
-void require_class(const std::vector<ClassInfo>& classes, const std::string& name, const char* key,
-                   const std::string& owner) {
-  if (std::ranges::count(classes, name, &ClassInfo::name) > 0) return;
-  throw InputError("{}: {} has no class '{}'; did you mean '{}'?", key, owner, printable(name),
-                   printable(nearest_word(name, class_names(classes))));
-}
-
 void rename_classes(Dataset& dataset, const DataOptions& options) {
   for (const auto& [name, new_name] : options.rename) {
     if (options.needs_every_rename)
-      require_class(dataset.classes, name, "data.rename", join(options.paths(), " with "));
+      require_class(class_names(dataset.classes), name, "data.rename", join(options.paths(), " with "));
   }
   std::vector<ClassInfo> distinct;
   for (ClassInfo& entry : dataset.classes) {
@@ -100,9 +93,7 @@ void choose_classes(Dataset& dataset, const DataOptions& options) {
   if (options.classes.empty()) return;
   std::vector<ClassInfo> wanted;
   for (const std::string& name : options.classes) {
-    require_class(dataset.classes, name, "data.classes", join(options.paths(), " with "));
-    if (std::ranges::count(options.classes, name) > 1)
-      throw InputError("data.classes: '{}' is given twice", name);
+    require_class(class_names(dataset.classes), name, "data.classes", join(options.paths(), " with "));
     wanted.push_back({.name = name});
   }
   for (const auto& [name, boxes] : reorder_classes(dataset, wanted)) {
@@ -112,9 +103,17 @@ void choose_classes(Dataset& dataset, const DataOptions& options) {
   }
 }
 
-std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes, const std::vector<std::string>& names,
-                                 const char* key) {
-  for (const std::string& name : names) require_class(classes, name, key, "the model");
+void require_class(const std::vector<std::string>& known, const std::string& name, const char* key,
+                   const std::string& owner) {
+  if (std::ranges::count(known, name) > 0) return;
+  throw InputError("{}: {} has no class '{}'; did you mean '{}'?", key, owner, printable(name),
+                   printable(nearest_word(name, known)));
+}
+
+std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes,
+                                 const std::vector<std::string>& names) {
+  for (const std::string& name : names)
+    require_class(class_names(classes), name, "test.classes", "the model");
   std::vector<bool> chosen(classes.size());
   for (size_t label = 0; label < classes.size(); ++label)
     chosen[label] = names.empty() || std::ranges::count(names, classes[label].name) > 0;

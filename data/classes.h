@@ -18,10 +18,14 @@ std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<Clas
 // Applies data.rename and then data.classes. InputError for a name that the dataset lacks.
 void choose_classes(Dataset& dataset, const DataOptions& options);
 
-// For each of `classes`, whether `names`, the value of `key`, lists it or is empty. InputError for another
-// name.
-std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes, const std::vector<std::string>& names,
-                                 const char* key);
+// InputError, for the value of `key`, unless `name` is among the classes that `owner` has.
+void require_class(const std::vector<std::string>& known, const std::string& name, const char* key,
+                   const std::string& owner);
+
+// For each of `classes`, whether `names`, the value of test.classes, lists it or is empty. InputError for
+// another name.
+std::vector<bool> chosen_classes(const std::vector<ClassInfo>& classes,
+                                 const std::vector<std::string>& names);
 
 // Gives every class an id of its own, in the dataset and in each split: one that has none gets the lowest
 // free number from 1. A split that agrees with the dataset is left without `class_ids`.

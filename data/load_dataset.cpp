@@ -87,12 +87,7 @@ Dataset inspect_several(const DataOptions& options, Images images) {
   Dataset joined = join_datasets(std::move(parts));
   choose_classes(joined, options);
   settle_class_ids(joined);
-  const Split& first = joined.splits.front();
-  for (const Split& split : joined.splits) {
-    if (first.name != "train" || &split == &first || images == Images::kNotNeeded) continue;
-    std::ranges::move(find_overlap(first, split, join(options.paths(), " with ")),
-                      std::back_inserter(joined.problems));
-  }
+  if (images != Images::kNotNeeded) note_overlaps(joined, join(options.paths(), " with "));
   return joined;
 }
 

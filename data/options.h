@@ -105,7 +105,8 @@ struct MapLevels {
 struct AnchorOptions {
   std::vector<double> sizes = {32, 64, 128, 256, 512};
   std::vector<double> ratios = {0.5, 1, 2};  // height over width
-  bool rounded = false;  // torchvision's whole-pixel corners, and strides of canvas size // map size
+  bool rounded = false;    // torchvision's whole-pixel corners, and strides of canvas size // map size
+  bool fits_data = false;  // Training has yet to replace `sizes`.
 
   int shapes_per_cell(MapLevels levels) const {
     return static_cast<int>(sizes.size() * ratios.size()) / levels.count;

@@ -110,6 +110,9 @@ std::string source_of(const std::string& path, bool trusts_words) {
   }
 }
 
+constexpr const char* kTrainedOn = "trained_on";
+constexpr const char* kRelated = "related_across_splits";
+
 std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file) {
   KnownFiles files;
   std::unordered_map<std::string, const ImageRecord*> sources;
@@ -143,16 +146,27 @@ std::vector<Problem> find_overlap(const Split& train, const Split& held, const s
   };
   if (same > 0) {
     problems.push_back(
-        {file, "trained_on",
+        {file, kTrainedOn,
          fmt::format("{} trained on too, so the AP on '{}' flatters", share(same), held.name)});
   }
   if (related > 0) {
-    problems.push_back({file, "related_across_splits",
+    problems.push_back({file, kRelated,
                         fmt::format("{} named like a tile or copy of a photo that is trained on, such as {}, "
                                     "so the AP on '{}' may flatter",
                                     share(related), example, held.name)});
   }
   return problems;
+}
+
+void note_overlaps(Dataset& dataset, const std::string& file) {
+  std::erase_if(dataset.problems, [](const Problem& problem) {
+    return problem.kind == kTrainedOn || problem.kind == kRelated;
+  });
+  const Split& first = dataset.splits.front();
+  for (const Split& split : dataset.splits) {
+    if (first.name == "train" && &split != &first)
+      std::ranges::move(find_overlap(first, split, file), std::back_inserter(dataset.problems));
+  }
 }
 
 }  // namespace frcnn

@@ -46,7 +46,7 @@ StageLosses anchor_losses(const HeadOutput& head, const AnchorTargets& anchors, 
 StageLosses roi_losses(const HeadOutput& head, const SampledRois& rois, RoiDivisor divisor,
                        const LossRule& rule) {
   OpCall call("roi_losses", head.values.device());
-  LossJob job{.divisor = divisor.factor, .coder = head.coder};
+  LossJob job{.divisor = divisor.factor, .coder = head.coder, .quality = rule.quality};
   job.weights = call.input<float>("weights", rois.weights, at::kFloat, {kAnySize, kAnySize});
   const at::IntArrayRef samples = rois.weights.sizes();
   job.classes = call.input<int64_t>("labels", rois.labels, at::kLong, samples);

@@ -16,6 +16,9 @@ struct StageLosses {
 struct LossRule {
   BoxLoss box = BoxLoss::kL1;
   at::Tensor scale;  // a float64 scalar on the device; may be undefined
+  // A positive ROI's class should get 1 - quality * (1 - IoU of its moved box), at least 0, and the
+  // background the rest. No gradient passes through that IoU.
+  float quality = 0;
 };
 
 // Binary cross-entropy of each sampled anchor's logit, and the box loss of the positive ones.

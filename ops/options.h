@@ -26,6 +26,7 @@ constexpr float kLevelEpsilon = 1e-6F;
 constexpr int kMaxCandidates = 4096;       // The limit of `top_per_level`, `count` and `samples` below.
 constexpr float kMinProposalSide = 1e-3F;  // Narrower boxes are dropped before NMS.
 constexpr float kMinDetectionSide = 1e-2F;
+constexpr float kLeastVotes = 1e-20F;  // that box voting divides by
 
 struct ProposalOptions {
   int top_per_level = 1000;  // The best anchors of each level enter NMS,
@@ -45,6 +46,7 @@ struct DetectionOptions {
   float min_score = 0.05F;  // Only higher scores are kept.
   float nms_iou = 0.5F;
   int max_detections = 100;  // At most kMaxCandidates.
+  float voting_iou = 1;      // Candidates that overlap a detection by more have a say in its box.
 };
 
 }  // namespace frcnn

@@ -41,7 +41,7 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
 Proposals move_boxes(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes);
 
 // The box head's outputs as detections: softmax, decoding, clipping, the score threshold, NMS within each
-// class, and the best `options.max_detections` of all classes.
+// class, the best `options.max_detections` of all classes, and box voting.
 //
 // head:        N * K rows, with 1 + classes columns; column 0 is background
 // image_sizes: [N, 2] int32, each image's height and width within the canvas

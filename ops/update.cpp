@@ -27,7 +27,8 @@ UpdateJob folding_job(OpCall& call, const FlatParameters& parameters) {
   job.weights = buffer(call, "weights", parameters.weights, master, size);
   job.compute = buffer(call, "compute", parameters.compute, parameters.compute.scalar_type(), size);
   job.scales = call.input("scales", parameters.scales, master, {kAnySize});
-  job.segments = call.input<ParameterSegment>("segments", parameters.segments, at::kLong, {kAnySize, 5});
+  job.segments =
+      call.input<ParameterSegment>("segments", parameters.segments, at::kLong, {kAnySize, kSegmentFields});
   job.segment_of_block =
       call.input<int>("segment_of_block", parameters.segment_of_block, at::kInt, {job.blocks});
   return job;

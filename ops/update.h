@@ -16,7 +16,7 @@ struct FlatParameters {
   at::Tensor second_moment;     // [T] master type; undefined for SGD
   at::Tensor average;           // [T] master type; undefined without a weight average
   at::Tensor scales;            // [F] master type; may be empty
-  at::Tensor segments;          // [P, 5] int64, rows of ParameterSegment
+  at::Tensor segments;          // [P, kSegmentFields] int64, rows of ParameterSegment
   at::Tensor segment_of_block;  // [T / kParameterBlock] int32
   at::Tensor scalars;           // [kUpdateScalarCount] float64
 };

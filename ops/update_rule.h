@@ -9,14 +9,16 @@ namespace frcnn {
 // Each parameter starts on a multiple of this many elements, and the gap behind it is zero in every buffer.
 constexpr int64_t kParameterBlock = 256;
 
-// One parameter within the flat buffers; a row of an int64 [P, 5] tensor.
+// One parameter within the flat buffers; a row of an int64 [P, kSegmentFields] tensor.
 struct ParameterSegment {
   int64_t begin;
   int64_t size;
-  int64_t row_size;     // the elements of one output channel
-  int64_t first_scale;  // where its channels' folded norm factors start in `scales`; -1 if it has none
-  int64_t decays;       // 1 if weight decay applies
+  int64_t row_size;        // the elements of one output channel
+  int64_t first_scale;     // where its channels' folded norm factors start in `scales`; -1 if it has none
+  int64_t decays;          // 1 if weight decay applies
+  double rate_factor = 1;  // on the learning rate
 };
+constexpr int64_t kSegmentFields = sizeof(ParameterSegment) / sizeof(int64_t);
 
 enum class OptimizerKind { kSgd, kAdamW };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -11,13 +10,11 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "data/formats/draft.h"
-#include "data/geometry.h"
 #include "data/images.h"
 #include "data/limits.h"
 #include "data/load_dataset.h"
 #include "data/paths.h"
 #include "data/splits.h"
-#include "data/tiles.h"
 
 namespace frcnn {
 namespace {
@@ -116,72 +113,6 @@ void inspect_classes(Dataset& dataset, const Survey& survey, const std::string& 
   }
 }
 
-// Of the anchors of one shape, the one nearest to a box's centre overlaps it most.
-float best_anchor_iou(const Box& box, const AnchorGrid& grid) {
-  const auto nearest = [](float centre, int stride, int cells) {
-    return std::clamp(static_cast<int>(std::lround(centre / static_cast<float>(stride))), 0, cells - 1);
-  };
-  float best = 0;
-  for (int index = 0; index < grid.level_count; ++index) {
-    const AnchorLevel& level = grid.levels[index];
-    const int y = nearest((box.y1 + box.y2) / 2, level.stride_y, level.height);
-    const int x = nearest((box.x1 + box.x2) / 2, level.stride_x, level.width);
-    for (int shape = 0; shape < level.shape_count; ++shape)
-      best = std::max(best, iou(box, level.at(y, x, shape)));
-  }
-  return best;
-}
-
-Spread spread_of(std::vector<float> values) {
-  std::ranges::sort(values);
-  const auto at = [&](size_t percent) { return values[(values.size() - 1) * percent / 100]; };
-  return {at(0), at(5), at(50), at(95), at(100)};
-}
-
-// From the median side of a box at the input's size and in the source. Tiles gain nothing by enlarging.
-int suggest_tile(double side, double source_side, const InputOptions& input) {
-  constexpr double kGoodSide = 32, kLeastGain = 1.5;
-  const double scale = std::min(1.0, kGoodSide / source_side);
-  if (side >= kTinySide || source_side * scale < kLeastGain * side) return 0;
-  return std::max(1, static_cast<int>(std::lround(input.short_side / scale / kCanvasMultiple))) *
-         kCanvasMultiple;
-}
-
-BoxShapes measure_boxes(const Dataset& dataset, const InputOptions& input, const AnchorOptions& anchors,
-                        MapLevels levels) {
-  BoxShapes shapes;
-  std::vector<float> sides;
-  std::vector<float> source_sides;
-  std::vector<float> ratios;
-  for (const Split& split : dataset.splits) {
-    for (const ImageRecord& image : split.images) {
-      const ImageSize tile = tile_size(image.size, input);
-      ImageSize resized = resized_size(tile, input);
-      resized = {static_cast<int>(int64_t{image.size.height} * resized.height / tile.height),
-                 static_cast<int>(int64_t{image.size.width} * resized.width / tile.width)};
-      const AnchorGrid grid = make_anchor_grid(canvas_size(resized), anchors, levels);
-      for (const Object& object : image.objects) {
-        const Box box = rescale(clip(object.box(), image.size), image.size, resized);
-        if (object.ignored() || box.area() <= 0) continue;
-        ++shapes.by_size[object.area < 32 * 32 ? 0 : (object.area < 96 * 96 ? 1 : 2)];
-        sides.push_back(std::sqrt(box.area()));
-        source_sides.push_back(std::sqrt(clip(object.box(), image.size).area()));
-        ratios.push_back(box.height() / box.width());
-        const float best = best_anchor_iou(box, grid);
-        for (size_t step = 0; step < kCoverageIous.size(); ++step)
-          shapes.coverage[step] += best >= kCoverageIous[step] ? 1 : 0;
-      }
-    }
-  }
-  shapes.count = sides.size();
-  if (shapes.count == 0) return shapes;
-  for (double& share : shapes.coverage) share /= static_cast<double>(shapes.count);
-  shapes.side = spread_of(std::move(sides));
-  shapes.suggested_tile = suggest_tile(shapes.side[2], spread_of(std::move(source_sides))[2], input);
-  shapes.ratio = spread_of(std::move(ratios));
-  return shapes;
-}
-
 // Each file's problems stay in the order in which they were found.
 void sort_by_file(std::vector<Problem>& problems) {
   std::map<std::string, std::vector<Problem>> by_file;
@@ -215,7 +146,8 @@ void require_trainable(Dataset dataset, const DataOptions& options) {
 Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOptions& input,
                       const AnchorOptions& anchors, MapLevels levels) {
   Survey survey{
-      .boxes = measure_boxes(dataset, input, anchors, levels),
+      .boxes =
+          measure_boxes(dataset.splits, input, fit_anchors(anchors, dataset.splits.front(), input), levels),
       .bit_depth = input.bit_depth != 0 ? input.bit_depth : measure_bit_depth(dataset.splits.front()),
       .input = input};
   for (const Split& split : dataset.splits) survey.splits.push_back(count_split(dataset, split));

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
-#include "data/options.h"
+#include "data/check/box_shapes.h"
 
 namespace frcnn {
 
@@ -17,21 +15,6 @@ struct SplitCounts {
   size_t empty_images = 0;
   size_t most_boxes = 0;          // in one image
   std::vector<size_t> per_class;  // boxes, by label
-};
-
-using Spread = std::array<double, 5>;  // the least, the 5th, 50th and 95th percentile, and the greatest
-inline constexpr std::array<float, 3> kCoverageIous{0.3F, 0.5F, 0.7F};
-
-constexpr int kTinySide = 16;  // in pixels of the input: four cells of the finest map
-
-// Of the boxes that are learnt from, in all splits. With no such boxes everything is 0.
-struct BoxShapes {
-  size_t count = 0;
-  std::array<size_t, 3> by_size{};   // COCO's small, medium and large, in original pixels
-  Spread side{};                     // the root of the area, in pixels of the network's input
-  Spread ratio{};                    // height over width
-  std::array<double, 3> coverage{};  // the shares whose best anchor reaches each of kCoverageIous
-  int suggested_tile = 0;            // for input.tile, if most boxes are tiny and tiles would help
 };
 
 struct Survey {

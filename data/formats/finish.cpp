@@ -198,10 +198,7 @@ void review_training(Dataset& dataset, const Draft& draft) {
   if (dataset.splits.empty() || draft.images == Images::kNotNeeded) return;
   const Split& first = dataset.splits.front();
   if (first.name == "train" || first.name == "all") note_classes_never_learnt(dataset, first, draft.path);
-  for (const Split& split : dataset.splits) {
-    if (first.name != "train" || &split == &first) continue;
-    std::ranges::move(find_overlap(first, split, draft.path), std::back_inserter(dataset.problems));
-  }
+  note_overlaps(dataset, draft.path);
 }
 
 }  // namespace

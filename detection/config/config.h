@@ -13,12 +13,35 @@
 
 namespace frcnn {
 
-enum class Backbone { kResNet18, kResNet34, kResNet50, kResNet101, kResNet152, kResNeXt50, kResNeXt101 };
+enum class Backbone {
+  kResNet18,
+  kResNet34,
+  kResNet50,
+  kResNet101,
+  kResNet152,
+  kResNeXt50,
+  kResNeXt101,
+  kConvNextAtto,
+  kConvNextFemto,
+  kConvNextPico,
+  kConvNextNano,
+  kConvNextTiny,
+  kConvNextSmall,
+  kConvNextBase,
+};
 enum class Neck {
   kFpn,  // maps of stride 4 to 64, with one size of anchor each
   kC4,   // one map of stride 16, with every size
 };
-enum class Norm { kFrozen, kBatch, kGroup, kNone };
+enum class Norm {
+  kFrozen,
+  kBatch,
+  kGroup,
+  kNone,
+  // No key chooses these.
+  kLayer,  // over the channels of each cell
+  kScale,  // only a factor for each channel
+};
 enum class Precision { kAuto, kFp32, kBf16, kFp16, kFast };
 enum class Decay { kCosine, kStep, kConstant };
 enum class LossDivisor { kFixed, kSampled };
@@ -34,27 +57,32 @@ struct ModelOptions {
   Norm norm = Norm::kFrozen;
   double norm_epsilon = 1e-5;
   std::string weights = "none";
+  std::map<std::string, std::string> classes_from;  // for a class of the data, one of `weights`
   int frozen_stages = 2;
+  double stochastic_depth = 0;
   int fpn_channels = 256;
   int head_channels = 1024;
   int rpn_convolutions = 1;
   int head_convolutions = 0;
   Norm head_norm = Norm::kNone;
   bool class_agnostic_boxes = false;
-  int box_stages = 1;  // No key sets this. Several need the pyramid and class-agnostic boxes.
+  int box_stages = 1;
   AnchorOptions anchors;
   RoiAlignOptions pooling;
 
   MapLevels levels() const { return neck == Neck::kFpn ? MapLevels{2, 5, 4} : MapLevels{4, 1, 1}; }
+  bool is_convnext() const { return backbone >= Backbone::kConvNextAtto; }
+  bool has_frozen_norm() const { return norm == Norm::kFrozen && !is_convnext(); }
   // The stem is stage 0. From scratch with a live norm, all stages learn.
   bool trains_stage(int stage) const {
-    return stage >= frozen_stages || (weights == "none" && norm != Norm::kFrozen);
+    return stage >= frozen_stages || (weights == "none" && !has_frozen_norm());
   }
   void validate() const;
 };
 
 struct LossOptions {
   BoxLoss box = BoxLoss::kL1;
+  float quality = 0;
   LossDivisor divisor = LossDivisor::kFixed;
   ClassWeightOptions class_weights;
 };
@@ -67,6 +95,7 @@ struct TrainOptions {
   int seed = 0;
   OptimizerKind optimizer = OptimizerKind::kAdamW;
   double lr = kAuto;
+  double pretrained_lr_factor = 1;  // or kAuto
   double momentum = 0.9;
   double weight_decay = kAuto;
   bool decay_norms_and_biases = false;

@@ -22,21 +22,26 @@ Binding when(When& field) { return choice(field, {"auto", "always", "never"}); }
 void model_keys(const Section& key, ModelOptions& model) {
   key("backbone",
       choice(model.backbone, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d",
-                              "resnext101_32x8d"}),
+                              "resnext101_32x8d", "convnext_atto", "convnext_femto", "convnext_pico",
+                              "convnext_nano", "convnext_tiny", "convnext_small", "convnext_base"}),
       "The network that the features come from.");
   key("neck", choice(model.neck, {"fpn", "c4"}),
       "A feature pyramid, or the single map of stride 16 with the backbone's last stage as the box head.");
-  key("width", value(model.width), "Channels of the backbone's stem. Pretrained weights need 64.");
+  key("width", value(model.width),
+      "The backbone has this over 64 times its usual channels. Pretrained weights need 64.");
   key("norm", choice(model.norm, {"frozen", "batch", "group"}),
-      "The backbone's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
-  key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in every norm.");
+      "A ResNet's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
+  key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in batch and group norms.");
   key("weights", path(model.weights),
-      "Where training starts: a safetensors or .pth file, a Hugging Face id with or without `@REVISION`, or "
-      "`none`.");
+      "Where training starts: a safetensors or .pth file, its URL, a Hugging Face id with or without "
+      "`@REVISION`, `imagenet` for timm's weights of the backbone, `coco` or `none`.");
+  key("classes_from", value(model.classes_from),
+      "Starts classes from others that the detector in `model.weights` knows, such as `{van: truck}`.");
   key("frozen_stages", value(model.frozen_stages),
-      "Backbone stages that are not trained: 1 is the stem, 2 adds `layer1`, 5 is all. From scratch with a "
-      "live "
-      "norm, every stage is trained.");
+      "Backbone stages that are not trained: 1 is the stem, 2 adds the first blocks, 5 is all. From scratch "
+      "with a live norm, every stage is trained.");
+  key("stochastic_depth", value(model.stochastic_depth),
+      "Chance that an image skips ConvNeXt's last block in training. It rises from 0 at the first block.");
   key("fpn_channels", value(model.fpn_channels),
       "Channels of the feature pyramid, the RPN and the box head's convolutions.");
   key("head_channels", value(model.head_channels), "Width of the box head's linear layers.");
@@ -47,8 +52,12 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("head_norm", choice(model.head_norm, {"frozen", "batch", "group", "none"}),
       "The norm after the convolutions of the feature pyramid and the box head.");
   key("class_agnostic_boxes", value(model.class_agnostic_boxes), "All classes share one box for each ROI.");
-  key("anchors.sizes", value(model.anchors.sizes),
-      "The anchor's side on each of the five levels, in input pixels. `c4` has them all on its one map.");
+  key("box_stages", value(model.box_stages),
+      "A cascade of box heads: each takes the boxes of the one before, and needs 0.1 more IoU for a "
+      "positive. `c4` always has one.");
+  key("anchors.sizes", list_or_auto(value(model.anchors.sizes), model.anchors.fits_data),
+      "The anchor's side on each of the five levels, in input pixels. `c4` has them all on its one map. "
+      "`auto` fits them to the training boxes.");
   key("anchors.ratios", value(model.anchors.ratios), "The anchors' heights over their widths.");
   key("anchors.rounded", value(model.anchors.rounded),
       "Rounds anchor corners and strides as torchvision does.");
@@ -76,7 +85,7 @@ void input_keys(const Section& key, InputOptions& input) {
 }
 
 void data_keys(const Section& key, DataOptions& data) {
-  key("path", paths(data.path, data.more_paths),
+  key("path", paths(data),
       "A dataset folder, a COCO JSON file or a YOLO `data.yaml`, or a list of them to join; the same as "
       "`--data`.");
   key("format", choice(data.format, {"auto", "coco", "voc", "yolo", "cvat"}),
@@ -138,6 +147,9 @@ void loss_keys(const Section& key, LossOptions& loss) {
   key("box", choice(loss.box, {"l1", "smooth_l1", "giou"}),
       "The loss on boxes. Smooth L1 has beta 1/9; GIoU counts tenfold in the box head, as its centre deltas "
       "do.");
+  key("quality", value(loss.quality),
+      "Teaches scores the quality of their boxes: a positive ROI should get the score 1 - this x (1 - IoU of "
+      "its moved box).");
   key("divisor", choice(loss.divisor, {"fixed", "sampled"}),
       "Divides the losses by the samples asked for, or as torchvision does by those drawn.");
   key("class_weights.scheme",
@@ -169,6 +181,9 @@ void train_keys(const Section& key, TrainOptions& train) {
   key("lr", or_auto(value(train.lr), kAuto),
       "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8), "
       "which a run of under 20,000 steps raises by sqrt(20,000 / steps), to at most 1e-3.");
+  key("pretrained_lr_factor", or_auto(value(train.pretrained_lr_factor), kAuto),
+      "Multiplies the rate of the layers that come from `model.weights`. Under AdamW, `auto` follows the "
+      "size of each layer's weights; under SGD it is 1.");
   key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
   key("weight_decay", or_auto(value(train.weight_decay), kAuto),
       "`auto` is 1e-4 for SGD and 0.05 for AdamW.");
@@ -219,6 +234,9 @@ void test_keys(const Section& key, TestOptions& test) {
   key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
   key("nms_iou", value(test.detections.nms_iou),
       "A detection that overlaps a better one of its class by more is dropped.");
+  key("voting_iou", value(test.detections.voting_iou),
+      "Box voting: each detection's box becomes a weighted mean of the candidates of its class that overlap "
+      "it by more; 1 leaves it alone.");
   key("nms_across_classes", value(test.nms_across_classes),
       "Then so is one that overlaps a better one of another class.");
   key("classes", value(test.classes),

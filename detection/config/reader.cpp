@@ -30,7 +30,7 @@ std::string plain_item(const YAML::Node& node, const std::string& key) {
 RawValue raw_from_text(std::string_view text, const Key& key) {
   if (key.binding.kind == Kind::kMap)
     throw InputError("{} needs names with values, such as {{cat: {}}}", key.name,
-                     key.name == "data.rename" ? "animal" : "2");
+                     key.name.starts_with("loss.") ? "2" : "animal");
   RawValue raw{.kind = key.binding.kind, .scalar = std::string(text)};
   if (raw.kind == Kind::kList && !text.empty()) {
     for (const std::string& item : split(text, ',')) raw.list.emplace_back(trim(item));
@@ -147,7 +147,9 @@ void ConfigReader::read_node(const std::string& name, const YAML::Node& node) {
 void ConfigReader::assign(const Key& key, RawValue raw) {
   if (!assigned_.insert(key.name).second) throw InputError("{} is given twice", key.name);
   if (key.binding.is_path) {
-    raw.scalar = resolve_path(raw.scalar, folder_);
+    // Beside a config, those are the names of datasets.
+    const bool is_word = key.name == "model.weights" && (raw.scalar == "imagenet" || raw.scalar == "coco");
+    if (!is_word) raw.scalar = resolve_path(raw.scalar, folder_);
     for (std::string& item : raw.list) item = resolve_path(item, folder_);
   }
   try {

@@ -23,6 +23,10 @@ void ModelOptions::validate() const {
   require_between("model.norm_epsilon", norm_epsilon, has_live_norm ? 1e-12 : 0, 0.1);
   if (weights.empty()) throw InputError("model.weights is empty; give a file, a Hugging Face id or none");
   require_between("model.frozen_stages", frozen_stages, 0, 5);
+  require_between("model.stochastic_depth", stochastic_depth, 0, 0.9);
+  if (stochastic_depth > 0 && !is_convnext())
+    throw InputError("model.stochastic_depth is for ConvNeXt backbones only");
+  require_between("model.box_stages", box_stages, 1, 3);
   require_between("model.fpn_channels", fpn_channels, 8, 1024);
   if (fpn_channels % 8 != 0)
     throw InputError("model.fpn_channels is {}, but must be a multiple of 8", fpn_channels);
@@ -49,6 +53,8 @@ void TrainOptions::validate() const {
                      batch_size);
   }
   if (lr != kAuto) require_between("train.lr", lr, 0, 1e9);
+  if (pretrained_lr_factor != kAuto)
+    require_between("train.pretrained_lr_factor", pretrained_lr_factor, 0, 100);
   require_between("train.momentum", momentum, 0, 0.9999);
   if (weight_decay != kAuto) require_between("train.weight_decay", weight_decay, 0, 1);
   require_between("train.clip_norm", clip_norm, 0, 1e9);
@@ -73,7 +79,9 @@ void Config::validate() const {
   data.validate();
   augment.validate();
   loss.class_weights.validate();
+  require_between("loss.quality", loss.quality, 0, 2);
   train.validate();
+  require_between("test.voting_iou", test.detections.voting_iou, 0, 1);
   validate_proposals("test.proposals", test.proposals);
   require_between("test.min_score", test.detections.min_score, 0, 1);
   require_between("test.nms_iou", test.detections.nms_iou, 0, 1);

@@ -124,13 +124,12 @@ Binding path(std::string& field) {
   return binding;
 }
 
-Binding paths(std::string& first, std::vector<std::string>& others) {
-  const auto read = [&first, &others](const RawValue& raw) {
-    first = raw.list.empty() ? raw.scalar : raw.list.front();
-    others.assign(raw.list.begin() + (raw.list.empty() ? 0 : 1), raw.list.end());
+Binding paths(DataOptions& data) {
+  const auto read = [&data](const RawValue& raw) {
+    data.set_paths(raw.list.empty() ? std::vector{raw.scalar} : raw.list);
   };
-  const auto write = [&first, &others] {
-    return others.empty() ? quoted(first) : "[" + quoted(first) + ", " + write_each(others, quoted) + "]";
+  const auto write = [&data] {
+    return data.more_paths.empty() ? quoted(data.path) : "[" + write_each(data.paths(), quoted) + "]";
   };
   return {.read = read, .write = write, .is_path = true, .takes_list_too = true};
 }
@@ -143,6 +142,15 @@ Binding or_auto(Binding number, int stand_in) {
   };
   number.write = [text, write = number.write] { return write() == text ? "auto" : write(); };
   return number;
+}
+
+Binding list_or_auto(Binding list, bool& is_auto) {
+  list.read = [&is_auto, read = list.read](const RawValue& raw) {
+    is_auto = raw.list.size() == 1 && lower_case(raw.list.front()) == "auto";
+    if (!is_auto) read(raw);
+  };
+  list.write = [&is_auto, write = list.write] { return is_auto ? "auto" : write(); };
+  return list;
 }
 
 Binding choice(std::vector<std::string> names, std::function<void(size_t)> set, std::function<size_t()> get) {

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "data/options.h"
+
 // How each kind of config value is read from text and written as YAML.
 
 namespace frcnn {
@@ -41,10 +43,13 @@ Binding value(std::map<std::string, std::string>& field);
 
 // In a file, a relative path is tried from that file's folder first.
 Binding path(std::string& field);
-Binding paths(std::string& first, std::vector<std::string>& others);  // one, or a list
+Binding paths(DataOptions& data);  // one, or a list
 
 // Shows the value `stand_in` as `auto`.
 Binding or_auto(Binding number, int stand_in = 0);
+
+// `auto` sets `is_auto` and leaves the list as it is; a list clears it.
+Binding list_or_auto(Binding list, bool& is_auto);
 
 // One of `names`, by its position.
 Binding choice(std::vector<std::string> names, std::function<void(size_t)> set, std::function<size_t()> get);

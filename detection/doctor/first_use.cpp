@@ -30,9 +30,7 @@ std::string identity_of(c10::Device gpu) {
 
 // It holds the identity, and then the key of each fast path that failed.
 fs::path record_of(const std::string& identity) {
-  fs::path caches = first_variable({"XDG_CACHE_HOME"});
-  if (caches.empty()) caches = fs::path(first_variable({"HOME"})) / ".cache";
-  return caches / "frcnn" / "checked" / fmt::format("{:016x}", std::hash<std::string>()(identity));
+  return cache_folder() / "checked" / fmt::format("{:016x}", std::hash<std::string>()(identity));
 }
 
 bool recall(const fs::path& record, const std::string& identity) {

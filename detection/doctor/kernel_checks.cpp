@@ -100,12 +100,12 @@ Deviation sampling(Trial& trial) {
 }
 
 Deviation detections(Trial& trial) {
-  return trial.compare({trial.features({kRows, 24}), trial.boxes(kBoxes), counts(), image_sizes()}, 1,
-                       [](const Tensors& in) {
-                         const DetectionBatch found =
-                             select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3], {.max_detections = 20});
-                         return Tensors{found.boxes, found.scores, found.labels, found.counts};
-                       });
+  return trial.compare(
+      {trial.features({kRows, 24}), trial.boxes(kBoxes), counts(), image_sizes()}, 1, [](const Tensors& in) {
+        const DetectionBatch found = select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3],
+                                                       {.max_detections = 20, .voting_iou = 0.6F});
+        return Tensors{found.boxes, found.scores, found.labels, found.counts};
+      });
 }
 
 Deviation losses(Trial& trial) {
@@ -116,7 +116,8 @@ Deviation losses(Trial& trial) {
     const HeadOutput head{in[0].requires_grad_(), 4, 4};
     const at::Tensor places = in[1].to(at::kInt).unsqueeze(2).expand({-1, -1, 4});
     const StageLosses rpn = anchor_losses(head, {places, in[3].floor(), in[2], in[3]}, {BoxLoss::kSmoothL1});
-    const StageLosses roi = roi_losses(head, {{}, in[1], in[2], in[3], in[4]}, {0.1, true}, {BoxLoss::kGiou});
+    const StageLosses roi = roi_losses(head, {{}, in[1], in[2], in[3], in[4]}, {0.1, true},
+                                       {.box = BoxLoss::kGiou, .quality = 1});
     return Tensors{rpn.terms, rpn.gradient, roi.terms, roi.gradient};
   });
 }
@@ -162,12 +163,14 @@ Deviation group_norm(Trial& trial) {
 
 Deviation update(Trial& trial) {
   constexpr int64_t kSize = 8 * kParameterBlock;
-  const Tensors inputs{trial.features({kSize}),
-                       trial.noise.normal({kSize}),
-                       trial.noise.uniform({8}, 0.5, 2),
-                       at::tensor(at::IntArrayRef{0, kSize, kParameterBlock, 0, 1}).view({1, 5}),
-                       at::zeros({8}, at::kInt),
-                       at::tensor({0.1, 0.9, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0}, at::kDouble)};
+  const Tensors inputs{
+      trial.features({kSize}),
+      trial.noise.normal({kSize}),
+      trial.noise.uniform({8}, 0.5, 2),
+      at::tensor(at::IntArrayRef{0, kSize, kParameterBlock, 0, 1, std::bit_cast<int64_t>(0.5)})
+          .view({1, kSegmentFields}),
+      at::zeros({8}, at::kInt),
+      at::tensor({0.1, 0.9, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0}, at::kDouble)};
   return trial.compare(inputs, 3, [](const Tensors& in) {
     const auto zeros = [&] { return in[1].new_zeros({kSize}); };
     const FlatParameters flat{in[1],   in[0].clone(), zeros(), zeros(), zeros(),

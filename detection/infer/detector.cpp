@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <atomic>
@@ -57,11 +58,14 @@ void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tenso
                                 make_anchor_grid(canvas, config.model.anchors, model.network.levels),
                                 image_sizes, config.test.proposals);
   HeadOutput head;
+  Tensors logits;
   for (const BoxStage& stage : model.network.box_stages) {
     if (head.values.defined()) proposals = move_boxes(head, proposals, image_sizes);
     head = runner.box_head(stage, pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling),
                            proposals.counts);
+    logits.push_back(head.values.narrow(1, 0, head.columns));
   }
+  if (logits.size() > 1) logits.back().copy_(at::stack(logits).mean(0));
   if (model.chosen_columns.defined()) keep_chosen_classes(head, model.chosen_columns);
   const DetectionBatch found = select_detections(head, proposals, image_sizes, config.test.detections);
   const at::Tensor rows =

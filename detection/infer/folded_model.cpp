@@ -29,7 +29,7 @@ NetworkWeights fold_layers(const Network& network, const TensorMap& tensors, con
 
 at::Tensor columns_of_chosen(const Model& model, c10::Device device) {
   if (model.config.test.classes.empty()) return {};
-  const std::vector<bool> chosen = chosen_classes(model.classes, model.config.test.classes, "test.classes");
+  const std::vector<bool> chosen = chosen_classes(model.classes, model.config.test.classes);
   const at::Tensor columns = at::zeros({1 + std::ssize(chosen)}, at::kBool);
   std::ranges::copy(chosen, columns.data_ptr<bool>() + 1);
   return columns.to(device);
@@ -45,7 +45,8 @@ FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights 
       runner(network, weights, {placement, config.gpu, forced, config.cpu}),
       chosen_columns(columns_of_chosen(model, device)) {
   for (int layer = 0; layer < std::ssize(weights); ++layer) {
-    if (!runner.reads_weight(layer)) weights[layer].weight = weights[layer].weight.to(at::kMeta);
+    if (network.layers[layer].has_weight && !runner.reads_weight(layer))
+      weights[layer].weight = weights[layer].weight.to(at::kMeta);
   }
 }
 

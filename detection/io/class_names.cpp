@@ -43,6 +43,16 @@ std::vector<std::string> default_names(int columns) {
 
 }  // namespace
 
+std::vector<ClassInfo> coco_classes() {
+  std::vector<ClassInfo> classes;
+  int id = 1;
+  for (const std::string& name : split(kCocoNames, ',')) {
+    while (std::ranges::count(kUnusedCocoIds, id) > 0) ++id;
+    classes.push_back({name, {std::to_string(id++)}});
+  }
+  return classes;
+}
+
 std::vector<ClassInfo> name_classes(int columns, const fs::path& file, const std::string& encoding) {
   std::vector<std::string> names = file.empty() ? default_names(columns) : read_names(file, encoding);
   if (std::ssize(names) == columns) {

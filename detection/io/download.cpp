@@ -1,6 +1,7 @@
 #include "detection/io/download.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -66,12 +67,14 @@ class Transfer {
     received_ = offset_ = 0;
   }
 
-  void commit(const std::string& url) {
-    if (const std::string got = digest_.hex(); !promised_.empty() && got != promised_) {
+  std::string commit(const std::string& url) {
+    std::string got = digest_.hex();
+    if (!promised_.empty() && got != promised_) {
       throw RunError("what {} sent has the SHA-256 digest {}, where the server promised {}; try again", url,
                      got, promised_);
     }
     file_->commit();
+    return got;
   }
 
   uint64_t received() const { return received_; }
@@ -206,13 +209,46 @@ std::string first_variable(std::initializer_list<const char*> names) {
   return {};
 }
 
+fs::path fetch_once(const fs::path& target, const fs::path& workplace, const char* remedy,
+                    const std::function<std::optional<fs::path>()>& find,
+                    const std::function<void(const fs::path&)>& fetch) {
+  if (const auto cached = find()) return *cached;
+  std::error_code error;
+  fs::create_directories(workplace, error);
+  FileLock lock(workplace / "frcnn.lock", remedy);
+  if (lock.take(false) == FileLock::Outcome::kBusy)
+    log_info("Waiting for another process to download the weights");
+  const bool is_alone = lock.take(true) == FileLock::Outcome::kHeld;
+  if (const auto cached = find()) return *cached;
+  for (const fs::path& entry : fs::directory_iterator(workplace)) {
+    if (is_alone && is_partial_file(entry)) fs::remove(entry, error);
+  }
+
+  const fs::path staged = workplace / fmt::format(".frcnn-{}.partial", ::getpid());
+  log_info("Downloading to {}", target.string());
+  try {
+    fetch(staged);
+  } catch (...) {
+    fs::remove(staged, error);
+    throw;
+  }
+  fs::create_directories(target.parent_path());
+  fs::rename(staged, target);
+  return target;
+}
+
+fs::path cache_folder() {
+  const fs::path caches = first_variable({"XDG_CACHE_HOME"});
+  return (caches.empty() ? fs::path(first_variable({"HOME"})) / ".cache" : caches) / "frcnn";
+}
+
 std::string escape_for_url(const std::string& text) {
   const std::unique_ptr<char, decltype(&curl_free)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
                                                             curl_free);
   return escaped.get();
 }
 
-void download(const std::string& url, const std::string& token, const fs::path& path) {
+std::string download(const std::string& url, const std::string& token, const fs::path& path) {
   Transfer transfer(path);
   std::array<char, CURL_ERROR_SIZE> reason{};
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "common/files.h"
@@ -10,8 +12,17 @@ namespace frcnn {
 // where the server is busy or the transfer breaks, and goes on from the bytes that it has. The file has to
 // have the SHA-256 that a Hugging Face hub gives for it. A `token` goes to the address's own server, and not
 // to one that it redirects to. InputError if the server cannot be reached or refuses; RunError if it keeps
-// failing.
-void download(const std::string& url, const std::string& token, const fs::path& path);
+// failing. Returns the SHA-256 of what it has written.
+std::string download(const std::string& url, const std::string& token, const fs::path& path);
+
+// Has `fetch` write a file for `target` to a path in `workplace`, and moves it into place, unless `find`
+// gives a copy. One process of the machine does so while the others wait. `remedy` is for a folder that
+// cannot be written.
+fs::path fetch_once(const fs::path& target, const fs::path& workplace, const char* remedy,
+                    const std::function<std::optional<fs::path>()>& find,
+                    const std::function<void(const fs::path&)>& fetch);
+
+fs::path cache_folder();  // frcnn's own, under XDG_CACHE_HOME
 
 std::string escape_for_url(const std::string& text);
 

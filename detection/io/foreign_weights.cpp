@@ -40,15 +40,13 @@ HostTensor as_weight(HostTensor tensor, const std::string& name, const std::stri
 
 }  // namespace
 
-void warn_of_coco_epsilon(const ForeignWeights& weights, double norm_epsilon) {
-  const bool is_first_version = weights.tensors.contains("roi_heads.box_head.fc6.weight");
-  if (weights.class_columns != kCocoColumns || !is_first_version || norm_epsilon == 0) return;
+void warn_of_coco_epsilon(const TensorMap& tensors, int class_columns, double norm_epsilon) {
+  const bool is_first_version = tensors.contains("roi_heads.box_head.fc6.weight");
+  if (class_columns != kCocoColumns || !is_first_version || norm_epsilon == 0) return;
   log_warning("if these are torchvision's COCO weights, add model.norm_epsilon=0, which is how it runs them");
 }
 
 bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
-
-bool is_class_tensor(const std::string& name) { return name.starts_with("roi_heads.box_predictor."); }
 
 ForeignWeights read_foreign_weights(const fs::path& path) {
   const std::string origin = path.string();
@@ -66,12 +64,13 @@ ForeignWeights read_foreign_weights(const fs::path& path) {
   const bool classifier = family != kBackboneFamilies.end();
   if (classifier == (weights.class_columns > 0)) {
     throw InputError(
-        "{}: holds neither a ResNet nor a Faster R-CNN under the names of torchvision and timm{}", origin,
-        tensors.empty() ? "" : fmt::format("; its first tensor is '{}'", tensors.begin()->first));
+        "{}: holds neither a ResNet, a ConvNeXt nor a Faster R-CNN under the names of torchvision and timm{}",
+        origin, tensors.empty() ? "" : fmt::format("; its first tensor is '{}'", tensors.begin()->first));
   }
   for (auto& [name, tensor] : tensors) {
     const std::string full_name = classifier ? (*family)->our_name(name) : name;
     if (full_name.empty()) continue;
+    if (classifier && tensor.shape.size() == 2) tensor.shape.resize(4, 1);  // a linear layer on each cell
     if (!name.ends_with(".num_batches_tracked")) {
       weights.tensors[full_name] = as_weight(std::move(tensor), name, origin);
     } else if (tensor.type == DType::kI64 && !tensor.bytes.empty()) {

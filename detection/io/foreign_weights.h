@@ -11,13 +11,12 @@ struct ForeignWeights {
   int class_columns = 0;  // a detector's classes and its background; 0 for an image classifier
 };
 
-// Reads the weights of a ResNet or a Faster R-CNN from a safetensors or .pth file.
+// Reads the weights of a backbone or a Faster R-CNN from a safetensors or .pth file.
 ForeignWeights read_foreign_weights(const fs::path& path);
 
 // Warns where the weights may be torchvision's for COCO, which it runs with a batch norm epsilon of 0.
-void warn_of_coco_epsilon(const ForeignWeights& weights, double norm_epsilon);
+void warn_of_coco_epsilon(const TensorMap& tensors, int class_columns, double norm_epsilon);
 
 bool is_backbone_tensor(const std::string& name);
-bool is_class_tensor(const std::string& name);  // Its shape depends on the classes.
 
 }  // namespace frcnn

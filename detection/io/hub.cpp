@@ -1,13 +1,10 @@
 #include "detection/io/hub.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cctype>
 #include <fstream>
 
 #include "common/error.h"
-#include "common/log.h"
 #include "common/text.h"
 #include "detection/io/download.h"
 #include "detection/io/safetensors.h"
@@ -54,7 +51,7 @@ fs::path home_folder() {
   return home.empty() ? home : home / ".cache/huggingface";
 }
 
-fs::path cache_folder() {
+fs::path hub_cache_folder() {
   if (fs::path cache = path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !cache.empty()) return cache;
   if (home_folder().empty()) throw InputError("there is no folder to cache it in; set HF_HOME");
   return home_folder() / "hub";
@@ -101,7 +98,6 @@ void download_checked(const std::string& url, const fs::path& staged) {
   try {
     read_safetensors_header(staged);
   } catch (const InputError&) {
-    fs::remove(staged);
     throw RunError("what {} sent is not a whole safetensors file", url);
   }
 }
@@ -121,31 +117,14 @@ bool is_hub_id(const std::string& text) {
 
 fs::path fetch_hub_weights(const std::string& text) {
   const HubId id = HubId::parse(text);
-  const fs::path cache = cache_folder();
+  const fs::path cache = hub_cache_folder();
   const std::string repository = "models--" + join(split(id.repository, '/'), "--");
-  if (const auto cached = find_cached(cache / repository, id)) return *cached;
-  if (is_set("HF_HUB_OFFLINE"))
+  const auto find = [&] { return find_cached(cache / repository, id); };
+  if (!find() && is_set("HF_HUB_OFFLINE"))
     throw InputError("it is not in {}, and HF_HUB_OFFLINE is set", cache.string());
-
-  const fs::path workplace = cache / ".locks" / repository;
-  std::error_code error;
-  fs::create_directories(workplace, error);
-  FileLock lock(workplace / "frcnn.lock", "set HF_HOME to a writable folder");
-  if (lock.take(false) == FileLock::Outcome::kBusy)
-    log_info("Waiting for another process to download the weights");
-  const bool is_alone = lock.take(true) == FileLock::Outcome::kHeld;
-  if (const auto cached = find_cached(cache / repository, id)) return *cached;
-  for (const fs::path& entry : fs::directory_iterator(workplace)) {
-    if (is_alone && is_partial_file(entry)) fs::remove(entry, error);
-  }
-
-  fs::path target = cache / repository / "snapshots" / id.own_snapshot() / kWeightsName;
-  const fs::path staged = workplace / fmt::format(".frcnn-{}.partial", ::getpid());
-  log_info("Downloading {} to {}", text, target.string());
-  download_checked(weights_url(id), staged);
-  fs::create_directories(target.parent_path());
-  fs::rename(staged, target);
-  return target;
+  return fetch_once(cache / repository / "snapshots" / id.own_snapshot() / kWeightsName,
+                    cache / ".locks" / repository, "set HF_HOME to a writable folder", find,
+                    [&](const fs::path& staged) { download_checked(weights_url(id), staged); });
 }
 
 }  // namespace frcnn

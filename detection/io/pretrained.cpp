@@ -1,92 +1,197 @@
 #include "detection/io/pretrained.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/text.h"
+#include "data/classes.h"
 #include "detection/io/foreign_weights.h"
-#include "detection/io/hub.h"
-#include "detection/io/model_file.h"
-#include "detection/io/torch_file.h"
+#include "detection/io/model_source.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {
 
-enum class Part { kBackbone, kAllButClassLayers, kAll };
+constexpr int kBackboneCount = static_cast<int>(Backbone::kConvNextBase) + 1;
 
 struct Source {
   TensorMap tensors;
-  Part part = Part::kAll;
+  int columns = 0;  // a detector's classes and its background; 0 for an image classifier
+  // A state dict has neither of these.
+  std::vector<std::string> classes;
+  std::optional<ModelOptions> options;
 };
 
-fs::path locate(const std::string& weights) {
-  std::error_code ignored;
-  if (fs::exists(weights, ignored)) return weights;
-  if (!is_hub_id(weights)) {
-    throw InputError(
-        "model.weights: there is no file '{}', nor is that a Hugging Face id (OWNER/NAME) or `none`",
-        weights);
-  }
-  const std::string both =
-      fmt::format("model.weights: there is no file '{}', and as a Hugging Face id", weights);
-  try {
-    return fetch_hub_weights(weights);
-  } catch (const InputError& error) {
-    throw InputError("{} it cannot be fetched: {}", both, error.what());
-  } catch (const RunError& error) {
-    throw RunError("{} it cannot be fetched: {}", both, error.what());
-  }
+// What `imagenet` stands for. Saved configs rely on it, so an entry never changes.
+std::string published_weights(const ModelOptions& options) {
+  constexpr std::array kInOrderOfBackbone{
+      "resnet18.a1_in1k",          "resnet34.a1_in1k",       "resnet50.a1_in1k",
+      "resnet101.a1_in1k",         "resnet152.a1_in1k",      "resnext50_32x4d.a1_in1k",
+      "resnext101_32x8d.tv2_in1k", "convnext_atto.d2_in1k",  "convnext_femto.d1_in1k",
+      "convnext_pico.d1_in1k",     "convnext_nano.d1h_in1k", "convnext_tiny.fb_in1k",
+      "convnext_small.fb_in1k",    "convnext_base.fb_in1k"};
+  static_assert(kInOrderOfBackbone.size() == kBackboneCount);
+  return std::string("timm/") + kInOrderOfBackbone.at(static_cast<size_t>(options.backbone));
 }
 
-Source from_model(Model model, const ModelOptions& options, const std::vector<ClassInfo>& classes) {
-  if (model.config.model.norm_epsilon != options.norm_epsilon) {
+Source read_source(const std::string& weights, const char* role) {
+  if (weights == "none") return {};
+  const ModelSource source = ModelSource::find(weights, role);
+  if (!source.holds_model()) {
+    ForeignWeights foreign = read_foreign_weights(source.file);
+    return {std::move(foreign.tensors), foreign.class_columns};
+  }
+  Model model = source.read();
+  return {std::move(model.weights), 1 + static_cast<int>(model.classes.size()), class_names(model.classes),
+          model.config.model};
+}
+
+void warn_of_epsilon(const Source& source, const ModelOptions& options) {
+  if (!source.options) {
+    if (options.norm == Norm::kFrozen)
+      warn_of_coco_epsilon(source.tensors, source.columns, options.norm_epsilon);
+  } else if (source.options->norm_epsilon != options.norm_epsilon) {
     log_warning("{} was made with model.norm_epsilon={:g}, and this config has {:g}", options.weights,
-                model.config.model.norm_epsilon, options.norm_epsilon);
+                source.options->norm_epsilon, options.norm_epsilon);
   }
-  const bool same = std::ranges::equal(model.classes, classes, {}, &ClassInfo::name, &ClassInfo::name);
-  return {std::move(model.weights), same ? Part::kAll : Part::kAllButClassLayers};
 }
 
-// A state dict names no classes, so their number has to decide.
-Source from_state_dict(ForeignWeights weights, const std::vector<ClassInfo>& classes) {
-  if (weights.class_columns == 0) return {std::move(weights.tensors), Part::kBackbone};
-  const bool same = weights.class_columns == 1 + std::ssize(classes);
-  return {std::move(weights.tensors), same ? Part::kAll : Part::kAllButClassLayers};
-}
-
-Source read_source(const ModelOptions& options, const std::vector<ClassInfo>& classes) {
-  const fs::path path = locate(options.weights);
-  if (!is_torch_file(path) && is_model_file(read_safetensors_header(path))) {
-    return from_model(read_model(path), options, classes);
+// By the convolutions alone, since the norm is the user's to choose.
+std::optional<Backbone> backbone_of(const Source& source, ModelOptions options) {
+  if (source.options) return source.options->backbone;
+  std::optional<Backbone> deepest;  // A ResNet-34 holds every tensor of a ResNet-18.
+  for (int index = 0; index < kBackboneCount; ++index) {
+    options.backbone = static_cast<Backbone>(index);
+    const auto is_there = [&](const TensorSpec& spec) {
+      if (spec.role != TensorRole::kWeight || !is_backbone_tensor(spec.name)) return true;
+      return source.tensors.contains(spec.name) && source.tensors.at(spec.name).shape == spec.shape;
+    };
+    if (std::ranges::all_of(list_tensors(describe_network(options, 1)), is_there)) deepest = options.backbone;
   }
-  ForeignWeights weights = read_foreign_weights(path);
-  if (options.norm == Norm::kFrozen) warn_of_coco_epsilon(weights, options.norm_epsilon);
-  return from_state_dict(std::move(weights), classes);
+  return deepest;
 }
 
-}  // namespace
+void take_sizes(ModelOptions& options, const Source& source) {
+  options.backbone = backbone_of(source, options).value_or(options.backbone);
+  if (source.columns == 0) return;
+  const auto side = [&](const std::string& layer, size_t axis) {
+    const auto found = source.tensors.find(layer + ".weight");
+    return found != source.tensors.end() && axis < found->second.shape.size()
+               ? static_cast<int>(found->second.shape[axis])
+               : 0;
+  };
+  const auto predictor = [](int stage) {
+    return "roi_heads.box_predictor" + (stage > 1 ? std::to_string(stage) : "");
+  };
+  if (const int channels = side("rpn.head.conv.0.0", 0); channels > 0) options.fpn_channels = channels;
+  if (side("backbone.fpn.layer_blocks.0.0", 0) > 0)
+    options.head_channels = side(predictor(1) + ".cls_score", 1);
+  options.box_stages = 1;
+  while (side(predictor(options.box_stages + 1) + ".cls_score", 0) > 0) ++options.box_stages;
+  options.class_agnostic_boxes = side(predictor(options.box_stages) + ".bbox_pred", 0) == 4;
+  if (std::exchange(options.anchors.fits_data, false) && source.options)
+    options.anchors.sizes = source.options->anchors.sizes;
+}
 
-TensorMap load_pretrained(const ModelOptions& options, const std::vector<ClassInfo>& classes) {
-  if (options.weights == "none") return {};
-  Source source = read_source(options, classes);
-  std::vector<TensorSpec> specs = list_tensors(describe_network(options, static_cast<int>(classes.size())));
-  if (source.part == Part::kBackbone) {
+void require_fit(const Source& source, const ModelOptions& options) {
+  if (options.weights == "none") return;
+  std::vector<TensorSpec> specs = list_tensors(describe_network(options, std::max(0, source.columns - 1)));
+  if (source.columns == 0)
     std::erase_if(specs, [](const TensorSpec& spec) { return !is_backbone_tensor(spec.name); });
-  } else if (source.part == Part::kAllButClassLayers) {
-    std::erase_if(specs, [](const TensorSpec& spec) { return is_class_tensor(spec.name); });
-    std::erase_if(source.tensors, [](const auto& entry) { return is_class_tensor(entry.first); });
-  }
   if (const std::string mismatch = find_mismatch(source.tensors, specs); !mismatch.empty()) {
+    if (options.weights == "coco")
+      throw InputError("model.weights=coco does not fit this config: {}.\nStart from the config r50_coco",
+                       mismatch);
     throw InputError(
         "model.weights: {} does not fit: {}.\nSet model.backbone, model.norm and the model's sizes to "
         "those of the weights, or model.weights=none",
         options.weights, mismatch);
   }
-  if (source.part == Part::kAllButClassLayers) {
-    log_info("{} has other classes, so the class layers start anew", options.weights);
+}
+
+void check_classes_from(const Source& source, const ModelOptions& options,
+                        const std::vector<ClassInfo>& classes) {
+  for (const auto& [name, known] : options.classes_from) {
+    if (source.classes.empty())
+      throw InputError("model.classes_from needs a detector with class names, which model.weights={} is not",
+                       options.weights);
+    require_class(class_names(classes), name, "model.classes_from", "the dataset");
+    require_class(source.classes, known, "model.classes_from", options.weights);
   }
-  return std::move(source.tensors);
+}
+
+// For the background and each class, its column in the source, or -1. Without names, their number has to
+// decide.
+std::vector<int> known_columns(const Source& source, const ModelOptions& options,
+                               const std::vector<ClassInfo>& classes) {
+  std::vector<int> columns{0};
+  for (const ClassInfo& entry : classes) {
+    const auto mapped = options.classes_from.find(entry.name);
+    const auto found =
+        std::ranges::find(source.classes, mapped == options.classes_from.end() ? entry.name : mapped->second);
+    const bool goes_by_number = source.classes.empty() && source.columns == 1 + std::ssize(classes);
+    const int by_name =
+        found == source.classes.end() ? -1 : 1 + static_cast<int>(found - source.classes.begin());
+    columns.push_back(goes_by_number ? static_cast<int>(columns.size()) : by_name);
+  }
+  // The background means something only beside a class.
+  if (std::ranges::max(columns) == 0) columns.front() = -1;
+  return columns;
+}
+
+}  // namespace
+
+StartingWeights starting_weights(const ModelOptions& options, const std::vector<ClassInfo>& classes,
+                                 uint64_t seed) {
+  Source source = read_source(options.weights == "imagenet" ? published_weights(options) : options.weights,
+                              "model.weights");
+  warn_of_epsilon(source, options);
+  require_fit(source, options);
+  check_classes_from(source, options, classes);
+  const std::vector<int> columns = known_columns(source, options, classes);
+  const Network network = describe_network(options, static_cast<int>(classes.size()));
+  const TensorMap by_class = take_class_tensors(source.tensors, network);
+
+  StartingWeights start;
+  for (const auto& [name, tensor] : source.tensors) start.pretrained.insert(name);
+  start.tensors = initial_weights(network, std::move(source.tensors), seed);
+  const auto new_classes = std::count(columns.begin() + 1, columns.end(), -1);
+  for (const auto& [name, tensor] : by_class) {
+    copy_columns(tensor, source.columns, columns, start.tensors.at(name));
+    if (new_classes == 0) start.pretrained.insert(name);
+  }
+  if (source.columns > 0 && new_classes > 0) {
+    log_info("{} knows {} of the {} classes; the others start anew", options.weights,
+             std::ssize(classes) - new_classes, classes.size());
+  }
+  return start;
+}
+
+Config load_config_for_weights(const std::string& name_or_path, const std::vector<std::string>& overrides,
+                               const std::string& weights, const ShippedHook& after_shipped) {
+  std::optional<std::string> shipped_weights;
+  std::optional<Source> source;
+  const auto load = [&] {
+    return load_config(name_or_path, overrides, [&](const std::string& name, Config& shipped) {
+      shipped_weights = shipped.model.weights;
+      if (source) take_sizes(shipped.model, *source);
+      if (after_shipped) after_shipped(name, shipped);
+    });
+  };
+  Config config = load();
+  const std::string& named = weights.empty() ? config.model.weights : weights;
+  if (!shipped_weights || named == *shipped_weights || named == "none" || named == "imagenet") return config;
+  source = read_source(named, weights.empty() ? "model.weights" : "WEIGHTS");
+  Config suited = load();
+  const std::vector<KeyValue> before = list_keys(config), after = list_keys(suited);
+  for (size_t index = 0; index < after.size(); ++index) {
+    if (after[index].value != before[index].value)
+      log_info("{} is {}, as in {}", after[index].key, after[index].value, named);
+  }
+  return suited;
 }
 
 }  // namespace frcnn

@@ -1,15 +1,27 @@
 #pragma once
 
+#include <set>
+
 #include "data/dataset.h"
 #include "detection/config/config.h"
 #include "detection/io/safetensors.h"
 
 namespace frcnn {
 
-// The tensors that `options.weights` provides for a detector of `classes`, as float32 under the names of
-// `list_tensors`, and checked against it name by name and shape by shape. That is nothing for "none", the
-// whole of the ResNet for an image classifier, and everything for a detector, less its class layers where its
-// classes differ. The source is a safetensors or .pth file, or a Hugging Face id, which is downloaded once.
-TensorMap load_pretrained(const ModelOptions& options, const std::vector<ClassInfo>& classes);
+struct StartingWeights {
+  TensorMap tensors;                 // all of `list_tensors`
+  std::set<std::string> pretrained;  // those of which no part is new
+};
+
+// What `options.weights` provides for a detector of `classes`, checked name by name and shape by shape, and
+// the rest made from `seed`. An image classifier gives the backbone. A detector gives everything, but of its
+// class layers only the rows of the classes that it knows.
+StartingWeights starting_weights(const ModelOptions& options, const std::vector<ClassInfo>& classes,
+                                 uint64_t seed);
+
+// As `load_config`. But where the user has named weights, in `weights` or else in model.weights, their
+// backbone, heads and anchors replace a shipped config's, so that the call outlasts a change of recipe.
+Config load_config_for_weights(const std::string& name_or_path, const std::vector<std::string>& overrides,
+                               const std::string& weights = {}, const ShippedHook& after_shipped = nullptr);
 
 }  // namespace frcnn

@@ -31,7 +31,9 @@ constexpr std::array kFixedSettings{Setting{"model.anchors.rounded", "true"},
                                     Setting{"model.head_channels", "1024"},
                                     Setting{"model.neck", "fpn"},
                                     Setting{"model.pooling.mode", "align"},
-                                    Setting{"model.class_agnostic_boxes", "false"}};
+                                    Setting{"model.class_agnostic_boxes", "false"},
+                                    Setting{"model.box_stages", "1"},
+                                    Setting{"test.voting_iou", "1"}};
 
 std::map<std::string, std::string> values_by_key(const Config& config) {
   std::map<std::string, std::string> values;
@@ -46,6 +48,7 @@ std::string differences(const Config& config) {
   for (const auto& [key, value] : kFixedSettings) {
     if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
   }
+  if (config.model.is_convnext()) found.emplace_back("model.backbone is not a ResNet");
   if (config.model.norm == Norm::kGroup) found.emplace_back("model.norm is group, not a batch norm");
   if (config.model.head_norm == Norm::kGroup)
     found.emplace_back("model.head_norm is group, not a batch norm");
@@ -109,6 +112,7 @@ std::string python_constructor(const Config& config, size_t columns) {
 
 Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file) {
   ForeignWeights source = read_foreign_weights(weights);
+  config.model.anchors.fits_data = false;
   if (source.class_columns < 2) {
     throw InputError("{}: holds no detector of at least one class; give an image classifier to model.weights",
                      weights.string());
@@ -127,11 +131,29 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     log_info("These are torchvision's COCO weights, so model.norm_epsilon is 0, as it is there");
     config.model.norm_epsilon = 0;
   }
-  warn_of_coco_epsilon(source, config.model.norm_epsilon);
+  warn_of_coco_epsilon(source.tensors, source.class_columns, config.model.norm_epsilon);
   return {.config = config,
           .classes = name_classes(source.class_columns, classes_file, config.data.encoding),
           .weights = std::move(source.tensors),
           .batch_counters = std::move(source.batch_counters)};
+}
+
+Model import_coco_detector(const fs::path& weights) {
+  Model model{.config = load_config("torchvision_r50_fpn_v2", {"model.weights=coco"}),
+              .classes = coco_classes(),
+              .weights = read_foreign_weights(weights).tensors};
+  const Network network = describe_network(model.config.model, kCocoColumns - 1);
+  if (const std::string mismatch = find_mismatch(model.weights, list_tensors(network)); !mismatch.empty())
+    throw InputError("{}: is not torchvision's fasterrcnn_resnet50_fpn_v2 for COCO: {}", weights.string(),
+                     mismatch);
+  std::vector<int> columns{0};
+  for (const ClassInfo& entry : model.classes) columns.push_back(std::stoi(entry.id.text));
+  for (const auto& [name, tensor] : take_class_tensors(model.weights, network)) {
+    std::vector<int64_t> shape = tensor.shape;
+    shape.front() = shape.front() / kCocoColumns * std::ssize(columns);
+    copy_columns(tensor, kCocoColumns, columns, model.weights[name] = zero_tensor(DType::kF32, shape));
+  }
+  return model;
 }
 
 std::string export_torchvision(Model model, const fs::path& path) {

@@ -8,6 +8,9 @@ namespace frcnn {
 // `classes_file` is as `name_classes` takes it, and may be empty.
 Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file);
 
+// fasterrcnn_resnet50_fpn_v2 with COCO's 80 classes. The ten columns that COCO leaves unused are dropped.
+Model import_coco_detector(const fs::path& weights);
+
 // Writes a state dict that FasterRCNN loads strictly, and returns the Python that builds that `model`.
 // InputError with the reasons if torchvision would run it differently.
 std::string export_torchvision(Model model, const fs::path& path);

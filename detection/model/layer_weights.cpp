@@ -27,11 +27,13 @@ HostTensor to_host(const at::Tensor& tensor, const std::vector<int64_t>& shape) 
 }
 
 LayerWeights constant_layer(const Layer& layer, const TensorMap& weights, const Placement& placement) {
-  const FoldedLayer folded = fold_layer(layer, weights);
-  LayerWeights result{.weight =
-                          copy_of(as_tensor(folded.weight).view(layer.weight_shape()), placement.compute())};
-  if (folded.bias) result.bias = copy_of(as_tensor(*folded.bias), placement.compute());
-  if (layer.norm_kind != Norm::kGroup) return result;
+  LayerWeights result;
+  if (layer.has_weight) {
+    const FoldedLayer folded = fold_layer(layer, weights);
+    result.weight = copy_of(as_tensor(folded.weight).view(layer.weight_shape()), placement.compute());
+    if (folded.bias) result.bias = copy_of(as_tensor(*folded.bias), placement.compute());
+  }
+  if (layer.norm_kind == Norm::kNone || layer.has_linear_norm()) return result;
   result.norm_weight = copy_of(as_tensor(weights.at(layer.norm + ".weight")), placement.master());
   result.norm_bias = copy_of(as_tensor(weights.at(layer.norm + ".bias")), placement.master());
   return result;

@@ -49,8 +49,8 @@ LayerWeights constant_layer(const Layer& layer, const TensorMap& weights, const 
 // that layer. The projection then needs no pass for a bias.
 void merge_shortcut_biases(NetworkWeights& layers, const Network& network, const TensorMap& weights);
 
-// Group norm, or batch norm as in training, which also moves the running statistics. `real_rows` is [N] bool,
-// or undefined if all are real; the others have no part in a batch's statistics.
+// A norm that is not folded. Batch norm is as in training, and also moves the running statistics. `real_rows`
+// is [N] bool, or undefined if all are real; the others have no part in a batch's statistics.
 at::Tensor apply_live_norm(const at::Tensor& input, const Layer& layer, const LayerWeights& weights,
                            const at::Tensor& real_rows);
 

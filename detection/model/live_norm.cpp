@@ -1,6 +1,7 @@
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/group_norm.h>
+#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/var_mean.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -70,8 +71,14 @@ at::Tensor batch_norm_of_real_rows(const at::Tensor& input, const LayerWeights& 
 at::Tensor apply_live_norm(const at::Tensor& input, const Layer& layer, const LayerWeights& weights,
                            const at::Tensor& real_rows) {
   const double epsilon = layer.norm_epsilon;
+  const at::ScalarType type = input.scalar_type();
+  if (layer.norm_kind == Norm::kScale) return input.mul(per_channel(weights.norm_weight.to(type)));
+  if (layer.norm_kind == Norm::kLayer) {
+    return at::layer_norm(input.permute({0, 2, 3, 1}), {layer.out_channels}, weights.norm_weight.to(type),
+                          weights.norm_bias.to(type), epsilon)
+        .permute({0, 3, 1, 2});
+  }
   if (layer.norm_kind == Norm::kGroup) {
-    const at::ScalarType type = input.scalar_type();
     const int groups = layer.norm_groups();
     // LibTorch's own is channels-last on the CPU alone.
     if (input.is_cuda())

@@ -1,5 +1,6 @@
 #include "detection/model/losses.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 
 #include "common/trace.h"
@@ -38,12 +39,16 @@ Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, con
   const Network& network = runner.network();
   const auto sample = [&](const Proposals& boxes, const BoxStage& box_stage) {
     RoiSamplerOptions options = config.train.rois;
-    options.foreground_from += box_stage.extra_iou;
+    options.foreground_from = std::min(1.0F, options.foreground_from + box_stage.extra_iou);
+    if (&box_stage != &network.box_stages.front())
+      options.positive_share = 1;  // They were drawn once already.
     return sample_rois(boxes, batch.truth, batch.keys, options, box_stage.coder);
   };
   Stage stage("backbone");
-  const Pyramid pyramid = runner.pyramid(normalize_canvases(
-      batch.pixels, batch.image_sizes, pixel_statistics(config.input), placement.compute_type));
+  const Pyramid pyramid =
+      runner.pyramid(normalize_canvases(batch.pixels, batch.image_sizes, pixel_statistics(config.input),
+                                        placement.compute_type),
+                     at::GradMode::is_enabled() ? batch.keys : at::Tensor());
   stage.next("rpn head");
   const LayerWeights rpn_output = runner.output_layer(network.rpn);
   Tensors heads = runner.rpn_everywhere(pyramid, rpn_output);
@@ -54,13 +59,13 @@ Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, con
   heads.clear();
   stage.next("sample rois");
   Losses losses;
-  SampledRois rois = losses.rois = sample(proposals, network.box_stages.front());
+  SampledRois rois = sample(proposals, network.box_stages.front());
   stage.next("pool");
   PooledPyramid pooled = pool_rois_and_patches(pyramid, rois.boxes, rois.counts, config.model.pooling,
                                                batch.anchors.places, runner.rpn_patch_size());
 
   stage.next("heads and losses");
-  const LossRule rule{config.loss.box, loss_scale};
+  const LossRule rule{config.loss.box, loss_scale, config.loss.quality};
   HeadOutput head = runner.rpn_at_patches(pooled.patches, pyramid, batch.anchors.places, rpn_output);
   losses.add(head.values, anchor_losses(head, batch.anchors, rule));
   for (const BoxStage& box_stage : network.box_stages) {
@@ -68,6 +73,7 @@ Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, con
       rois = sample(move_boxes(head, {rois.boxes, rois.counts}, batch.image_sizes), box_stage);
       pooled.rois = pool_rois(pyramid, rois.boxes, rois.counts, config.model.pooling);
     }
+    losses.rois.push_back(rois);
     head = runner.box_head(box_stage, pooled.rois, rois.counts);
     losses.add(head.values, roi_losses(head, rois, roi_divisor(config, rois.counts.size(0)), rule));
   }

@@ -14,7 +14,7 @@ struct Losses {
   Tensors parts;      // together one value of the master type for each of `loss_names`, in its order
   Tensors outputs;    // where the backward pass starts,
   Tensors gradients;  // and the loss's gradient by each
-  SampledRois rois;   // of the first box stage
+  std::vector<SampledRois> rois;  // of each box stage
 
   void add(const at::Tensor& output, const StageLosses& losses);
   at::Tensor terms() const;

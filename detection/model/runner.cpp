@@ -3,12 +3,14 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
 
 #include <algorithm>
 
 #include "ops/maps.h"
+#include "ops/random.h"
 
 namespace frcnn {
 namespace {
@@ -43,6 +45,14 @@ at::Tensor cells_on_map(const Pyramid& pyramid, const at::Tensor& places, int pa
       .to(pyramid.maps[0].scalar_type());
 }
 
+// [N, 1, 1, 1]: 0 for the images that skip the node, and for the others what keeps the mean. A key times an
+// odd number of the layer's own wraps around to a new draw.
+at::Tensor survival_factors(const Node& node, const at::Tensor& keys, at::ScalarType type) {
+  const auto multiplier = static_cast<int64_t>(random_bits(0, node.layer) | 1);
+  const auto least = static_cast<int64_t>(std::ldexp(node.skip_chance - 0.5, 64));
+  return keys.mul(multiplier).ge(least).to(type).div(1 - node.skip_chance).view({-1, 1, 1, 1});
+}
+
 }  // namespace
 
 NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weights,
@@ -60,7 +70,7 @@ NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weigh
     const auto joined = constant_outputs_.find(index);
     const at::Tensor& weight = (joined != constant_outputs_.end() ? joined->second : weights[index]).weight;
     plans_.push_back(plan_convolution(layers[index], context));
-    if (!weight.requires_grad()) plans_.back()->keep(weight);
+    if (weight.defined() && !weight.requires_grad()) plans_.back()->keep(weight);
   }
 
   const auto plan_on_patches = [&](Layer layer, bool covers_them) {
@@ -79,22 +89,26 @@ bool NetworkRunner::reads_weight(int layer) const {
 }
 
 Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual,
-                                   int uses, const at::Tensor& real_rows) const {
+                                   int uses, const TrainingRows& rows) const {
   const ConvolutionPlan& plan = *plans_[node.layer];
   const LayerWeights& weights = weights_[node.layer];
   const bool relu = node.activation == Activation::kRelu;
-  if (!weights.norm_weight.defined())
+  const bool gelu = node.activation == Activation::kGelu;
+  const bool skips = node.skip_chance > 0 && rows.keys.defined();
+  if (!weights.norm_weight.defined() && !gelu && !skips)
     return plan.apply(input, weights.weight, {weights.bias, residual, node.enlarges_residual, relu}, uses);
 
-  const at::Tensor output = apply_live_norm(plan.apply(input, weights.weight, {weights.bias}, 1).front(),
-                                            network_.layers[node.layer], weights, real_rows);
+  at::Tensor output = plan.apply(input, weights.weight, {weights.bias}, 1).front();
+  if (weights.norm_weight.defined())
+    output = apply_live_norm(output, network_.layers[node.layer], weights, rows.is_real);
+  if (skips) output = output.mul(survival_factors(node, rows.keys, output.scalar_type()));
   if (residual.defined())
     output.add_(node.enlarges_residual ? at::upsample_nearest2d(residual, output.sizes().slice(2), 2.0, 2.0)
                                        : residual);
-  return {relu ? output.relu_() : output};
+  return {relu ? output.relu_() : gelu ? at::gelu(output) : output};
 }
 
-Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const at::Tensor& real_rows) const {
+Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const TrainingRows& rows) const {
   std::vector<Value> values(1 + graph.nodes.size());
   for (const int index : graph.outputs) ++values[index].uses_left;
   for (const Node& node : graph.nodes) {
@@ -109,7 +123,11 @@ Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const at
     Value& result = values[index + 1];
     switch (node.op) {
       case Op::kLayer:
-        result.aliases = apply_layer(node, map, residual, result.uses_left, real_rows);
+        result.aliases = apply_layer(node, map, residual, result.uses_left, rows);
+        break;
+      case Op::kNorm:
+        result.aliases = {
+            apply_live_norm(map, network_.layers[node.layer], weights_[node.layer], rows.is_real)};
         break;
       case Op::kMaxPool:
         result.aliases = {map.requires_grad() ? at::max_pool2d(map, {3, 3}, {2, 2}, {1, 1})
@@ -127,8 +145,8 @@ Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const at
   return outputs;
 }
 
-Pyramid NetworkRunner::pyramid(const at::Tensor& images) const {
-  return {run(network_.backbone, images), network_.levels.first, network_.levels.pooled};
+Pyramid NetworkRunner::pyramid(const at::Tensor& images, const at::Tensor& keys) const {
+  return {run(network_.backbone, images, {.keys = keys}), network_.levels.first, network_.levels.pooled};
 }
 
 LayerWeights NetworkRunner::output_layer(const Head& head) const {
@@ -184,7 +202,7 @@ HeadOutput NetworkRunner::box_head(const BoxStage& stage, const at::Tensor& pool
   if (std::ranges::any_of(head.body.nodes, takes_statistics))
     real_rows =
         at::arange(pooled.size(0) / counts.size(0), counts.options()).lt(counts.unsqueeze(1)).flatten();
-  const at::Tensor hidden = run(head.body, pooled, real_rows).front();
+  const at::Tensor hidden = run(head.body, pooled, {real_rows}).front();
   const LayerWeights output = output_layer(head);
   return {as_rows(plans_[head.logits]->apply(hidden, output.weight, {output.bias}, 1).front()),
           network_.columns(head), network_.boxes(head), stage.coder};

@@ -9,6 +9,12 @@
 
 namespace frcnn {
 
+// What a pass in training knows of its input's rows. Either may be undefined.
+struct TrainingRows {
+  at::Tensor is_real;  // as `apply_live_norm` takes it
+  at::Tensor keys;     // [N] int64 random bits, which decide the blocks that an image skips
+};
+
 // Runs the graphs of a Network with a set of weights. All values are channels-last maps of the compute type.
 class NetworkRunner {
  public:
@@ -17,13 +23,12 @@ class NetworkRunner {
 
   const Network& network() const { return network_; }
 
-  // `real_rows` is as `apply_live_norm` takes it.
-  Tensors run(const Graph& graph, const at::Tensor& input, const at::Tensor& real_rows = {}) const;
+  Tensors run(const Graph& graph, const at::Tensor& input, const TrainingRows& rows = {}) const;
 
   // Whether, without gradients, anything still reads the values of this layer's weight.
   bool reads_weight(int layer) const;
 
-  Pyramid pyramid(const at::Tensor& images) const;
+  Pyramid pyramid(const at::Tensor& images, const at::Tensor& keys = {}) const;
 
   // A head's two output layers as one, which reads the hidden values once. With a multiple of 8 outputs it
   // runs on tensor cores.
@@ -44,7 +49,7 @@ class NetworkRunner {
 
  private:
   Tensors apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual, int uses,
-                      const at::Tensor& real_rows) const;
+                      const TrainingRows& rows) const;
 
   const Network& network_;
   const NetworkWeights& weights_;

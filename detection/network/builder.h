@@ -22,7 +22,7 @@ class GraphBuilder {
   // A layer without a node. Returns its index.
   int add(Layer layer, GraphValue input) {
     layer.in_channels = input.channels;
-    layer.norm_epsilon = norm_epsilon_;
+    if (layer.norm_kind != Norm::kLayer) layer.norm_epsilon = norm_epsilon_;
     layers_.push_back(std::move(layer));
     return last_layer();
   }
@@ -60,7 +60,7 @@ std::vector<GraphValue> add_feature_pyramid(GraphBuilder& builder, const std::ve
                                             const ModelOptions& options);
 
 Head make_rpn_head(std::vector<Layer>& layers, int map_channels, const ModelOptions& options);
-BoxStage make_box_stage(std::vector<Layer>& layers, int map_channels, int index, int class_count,
-                        const ModelOptions& options);
+std::vector<BoxStage> make_box_stages(std::vector<Layer>& layers, int map_channels, int class_count,
+                                      const ModelOptions& options);
 
 }  // namespace frcnn

@@ -7,21 +7,24 @@ namespace frcnn {
 FoldedNorm fold_norm(const Layer& layer, const TensorMap& weights) {
   FoldedNorm folded{zero_tensor(DType::kF64, {layer.out_channels}),
                     zero_tensor(DType::kF64, {layer.out_channels})};
-  const auto part = [&](const char* suffix) { return weights.at(layer.norm + suffix).values<float>(); };
-  const std::span gain = part(".weight"), offset = part(".bias"), mean = part(".running_mean"),
-                  variance = part(".running_var");
+  const auto part = [&](const std::string& name) { return weights.at(name).values<float>(); };
   for (int channel = 0; channel < layer.out_channels; ++channel) {
-    const double bias = layer.has_bias ? weights.at(layer.name + ".bias").values<float>()[channel] : 0;
-    const double scale = gain[channel] * (1 / std::sqrt(variance[channel] + layer.norm_epsilon));
+    const auto of_norm = [&](const char* suffix) { return part(layer.norm + suffix)[channel]; };
+    const double bias = layer.has_bias ? part(layer.name + ".bias")[channel] : 0;
+    double scale = of_norm(".weight"), shift = scale * bias;
+    if (layer.has_batch_norm()) {
+      scale *= 1 / std::sqrt(of_norm(".running_var") + layer.norm_epsilon);
+      shift = of_norm(".bias") - (of_norm(".running_mean") - bias) * scale;
+    }
     folded.scale.values<double>()[channel] = scale;
-    folded.shift.values<double>()[channel] = offset[channel] - (mean[channel] - bias) * scale;
+    folded.shift.values<double>()[channel] = shift;
   }
   return folded;
 }
 
 FoldedLayer fold_layer(const Layer& layer, const TensorMap& weights) {
   const HostTensor& weight = weights.at(layer.name + ".weight");
-  if (!layer.has_batch_norm())
+  if (!layer.has_linear_norm())
     return {weight, layer.has_bias ? std::optional(weights.at(layer.name + ".bias")) : std::nullopt};
   const FoldedNorm norm = fold_norm(layer, weights);
   HostTensor scaled = zero_tensor(DType::kF64, weight.shape);

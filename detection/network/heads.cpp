@@ -69,22 +69,25 @@ Head make_rpn_head(std::vector<Layer>& layers, int map_channels, const ModelOpti
 }
 
 // Each stage asks for a closer box than the one before, and so has finer deltas.
-BoxStage make_box_stage(std::vector<Layer>& layers, int map_channels, int index, int class_count,
-                        const ModelOptions& options) {
-  const std::string number = index == 0 ? "" : std::to_string(index + 1);
-  BoxStage stage;
-  stage.name = "roi" + number;
-  stage.extra_iou = 0.1F * index;
-  stage.coder = {kRoiCoder.centre * (index + 1), kRoiCoder.size * (index + 1)};
-  GraphBuilder builder(layers, stage.head.body, options.norm_epsilon);
-  const GraphValue hidden =
-      add_box_features(builder, {0, map_channels}, "roi_heads.box_head" + number + ".", options);
-  builder.output(hidden);
-  const std::string prefix = "roi_heads.box_predictor" + number;
-  const int boxes = options.class_agnostic_boxes ? 1 : 1 + class_count;
-  stage.head.logits = builder.add(linear(prefix + ".cls_score", 1 + class_count, Init::kNormal01), hidden);
-  stage.head.deltas = builder.add(linear(prefix + ".bbox_pred", 4 * boxes, Init::kNormal001), hidden);
-  return stage;
+std::vector<BoxStage> make_box_stages(std::vector<Layer>& layers, int map_channels, int class_count,
+                                      const ModelOptions& options) {
+  std::vector<BoxStage> stages(options.neck == Neck::kC4 ? 1 : options.box_stages);
+  for (int index = 0; index < std::ssize(stages); ++index) {
+    const std::string number = index == 0 ? "" : std::to_string(index + 1);
+    BoxStage& stage = stages[index];
+    stage.name = "roi" + number;
+    stage.extra_iou = 0.1F * index;
+    stage.coder = {kRoiCoder.centre * (index + 1), kRoiCoder.size * (index + 1)};
+    GraphBuilder builder(layers, stage.head.body, options.norm_epsilon);
+    const GraphValue hidden =
+        add_box_features(builder, {0, map_channels}, "roi_heads.box_head" + number + ".", options);
+    builder.output(hidden);
+    const std::string prefix = "roi_heads.box_predictor" + number;
+    const int boxes = options.class_agnostic_boxes || &stage != &stages.back() ? 1 : 1 + class_count;
+    stage.head.logits = builder.add(linear(prefix + ".cls_score", 1 + class_count, Init::kNormal01), hidden);
+    stage.head.deltas = builder.add(linear(prefix + ".bbox_pred", 4 * boxes, Init::kNormal001), hidden);
+  }
+  return stages;
 }
 
 }  // namespace frcnn

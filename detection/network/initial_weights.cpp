@@ -32,6 +32,7 @@ void fill_weight(std::span<float> values, const Layer& layer, RandomStream rando
 
 float norm_weight(const Layer& layer) {
   if (!layer.ends_residual) return 1;
+  if (layer.norm_kind == Norm::kScale) return 1e-6F;
   return layer.norm_kind == Norm::kFrozen ? 0.1F : 0;  // A frozen zero would switch the block off for good.
 }
 

@@ -16,13 +16,10 @@ void Network::validate() const {
     // In training the RPN sees patches only, which shrink to their centres.
     const Layer* layer = node.op == Op::kLayer ? &layers[node.layer] : nullptr;
     if (layer == nullptr || layer->stride != 1 || layer->kernel != 2 * layer->padding + 1 ||
-        layer->groups != 1 || layer->norm_kind != Norm::kNone || node.residual >= 0) {
+        layer->groups != 1 || layer->norm_kind != Norm::kNone || node.residual >= 0 ||
+        node.activation == Activation::kGelu) {
       throw RunError("the RPN's head can only be a chain of plain convolutions that keep a map's size");
     }
-  }
-  for (const BoxStage& stage : box_stages) {
-    if (&stage != &box_stages.back() && boxes(stage.head) != 1)
-      throw RunError("the box stage {} hands its boxes on, so all classes must share one", stage.name);
   }
 }
 
@@ -31,17 +28,17 @@ Network describe_network(const ModelOptions& options, int class_count) {
   network.levels = options.levels();
   GraphBuilder builder(network.layers, network.backbone, options.norm_epsilon);
   std::vector<GraphValue> maps;
+  const BackboneFamily& family = family_of(options.backbone);
+  GraphValue value{0, 3};
   for (int stage = 0; stage < (options.neck == Neck::kFpn ? 4 : 3); ++stage) {
-    const GraphValue input = stage == 0 ? GraphValue{0, 3} : maps.back();
-    maps.push_back(family_of(options.backbone).add_stage(builder, input, stage, options));
+    value = family.add_stage(builder, value, stage, options);
+    maps.push_back(family.add_exit(builder, value, stage));
   }
   maps = options.neck == Neck::kFpn ? add_feature_pyramid(builder, maps, options) : std::vector{maps.back()};
   for (const GraphValue map : maps) builder.output(map);
 
   network.rpn = make_rpn_head(network.layers, maps.front().channels, options);
-  for (int stage = 0; stage < options.box_stages; ++stage)
-    network.box_stages.push_back(
-        make_box_stage(network.layers, maps.front().channels, stage, class_count, options));
+  network.box_stages = make_box_stages(network.layers, maps.front().channels, class_count, options);
   network.validate();
   return network;
 }
@@ -53,7 +50,7 @@ int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois
     for (const Node& node : graph.nodes) {
       const int64_t before = cells[node.input];
       cells.push_back(before / 4);
-      if (node.op != Op::kLayer) continue;
+      if (node.layer < 0) continue;
       const Layer& layer = network.layers[node.layer];
       const int shrinks = layer.linear ? layer.kernel : layer.stride;
       cells.back() = before / (shrinks * shrinks);

@@ -21,7 +21,7 @@ enum class Init {
 // A convolution or a linear layer, with the norm that follows it. Names are torchvision's.
 struct Layer {
   std::string name;  // It has NAME.weight, and with `has_bias` NAME.bias.
-  std::string norm;  // NORM.weight and .bias, and for batch norm .running_mean and .running_var
+  std::string norm;  // NORM.weight, but for a scale .bias, and for batch norm .running_mean and .running_var
   Norm norm_kind = Norm::kNone;
   double norm_epsilon = 0;
   int in_channels = 0;
@@ -30,6 +30,7 @@ struct Layer {
   int stride = 1;
   int padding = 0;
   int groups = 1;
+  bool has_weight = true;  // Without one it is only its norm.
   bool has_bias = false;
   bool linear = false;  // It covers its whole input, and stores its weight as [out_channels, all the rest].
   bool trainable = true;
@@ -38,18 +39,20 @@ struct Layer {
   Init init = Init::kHeNormal;
 
   bool has_batch_norm() const { return norm_kind == Norm::kFrozen || norm_kind == Norm::kBatch; }
+  bool has_linear_norm() const { return has_batch_norm() || norm_kind == Norm::kScale; }  // in inference
   std::vector<int64_t> weight_shape() const { return {out_channels, in_channels / groups, kernel, kernel}; }
   int norm_groups() const;  // of a GroupNorm
 };
 
 enum class Op {
   kLayer,        // activation(layers[layer](input) + residual)
+  kNorm,         // that of layers[layer], which has no weight
   kMaxPool,      // 3 x 3, stride 2, padding 1
   kSubsample,    // every second row and column, from the first
   kAveragePool,  // over all rows and columns, to 1 x 1
 };
 
-enum class Activation { kNone, kRelu };
+enum class Activation { kNone, kRelu, kGelu };
 
 // Value 0 is a graph's input, and node i gives value i + 1.
 struct Node {
@@ -59,6 +62,7 @@ struct Node {
   int residual = -1;               // a value, if there is one
   bool enlarges_residual = false;  // twofold, by nearest neighbour
   Activation activation = Activation::kNone;
+  double skip_chance = 0;  // Stochastic depth: in training, that an image gets the residual alone.
 };
 
 struct Graph {
@@ -73,7 +77,8 @@ struct Head {
   int deltas = -1;  // four for each logit, or four for all
 };
 
-// The first stage reads the proposals, and each later one the boxes that the one before has moved.
+// The first stage reads the proposals, and each later one the boxes that the one before has moved. A
+// detection has the last stage's box, and the softmax of the mean of all stages' logits.
 struct BoxStage {
   std::string name;     // begins the names of its losses
   float extra_iou = 0;  // that a positive needs beyond train.rois.foreground_from

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 namespace frcnn {
@@ -13,10 +14,11 @@ std::vector<TensorSpec> list_tensors(const Network& network) {
     const int64_t out = layer.out_channels;
     std::vector<int64_t> shape = layer.weight_shape();
     if (layer.linear) shape = {out, shape[1] * shape[2] * shape[3]};
-    tensors.push_back({layer.name + ".weight", shape, index, TensorRole::kWeight});
+    if (layer.has_weight) tensors.push_back({layer.name + ".weight", shape, index, TensorRole::kWeight});
     if (layer.has_bias) tensors.push_back({layer.name + ".bias", {out}, index, TensorRole::kBias});
     if (layer.norm_kind == Norm::kNone) continue;
     tensors.push_back({layer.norm + ".weight", {out}, index, TensorRole::kNormWeight});
+    if (layer.norm_kind == Norm::kScale) continue;
     tensors.push_back({layer.norm + ".bias", {out}, index, TensorRole::kNormBias});
     if (!layer.has_batch_norm()) continue;
     tensors.push_back({layer.norm + ".running_mean", {out}, index, TensorRole::kRunningMean});
@@ -41,6 +43,26 @@ std::string find_mismatch(const TensorMap& tensors, const std::vector<TensorSpec
     if (!names.contains(name)) return fmt::format("'{}' has no place in the model", name);
   }
   return {};
+}
+
+TensorMap take_class_tensors(TensorMap& tensors, const Network& network) {
+  TensorMap taken;
+  for (const TensorSpec& spec : list_tensors(network)) {
+    for (const BoxStage& stage : network.box_stages) {
+      const Head& head = stage.head;
+      if (spec.layer == head.logits || (spec.layer == head.deltas && network.boxes(head) > 1))
+        taken.insert(tensors.extract(spec.name));
+    }
+  }
+  return taken;
+}
+
+void copy_columns(const HostTensor& from, int count, const std::vector<int>& columns, HostTensor& to) {
+  const size_t bytes = from.bytes.size() / count;
+  for (size_t column = 0; column < columns.size(); ++column) {
+    if (columns[column] >= 0)
+      std::copy_n(&from.bytes.at(columns[column] * bytes), bytes, &to.bytes.at(column * bytes));
+  }
 }
 
 }  // namespace frcnn

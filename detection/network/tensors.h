@@ -21,6 +21,13 @@ std::vector<TensorSpec> list_tensors(const Network& network);
 // exactly those names and shapes.
 std::string find_mismatch(const TensorMap& tensors, const std::vector<TensorSpec>& specs);
 
+// Moves out of `tensors` those that have rows for each class.
+TensorMap take_class_tensors(TensorMap& tensors, const Network& network);
+
+// Gives column i of `to` the rows that `from`, which has `count` columns, has for `columns[i]`, unless that
+// is -1.
+void copy_columns(const HostTensor& from, int count, const std::vector<int>& columns, HostTensor& to);
+
 // Every tensor of the network: those of `pretrained`, and the others made anew from the seed.
 TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t seed);
 

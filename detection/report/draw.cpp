@@ -54,8 +54,7 @@ void draw_marks(cv::Mat& rgb, const std::vector<Mark>& marks, Edge edge) {
   for (const Mark& mark : marks) {
     const Box box = clip(mark.box, {rgb.rows, rgb.cols});
     if (!(box.width() > 0 && box.height() > 0)) continue;
-    const cv::Rect pixels(cv::Point(cvFloor(box.x1), cvFloor(box.y1)),
-                          cv::Point(cvCeil(box.x2), cvCeil(box.y2)));
+    const cv::Rect pixels = pixels_touched(box);
     const int thickness =
         std::max(1, cvRound(std::min(2 * scale, std::max(pixels.width, pixels.height) / 16.0)));
     cv::rectangle(rgb, pixels, class_colour(mark.label), mark.faint ? (thickness + 1) / 2 : thickness);
@@ -65,6 +64,10 @@ void draw_marks(cv::Mat& rgb, const std::vector<Mark>& marks, Edge edge) {
 }
 
 }  // namespace
+
+cv::Rect pixels_touched(const Box& box) {
+  return {cv::Point(cvFloor(box.x1), cvFloor(box.y1)), cv::Point(cvCeil(box.x2), cvCeil(box.y2))};
+}
 
 void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
                      const std::vector<ClassInfo>& classes) {

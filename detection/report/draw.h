@@ -16,6 +16,8 @@ void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
                      const std::vector<ClassInfo>& classes);
 void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes);
 
+cv::Rect pixels_touched(const Box& box);
+
 // The bytes of an image file in the format of `extension`, such as ".jpg". `quality` applies to JPEG.
 std::string encode_image(const cv::Mat& rgb, const std::string& extension, int quality);
 

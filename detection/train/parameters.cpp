@@ -14,6 +14,7 @@ namespace frcnn {
 namespace {
 
 constexpr double kFirstLossScale = 65536;
+constexpr const char* kRatePrefix = "rate_factor/";  // in the saved state, where a factor is not 1
 
 struct SavedScalar {
   const char* name;
@@ -112,7 +113,7 @@ void Parameters::allocate(const TrainOptions& options, const Placement& placemen
            .gradients = at::zeros({size}, placement.master()),
            .first_moment = at::zeros({size}, placement.master()),
            .scales = (scales_.empty() ? at::zeros({0}) : at::cat(scales_)).to(placement.master()),
-           .segments = upload(segments.data(), {std::ssize(segments), 5}, at::kLong),
+           .segments = upload(segments.data(), {std::ssize(segments), kSegmentFields}, at::kLong),
            .segment_of_block = upload(segment_of_block.data(), {std::ssize(segment_of_block)}, at::kInt),
            .scalars = at::zeros({kUpdateScalarCount}, placement.master().dtype(at::kDouble))};
   if (options.optimizer == OptimizerKind::kAdamW) flat_.second_moment = at::zeros({size}, placement.master());
@@ -133,6 +134,15 @@ at::Tensor Parameters::view_of(const at::Tensor& buffer, const Entry& entry) {
   const std::vector<int64_t>& shape = entry.shape;
   if (shape.size() == 1) return part;
   return part.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
+void Parameters::set_rate_factors(const RateFactors& factors) {
+  std::vector<ParameterSegment> segments;
+  for (Entry& entry : trainable_) {
+    if (factors.contains(entry.spec.name)) entry.segment.rate_factor = factors.at(entry.spec.name);
+    segments.push_back(entry.segment);
+  }
+  flat_.segments.copy_(at::from_blob(segments.data(), flat_.segments.sizes(), at::kLong));
 }
 
 void Parameters::update(const UpdateRule& rule) {
@@ -205,6 +215,10 @@ TensorFile Parameters::optimizer_state() const {
   for (const auto& [name, index] : kSavedScalars) {
     state.metadata[name] = fmt::format("{}", flat_.scalars[index].item<double>());
   }
+  for (const Entry& entry : trainable_) {
+    if (entry.segment.rate_factor != 1)
+      state.metadata[kRatePrefix + entry.spec.name] = fmt::format("{}", entry.segment.rate_factor);
+  }
   return state;
 }
 
@@ -228,6 +242,14 @@ void Parameters::restore(const TensorFile& state) {
     const bool scales_loss = flat_.compute.scalar_type() == at::kHalf;
     if (index != kLossScale || (scales_loss && *value != 1)) flat_.scalars[index].fill_(*value);
   }
+  RateFactors factors;
+  for (const auto& [name, text] : state.metadata) {
+    if (!name.starts_with(kRatePrefix)) continue;
+    const double factor = parse_double(text).value_or(-1);
+    if (factor < 0 || !std::isfinite(factor)) throw InputError("its training state has a damaged '{}'", name);
+    factors[name.substr(name.find('/') + 1)] = factor;
+  }
+  set_rate_factors(factors);
   fold_parameters(flat_);
 }
 

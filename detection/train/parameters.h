@@ -4,6 +4,7 @@
 
 #include "detection/io/safetensors.h"
 #include "detection/model/layer_weights.h"
+#include "detection/train/rate_factors.h"
 #include "ops/update.h"
 
 namespace frcnn {
@@ -24,6 +25,9 @@ class Parameters {
 
   // The running statistics of all live batch norms; may be empty.
   const at::Tensor& statistics() const { return statistics_; }
+
+  // Before the first step. They are part of the optimizer's state.
+  void set_rate_factors(const RateFactors& factors);
 
   // One optimizer step from the gradients. A skipped step also takes back what it did to the statistics.
   void update(const UpdateRule& rule);

@@ -2,14 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "common/error.h"
 #include "detection/io/model_file.h"
+#include "detection/io/pretrained.h"
 
 namespace frcnn {
 namespace {
 
-Config load_call(const ConfigCall& call, const ShippedHook& after_shipped) {
-  Config config = load_config(call.name_or_path, call.overrides, after_shipped);
+Config with_data(Config config, const ConfigCall& call) {
   if (!call.data.empty()) config.data.set_paths(call.data);
   return config;
 }
@@ -33,8 +35,10 @@ void take_saved_values(Config& shipped, const Config& before, const Config& save
 RunConfig fresh_config(const ConfigCall& call) {
   RunConfig run;
   run.shipped = "\n";
-  run.config = load_call(
-      call, [&](const std::string& name, Config& shipped) { run.shipped = name + "\n" + to_yaml(shipped); });
+  const auto record = [&](const std::string& name, Config& shipped) {
+    run.shipped = name + "\n" + to_yaml(shipped);
+  };
+  run.config = with_data(load_config_for_weights(call.name_or_path, call.overrides, {}, record), call);
   return run;
 }
 
@@ -58,12 +62,14 @@ RunConfig resumed_config(const ConfigCall& call, const fs::path& folder) {
   };
   if (call.name_or_path.empty()) {
     apply_overrides(run.config, call.overrides);
-    if (!call.data.empty()) run.config.data.set_paths(call.data);
   } else {
-    run.config = load_call(call, keep_the_runs_values);
+    run.config = load_config(call.name_or_path, call.overrides, keep_the_runs_values);
   }
+  run.config = with_data(run.config, call);
   // What `auto` chose stays as the run began with it, though the rate would follow a new length.
   if (run.config.train.lr == kAuto) run.config.train.lr = saved.train.lr;
+  if (AnchorOptions& anchors = run.config.model.anchors; std::exchange(anchors.fits_data, false))
+    anchors.sizes = saved.model.anchors.sizes;
   DataOptions& data = run.config.data;
   if (data.holdout_by == HoldoutBy::kAuto) {
     data.holdout_by = saved.data.holdout_by;

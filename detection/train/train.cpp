@@ -11,20 +11,10 @@
 #include "detection/dist/muted_log.h"
 #include "detection/dist/ranks.h"
 #include "detection/io/pretrained.h"
-#include "detection/network/tensors.h"
 #include "detection/train/trainer.h"
 
 namespace frcnn {
 namespace {
-
-Checkpoint fresh_start(const TrainingJob& job) {
-  const ModelOptions& options = job.config.model;
-  const std::vector<ClassInfo>& classes = job.dataset.classes;
-  const Network network = describe_network(options, static_cast<int>(classes.size()));
-  Checkpoint start;
-  start.model.weights = initial_weights(network, load_pretrained(options, classes), job.config.train.seed);
-  return start;
-}
 
 template <typename Action>
 void while_resuming(const fs::path& file, const Action& action) {
@@ -75,7 +65,7 @@ struct Start {
     require_agreement(world, facts);
 
     const MutedLog muted(!world.leads());
-    if (!resumes) checkpoint = fresh_start(job);
+    if (!resumes) begin_afresh(job);
     if (world.leads()) {
       folder.emplace(request.folder.empty() ? RunFolder::claim_numbered(request.name) : request.folder,
                      request.resume);
@@ -91,10 +81,19 @@ struct Start {
     }
   }
 
+  void begin_afresh(const TrainingJob& job) {
+    const Config& config = job.config;
+    StartingWeights weights = starting_weights(config.model, job.dataset.classes, config.train.seed);
+    const Network network = describe_network(config.model, static_cast<int>(job.dataset.classes.size()));
+    rate_factors = pretrained_rate_factors(network, weights, config.train);
+    checkpoint.model.weights = std::move(weights.tensors);
+  }
+
   fs::path last;
   bool resumes;
   RunState state;
   Checkpoint checkpoint;
+  RateFactors rate_factors;         // of a new run; a checkpoint has its own
   std::optional<RunFolder> folder;  // on rank 0
 };
 
@@ -111,6 +110,7 @@ TrainSummary run_job(const TrainRequest& request, const TrainingJob& job, const 
   if (!request.profile.empty()) trace.emplace([&] { synchronize(placement.device); });
   TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()), start.checkpoint.model.weights,
                  placement, &world);
+  step.parameters().set_rate_factors(start.rate_factors);
   if (start.resumes) while_resuming(start.last, [&] { step.parameters().restore(start.checkpoint.state); });
   const double min_score = start.checkpoint.model.min_score;
   start.checkpoint = {};

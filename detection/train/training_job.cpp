@@ -7,6 +7,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/parallel.h"
+#include "data/check/box_shapes.h"
 #include "data/classes.h"
 #include "data/images.h"
 #include "data/load_dataset.h"
@@ -57,6 +58,21 @@ void check_validation_images(const Split& val, const InputOptions& input, const 
   }
 }
 
+void suit_boxes(TrainingJob& job) {
+  const InputOptions& input = job.config.input;
+  AnchorOptions& anchors = job.config.model.anchors;
+  if (anchors.fits_data) {
+    anchors = fit_anchors(anchors, job.train(), input);
+    log_info("  anchors of {} to {} pixels (model.anchors.sizes=auto)", anchors.sizes.front(),
+             anchors.sizes.back());
+  }
+  const BoxShapes boxes = measure_boxes({&job.train(), 1}, input);
+  if (boxes.count == 0 || boxes.side[2] >= kTinySide) return;
+  log_warning(
+      "most boxes are under {} pixels at this input size; raise input.short_side and input.max_side{}",
+      kTinySide, boxes.suggested_tile > 0 ? fmt::format(", or set input.tile={}", boxes.suggested_tile) : "");
+}
+
 }  // namespace
 
 const Split& TrainingJob::train() const { return select_split(dataset, "train"); }
@@ -79,7 +95,7 @@ TrainingJob prepare_job(Config config, const RankInfo& self) {
   std::vector<std::string> paths = config.data.paths();
   for (std::string& path : paths) path = fs::weakly_canonical(fs::absolute(path));
   config.data.set_paths(paths);
-  chosen_classes(job.dataset.classes, config.test.classes, "test.classes");  // refuses unknown names
+  chosen_classes(job.dataset.classes, config.test.classes);  // refuses unknown names
   config.data.holdout_by = config.data.holds_out_by_source() ? HoldoutBy::kSource : HoldoutBy::kName;
   config.data.holdout_of = divide_splits(job.dataset, config.data);
   if (config.input.bit_depth == 0) config.input.bit_depth = measure_bit_depth(job.train());
@@ -87,9 +103,10 @@ TrainingJob prepare_job(Config config, const RankInfo& self) {
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
+  suit_boxes(job);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
   check_validation_images(job.val(), job.config.input, self);
-  if (job.config.model.weights == "none" && job.config.model.norm == Norm::kFrozen) {
+  if (job.config.model.weights == "none" && job.config.model.has_frozen_norm()) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
   }
   return job;

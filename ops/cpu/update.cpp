@@ -16,6 +16,7 @@ struct Block {
   int64_t begin;
   int size;
   bool decays;
+  Real rate_factor;
   Real scales[kParameterBlock];
 
   Block(const UpdateJob& job, int64_t index) : begin(index * kParameterBlock) {
@@ -23,6 +24,7 @@ struct Block {
     const int64_t offset = begin - segment.begin;
     size = static_cast<int>(std::clamp<int64_t>(segment.size - offset, 0, kParameterBlock));
     decays = segment.decays != 0;
+    rate_factor = static_cast<Real>(segment.rate_factor);
     if (segment.first_scale < 0) {
       std::fill_n(scales, kParameterBlock, Real{1});
       return;
@@ -110,7 +112,7 @@ void update_as(const UpdateJob& job) {
   const StepFactors<Real> step = begin_step<Real>(sum_squares<Real>(job), job.rule, job.scalars);
   if (!step.applies) return;
   for_blocks<Real>(job, [&](int64_t, const Block<Real>& block) {
-    step_block(job, step, block);
+    step_block(job, step.at_rate(block.rate_factor, job.rule.kind), block);
     fold_block(job, block);
   });
 }

@@ -19,6 +19,7 @@ struct Run {
   int64_t begin;
   int size;  // The elements from here on lie in the gap behind their parameter.
   bool decays;
+  float rate_factor;
   Floats<kRun> scales;
 
   __device__ Run(const UpdateJob& job, int64_t index) : begin(index * kRun) {
@@ -26,6 +27,7 @@ struct Run {
     const int64_t offset = begin - segment.begin;
     size = static_cast<int>(smaller<int64_t>(segment.size - offset, kRun));
     decays = segment.decays != 0;
+    rate_factor = static_cast<float>(segment.rate_factor);
     // A 64-bit division costs several times as much, and no parameter has 2^32 elements.
     const auto row_size = static_cast<uint32_t>(segment.row_size);
 #pragma unroll
@@ -79,9 +81,9 @@ __global__ void begin_kernel(const UpdateJob job, const double* parts, int part_
 
 template <typename T>
 __global__ void step_kernel(const UpdateJob job, const StepFactors<float>* factors) {
-  const StepFactors<float> step = *factors;
-  if (!step.applies || own_run() >= run_count(job)) return;
+  if (!factors->applies || own_run() >= run_count(job)) return;
   const Run run(job, own_run());
+  const StepFactors<float> step = factors->at_rate(run.rate_factor, job.rule.kind);
   const bool adam = job.rule.kind == OptimizerKind::kAdamW;
   const Floats<kRun> gradients = run.scaled(run.read(job.gradients));
   Floats<kRun> weights = run.read(job.weights);

@@ -71,6 +71,14 @@ FRCNN_HOST_DEVICE BoxError<Real> giou_error(const Real (&deltas)[4], const Real 
 }
 
 template <typename Real>
+FRCNN_HOST_DEVICE Real iou_of_deltas(const Real (&deltas)[4], const BoxDeltas& target, CoderWeights coder) {
+  const GiouAxis<Real> x(deltas[0], deltas[2], target.dx, target.dw, coder);
+  const GiouAxis<Real> y(deltas[1], deltas[3], target.dy, target.dh, coder);
+  const Real shared = x.shared * y.shared;
+  return shared / (x.side * y.side + x.wanted_side * y.wanted_side - shared);
+}
+
+template <typename Real>
 FRCNN_HOST_DEVICE BoxError<Real> box_error(const Real (&deltas)[4], const BoxDeltas& target, BoxLoss kind,
                                            CoderWeights coder) {
   const Real wanted[4] = {target.dx, target.dy, target.dw, target.dh};
@@ -94,7 +102,8 @@ struct RowLoss {
   int column;  // the anchor's shape, or the ROI's class
   int first_delta;
   Real factor;  // the row's weight times the loss scale
-  Real wanted;  // the probability that `column` should have
+  Real
+      wanted;  // the probability that `column` should have; in a softmax, the background should have the rest
   Real log_sum;
   Real slopes[4];
 };
@@ -123,6 +132,7 @@ struct LossJob {
   const double* loss_scale;  // or null
   BoxLoss kind;
   CoderWeights coder;
+  float quality;  // as in LossRule
 
   FRCNN_HOST_DEVICE bool has_softmax() const { return classes != nullptr; }
 
@@ -152,6 +162,10 @@ struct LossJob {
     const BoxError<Real> error = box_error(deltas, targets[row], kind, coder);
     loss.of_box = weight * error.loss;
     for (int i = 0; i < 4; ++i) loss.slopes[i] = error.slopes[i];
+    if (quality == 0) return loss;
+
+    loss.wanted = larger<Real>(1 - quality * (1 - iou_of_deltas(deltas, targets[row], coder)), 0);
+    loss.of_class += weight * (1 - loss.wanted) * (logit - widen(own[0]));
     return loss;
   }
 
@@ -161,7 +175,7 @@ struct LossJob {
     if (index == loss.column) {
       slope = std::exp(value - loss.log_sum) - loss.wanted;
     } else if (index < columns && has_softmax()) {
-      slope = std::exp(value - loss.log_sum);
+      slope = std::exp(value - loss.log_sum) - (index == 0 ? 1 - loss.wanted : 0);
     }
     for (int i = 0; i < 4; ++i) slope = index == loss.first_delta + i ? loss.slopes[i] : slope;
     return loss.factor * slope;

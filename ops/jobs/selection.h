@@ -102,13 +102,34 @@ struct DetectionJob {
     return passes ? rank_by_score(probability, roi * classes + label) : kUnranked;
   }
 
+  // A vote weighs as much as its score and overlap exceed their limits, so that rounding cannot tip one.
+  FRCNN_HOST_DEVICE Box voted_box(int image, int roi, int label, const Softmax* rows) const {
+    const Box own = box(image, roi, label);
+    if (options.voting_iou >= 1) return own;
+    Box shift{};
+    float total = 0;
+    for (int voter = 0; voter < bounded(proposal_counts[image], rois); ++voter) {
+      const float trust = score(row(image, voter), label, rows) - options.min_score;
+      if (!(trust > 0)) continue;
+      const Box vote = box(image, voter, label);
+      const float weight = trust * (iou(own, vote) - options.voting_iou);
+      if (!(weight > 0)) continue;
+      shift = {shift.x1 + weight * (vote.x1 - own.x1), shift.y1 + weight * (vote.y1 - own.y1),
+               shift.x2 + weight * (vote.x2 - own.x2), shift.y2 + weight * (vote.y2 - own.y2)};
+      total += weight;
+    }
+    total = larger(total, kLeastVotes);
+    return {own.x1 + shift.x1 / total, own.y1 + shift.y1 / total, own.x2 + shift.x2 / total,
+            own.y2 + shift.y2 / total};
+  }
+
   // Writes padding for an unranked candidate.
   FRCNN_HOST_DEVICE void write(int image, int slot, Rank candidate, const Softmax* rows) const {
     const bool real = candidate != kUnranked;
     const int roi = real ? static_cast<int>(index_of(candidate) / classes) : 0;
     const int label = real ? static_cast<int>(index_of(candidate) % classes) : 0;
     const int64_t at = int64_t{image} * options.max_detections + slot;
-    boxes[at] = real ? box(image, roi, label) : Box{};
+    boxes[at] = real ? voted_box(image, roi, label, rows) : Box{};
     scores[at] = real ? score(row(image, roi), label, rows) : 0.0F;
     labels[at] = label;
   }

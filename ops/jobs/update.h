@@ -55,6 +55,13 @@ struct StepFactors {
   Real epsilon;
   Real average_rest;
 
+  FRCNN_HOST_DEVICE StepFactors at_rate(Real factor, OptimizerKind kind) const {
+    StepFactors own = *this;
+    own.step_size *= factor;
+    if (kind == OptimizerKind::kAdamW) own.decay *= factor;
+    return own;
+  }
+
   FRCNN_HOST_DEVICE Real sgd(Real weight, Real raw_gradient, Real own_decay, Real& velocity) const {
     velocity = momentum * velocity + (raw_gradient * gradient + own_decay * weight);
     return weight - step_size * velocity;

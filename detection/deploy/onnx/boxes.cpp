@@ -72,6 +72,33 @@ OnnxBoxes suppress_across_groups(OnnxGraph& graph, const OnnxBoxes& list, float 
   return {graph.gather(list.boxes, rows), graph.gather(list.scores, rows), graph.gather(list.groups, rows)};
 }
 
+OnnxValue vote(OnnxGraph& graph, const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
+               const DetectionOptions& options) {
+  const auto area = [&](const OnnxValue& sides) {
+    return graph.op("Mul", {graph.slice(sides, 0, 0, 1), graph.slice(sides, 0, 1, 2)});
+  };
+  const auto excess = [&](const OnnxValue& value, float limit) {
+    return graph.op("Relu", {graph.op("Sub", {value, graph.scalar(limit)})});
+  };
+  const auto divide = [&](const OnnxValue& value, const OnnxValue& by) {
+    return graph.op("Div", {value, graph.op("Max", {by, graph.scalar(kLeastVotes)})});
+  };
+  const auto total = [&](const OnnxValue& value) {
+    return graph.op("ReduceSum", {value, graph.ints({2})}, {{"keepdims", 0}});
+  };
+  const OnnxValue own = graph.unsqueeze(graph.transpose(list.boxes, {1, 0}), 2);  // [4, n, 1]
+  const OnnxValue votes = graph.gather(planes, list.groups, 1);                   // [4, n, R]
+  const OnnxValue low = graph.op("Max", {front_of(graph, own), front_of(graph, votes)});
+  const OnnxValue high = graph.op("Min", {back_of(graph, own), back_of(graph, votes)});
+  const OnnxValue shared = area(graph.op("Relu", {graph.op("Sub", {high, low})}));
+  const OnnxValue both = graph.op("Add", {area(sides_of(graph, own)), area(sides_of(graph, votes))});
+  const OnnxValue weights =
+      graph.op("Mul", {excess(divide(shared, graph.op("Sub", {both, shared})), options.voting_iou),
+                       excess(graph.gather(scores, list.groups), options.min_score)});
+  const OnnxValue shifts = total(graph.op("Mul", {graph.op("Sub", {votes, own}), weights}));
+  return graph.op("Add", {list.boxes, graph.transpose(divide(shifts, total(weights)), {1, 0})});
+}
+
 OnnxBoxes keep_best(OnnxGraph& graph, const std::vector<OnnxBoxes>& lists, int count, Padding padding) {
   const auto joined = [&](OnnxValue OnnxBoxes::* part, const OnnxValue& filler) {
     std::vector<OnnxValue> parts;

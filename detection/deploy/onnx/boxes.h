@@ -4,6 +4,7 @@
 
 #include "detection/deploy/onnx/graph.h"
 #include "ops/box.h"
+#include "ops/options.h"
 
 // The box arithmetic that proposals and detections share. Boxes come in G groups of R that NMS treats apart.
 // As "planes" they are [4, G, R], one plane for each of x1, y1, x2, y2, which keeps inner loops long.
@@ -37,6 +38,10 @@ OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& s
 
 // Those of a list that survive NMS, whatever their groups, without its padding.
 OnnxBoxes suppress_across_groups(OnnxGraph& graph, const OnnxBoxes& list, float iou, int length);
+
+// The boxes of `list` after box voting among the `planes` and `scores` that it was chosen from.
+OnnxValue vote(OnnxGraph& graph, const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
+               const DetectionOptions& options);
 
 enum class Padding {
   kToCount,

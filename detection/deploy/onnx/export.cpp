@@ -75,11 +75,21 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
   for (int image = 0; image < batch; ++image) {
     OnnxBoxes boxes =
         add_proposals(graph, batch == 1 ? heads : of_one_image(graph, heads, image), input, config);
+    OnnxValue logits;  // the sum over the stages so far
     for (const BoxStage& stage : network.box_stages) {
       const OnnxRois rois = add_pooling(graph, maps, image, boxes, input, config.model);
-      const OnnxHead head = layers.apply(stage.head, rois.pooled);
-      boxes = &stage == &network.box_stages.back() ? add_detections(graph, head, rois, input, network, model)
-                                                   : add_moved_boxes(graph, head, rois, input, stage.coder);
+      OnnxHead head = layers.apply(stage.head, rois.pooled);
+      logits = logits.empty()
+                   ? head.logits
+                   : graph.op("Add",
+                              {head.logits, rois.order.empty() ? logits : graph.gather(logits, rois.order)});
+      if (&stage != &network.box_stages.back()) {
+        boxes = add_moved_boxes(graph, head, rois, input, stage.coder);
+        continue;
+      }
+      if (const size_t stages = network.box_stages.size(); stages > 1)
+        head.logits = graph.op("Div", {logits, graph.scalar(static_cast<float>(stages))});
+      boxes = add_detections(graph, head, rois, input, network, model);
     }
     detections.push_back(boxes);
   }

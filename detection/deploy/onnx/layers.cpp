@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "common/error.h"
 #include "ops/elements.h"
@@ -27,6 +28,14 @@ OnnxValue enlarge(OnnxGraph& graph, const OnnxValue& map) {
   return graph.op(
       "Resize", {map, "", graph.floats({1, 1, 2, 2}, {4})},
       {{"mode", "nearest"}, {"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
+}
+
+// Opset 17 has no Gelu. Runtimes know this spelling of it.
+OnnxValue gelu(OnnxGraph& graph, const OnnxValue& value) {
+  const OnnxValue error =
+      graph.op("Erf", {graph.op("Div", {value, graph.scalar(std::numbers::sqrt2_v<float>)})});
+  return graph.op("Mul",
+                  {graph.op("Mul", {value, graph.op("Add", {error, graph.scalar(1)})}), graph.scalar(0.5F)});
 }
 
 }  // namespace
@@ -57,8 +66,11 @@ OnnxValue OnnxLayers::apply(const Node& node, const std::vector<OnnxValue>& valu
         if (layer.linear) residual = graph_.op("Flatten", {residual}, {{"axis", 1}});
         result = graph_.op("Add", {result, node.enlarges_residual ? enlarge(graph_, residual) : residual});
       }
+      if (node.activation == Activation::kGelu) return gelu(graph_, result);
       return node.activation == Activation::kRelu ? graph_.op("Relu", {result}) : result;
     }
+    case Op::kNorm:
+      return norm(network_.layers.at(node.layer), input);
     case Op::kMaxPool:
       return graph_.op("MaxPool", {input}, window(3, 2, 1));
     case Op::kSubsample:
@@ -80,7 +92,19 @@ OnnxValue OnnxLayers::apply(const Layer& layer, const OnnxValue& input) {
     result = graph_.op("Conv", inputs,
                        window(layer.kernel, layer.stride, layer.padding, {{"group", layer.groups}}));
   }
-  return layer.norm_kind == Norm::kGroup ? group_norm(layer, result) : result;
+  return norm(layer, result);
+}
+
+OnnxValue OnnxLayers::norm(const Layer& layer, const OnnxValue& input) {
+  if (layer.norm_kind == Norm::kGroup) return group_norm(layer, input);
+  if (layer.norm_kind != Norm::kLayer) return input;
+  const auto part = [&](const char* suffix) {
+    return graph_.constant(weights_.at(layer.norm + suffix), layer.norm + suffix);
+  };
+  const OnnxValue cells = layer.linear ? input : graph_.transpose(input, {0, 2, 3, 1});
+  const OnnxValue normalised = graph_.op("LayerNormalization", {cells, part(".weight"), part(".bias")},
+                                         {{"axis", -1}, {"epsilon", static_cast<float>(layer.norm_epsilon)}});
+  return layer.linear ? normalised : graph_.transpose(normalised, {0, 3, 1, 2});
 }
 
 // Opset 17 has no GroupNormalization, so each group passes as one channel of an instance norm.

@@ -24,6 +24,7 @@ class OnnxLayers {
  private:
   OnnxValue apply(const Node& node, const std::vector<OnnxValue>& values);
   OnnxValue apply(const Layer& layer, const OnnxValue& input);
+  OnnxValue norm(const Layer& layer, const OnnxValue& input);  // unless it is folded
   OnnxValue group_norm(const Layer& layer, const OnnxValue& input);
   const std::vector<OnnxValue>& parameters(const Layer& layer);  // the weight, and the bias if there is one
   OnnxValue store_weight(const HostTensor& weight, const std::string& name);

@@ -130,7 +130,7 @@ OnnxRois add_pooling(OnnxGraph& graph, const std::vector<OnnxValue>& maps, int i
   // Reordering the boxes is far cheaper than restoring the order of their features.
   const OnnxValue order = graph.concat(rows, 0);
   return {graph.gather(proposals.boxes, order), graph.gather(proposals.scores, order),
-          graph.concat(pooled, 0)};
+          graph.concat(pooled, 0), order};
 }
 
 OnnxBoxes add_moved_boxes(OnnxGraph& graph, const OnnxHead& head, const OnnxRois& rois,
@@ -153,7 +153,7 @@ OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois&
   OnnxValue scores = graph.op(
       "Where", {is_real(graph, rois.scores), graph.slice(chances, 0, 1, columns), graph.scalar(kNoScore)});
   if (!test.classes.empty()) {
-    const std::vector<bool> chosen = chosen_classes(model.classes, test.classes, "test.classes");
+    const std::vector<bool> chosen = chosen_classes(model.classes, test.classes);
     scores = graph.op("Mul", {scores, graph.floats({chosen.begin(), chosen.end()}, {columns - 1, 1})});
   }
   const OnnxValue deltas = graph.transpose(graph.reshape(rows, {-1, columns, 4}), {2, 1, 0});
@@ -166,6 +166,7 @@ OnnxBoxes add_detections(OnnxGraph& graph, const OnnxHead& head, const OnnxRois&
                                         .most_per_group = options.max_detections});
   const int count = options.max_detections;
   OnnxBoxes best = keep_best(graph, {survivors}, count, Padding::kToCount);
+  if (options.voting_iou < 1) best.boxes = vote(graph, best, planes, scores, options);
   if (!test.nms_across_classes) return best;
   return keep_best(graph, {suppress_across_groups(graph, best, options.nms_iou, count)}, count,
                    Padding::kToCount);

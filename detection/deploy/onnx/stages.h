@@ -3,10 +3,10 @@
 #include "detection/deploy/onnx/boxes.h"
 #include "detection/deploy/onnx/input.h"
 #include "detection/deploy/onnx/layers.h"
+#include "detection/io/model_file.h"
 
 // What lies between and after the dense layers, for one image of the batch: the counterparts of `propose`,
 // `pool_rois`, `move_boxes` and `select_detections` in ops/.
-#include "detection/io/model_file.h"
 
 namespace frcnn {
 
@@ -14,6 +14,7 @@ struct OnnxRois {
   OnnxValue boxes;   // [R, 4]
   OnnxValue scores;  // [R]; kNoScore marks padding
   OnnxValue pooled;  // [R, C, size, size]
+  OnnxValue order;   // [R] int64: the proposal that each ROI is; empty if they keep their order
 };
 
 // `heads` has one for each level: [1, A, H, W] and [1, 4A, H, W].

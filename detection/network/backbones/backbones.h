@@ -16,11 +16,14 @@ struct BackboneFamily {
   const char* telltale;  // a tensor by which a published image classifier of the family is known
   // Our name for a tensor of such a classifier; empty for one that a detector has no use for.
   std::string (*our_name)(const std::string& published);
+  // New layers between a stage's map and the neck.
+  GraphValue (*add_exit)(GraphBuilder& builder, GraphValue map, int stage) = [](GraphBuilder&, GraphValue map,
+                                                                                int) { return map; };
 };
 
-extern const BackboneFamily kResNets;
+extern const BackboneFamily kResNets, kConvNexts;
 
-inline constexpr std::array kBackboneFamilies{&kResNets};
+inline constexpr std::array kBackboneFamilies{&kResNets, &kConvNexts};
 
 inline const BackboneFamily& family_of(Backbone backbone) {
   return **std::ranges::find_if(kBackboneFamilies,

@@ -1,0 +1,97 @@
+#include "detection/io/model_source.h"
+
+#include <algorithm>
+#include <regex>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "data/formats/file_index.h"
+#include "detection/io/download.h"
+#include "detection/io/hub.h"
+#include "detection/io/sha256.h"
+#include "detection/io/torch_file.h"
+#include "detection/io/torchvision.h"
+
+namespace frcnn {
+namespace {
+
+constexpr const char* kCocoUrl =
+    "https://download.pytorch.org/models/fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth";
+constexpr size_t kLongestName = 200;
+
+bool is_url(const std::string& text) { return text.starts_with("https://") || text.starts_with("http://"); }
+
+// How the file's SHA-256 must begin: as the fragment says, or as the name ends by PyTorch's custom. Digits
+// alone are more likely a date.
+std::string promised_digest(const std::string& url, const std::string& name) {
+  std::smatch found;
+  if (const size_t hash = url.find('#'); hash != std::string::npos) {
+    const std::string fragment = lower_case(url.substr(hash, kLongestName));
+    if (std::regex_match(fragment, found, std::regex("#sha256=([0-9a-f]{8,64})"))) return found[1];
+    throw InputError("it can only end in #sha256= and 8 to 64 hexadecimal digits");
+  }
+  return std::regex_search(name, found, std::regex(R"(-(?=\d*[a-f])([0-9a-f]{8,64})\.pth$)")) ? found.str(1)
+                                                                                              : "";
+}
+
+bool holds_weights(const fs::path& file) {
+  try {
+    if (!is_torch_file(file)) read_safetensors_header(file);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+fs::path fetch_url(const std::string& url) {
+  std::string name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
+  if (name.empty() || name.starts_with('.') || name.size() > kLongestName) name = "model";
+  const std::string promised = promised_digest(url, name);
+  const fs::path folder = cache_folder() / "downloads",
+                 target = folder / Sha256().add(url).hex().substr(0, 16) / name;
+  const auto find = [&] { return is_file(target) ? std::optional(target) : std::nullopt; };
+  return fetch_once(
+      target, folder, "set XDG_CACHE_HOME to a writable folder", find, [&](const fs::path& staged) {
+        if (const std::string got = download(url, "", staged); !got.starts_with(promised))
+          throw RunError("what it sent has the SHA-256 digest {}, which should begin with {}", got, promised);
+        if (!holds_weights(staged)) throw RunError("what it sent is neither a safetensors nor a .pth file");
+      });
+}
+
+template <typename Fetch>
+fs::path explaining(const std::string& subject, const Fetch& fetch) {
+  try {
+    return fetch();
+  } catch (const InputError& error) {
+    throw InputError("{} cannot be fetched: {}", subject, error.what());
+  } catch (const RunError& error) {
+    throw RunError("{} cannot be fetched: {}", subject, error.what());
+  }
+}
+
+}  // namespace
+
+ModelSource ModelSource::find(const std::string& name, const char* role) {
+  std::error_code ignored;
+  // Users of COCO have a folder of that name.
+  const bool is_coco = name == "coco" && !is_file(name);
+  if (!is_coco && fs::exists(name, ignored)) return {name};
+  if (is_coco || is_url(name)) {
+    const std::string mirror = first_variable({"FRCNN_COCO_URL"});
+    const std::string url = !is_coco ? name : mirror.empty() ? kCocoUrl : mirror;
+    return {explaining(fmt::format("{}: {}", role, name), [&] { return fetch_url(url); }), true, is_coco};
+  }
+  const std::string no_file = fmt::format("{}: there is no file '{}'", role, name);
+  if (!is_hub_id(name))
+    throw InputError("{}, nor is that a URL, a Hugging Face id (OWNER/NAME) or `coco`", no_file);
+  return {explaining(no_file + ", and as a Hugging Face id it", [&] { return fetch_hub_weights(name); }),
+          true};
+}
+
+bool ModelSource::holds_model() const {
+  return is_coco || (!is_torch_file(file) && is_model_file(read_safetensors_header(file)));
+}
+
+Model ModelSource::read() const { return is_coco ? import_coco_detector(file) : read_model(file); }
+
+}  // namespace frcnn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "detection/io/model_file.h"
+
+namespace frcnn {
+
+// What MODEL or model.weights names: a file, or if there is none of that name a URL, a Hugging Face id or
+// `coco`.
+struct ModelSource {
+  fs::path file;  // on this machine
+  bool is_fetched = false;
+  bool is_coco = false;  // The file is torchvision's state dict, which `read` makes a model of.
+
+  // Downloads it unless it is cached. `role` begins the errors.
+  static ModelSource find(const std::string& name, const char* role);
+
+  bool holds_model() const;  // and not bare weights
+  Model read() const;
+};
+
+}  // namespace frcnn
