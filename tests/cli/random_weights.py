@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import timm
 import torch
 import torchvision
 from PIL import Image, ImageDraw
@@ -19,12 +20,27 @@ def backbone_shapes(backbone, width, norm):
     }
 
 
+def convnext_shapes(backbone):
+    with torch.device("meta"):
+        state = timm.create_model(backbone).state_dict()
+    return {
+        name.replace(".gamma", ".gamma.weight"): [*tensor.shape, *[1, 1] * (tensor.dim() == 2)]
+        for name, tensor in state.items()
+        if not name.startswith("head.")
+    }
+
+
 def detector_shapes(frcnn, *config, classes=3):
     table = frcnn("config", *config, "--reference").stdout
     model = dict(re.findall(r"^\| `model\.(\S+)` \| `(.*?)`", table, re.MULTILINE))
-    body = backbone_shapes(model["backbone"], int(model["width"]), model["norm"])
-    last = "conv3" if "layer1.0.conv3.weight" in body else "conv2"
-    stages = [body[f"layer{stage}.0.{last}.weight"][0] for stage in (1, 2, 3, 4)]
+    is_convnext = model["backbone"].startswith("convnext")
+    if is_convnext:
+        body = convnext_shapes(model["backbone"])
+        stages = [body[f"stages.{stage}.blocks.0.norm.weight"][0] for stage in range(4)]
+    else:
+        body = backbone_shapes(model["backbone"], int(model["width"]), model["norm"])
+        last = "conv3" if "layer1.0.conv3.weight" in body else "conv2"
+        stages = [body[f"layer{stage}.0.{last}.weight"][0] for stage in (1, 2, 3, 4)]
     shapes = {f"backbone.body.{name}": shape for name, shape in body.items()}
     neck, head, pooled = (int(model[key]) for key in ("fpn_channels", "head_channels", "pooling.size"))
     is_c4 = model["neck"] == "c4"
@@ -46,23 +62,28 @@ def detector_shapes(frcnn, *config, classes=3):
     for index in range(int(model["rpn_convolutions"])):
         add(f"rpn.head.conv.{index}.0", neck, stages[2] if is_c4 and index == 0 else neck, 3, 3)
     anchors = len(model["anchors.ratios"].split(",")) * (
-        len(model["anchors.sizes"].split(",")) if is_c4 else 1
+        len(model["anchors.sizes"].replace("auto", ",,,,").split(",")) if is_c4 else 1
     )
     add("rpn.head.cls_logits", anchors, neck, 1, 1)
     add("rpn.head.bbox_pred", 4 * anchors, neck, 1, 1)
     convolutions = int(model["head_convolutions"])
-    for index in range(convolutions):
-        add_with_norm(f"roi_heads.box_head.{index}", neck, neck, 3, 3)
-    if convolutions:
-        add(f"roi_heads.box_head.{convolutions + 1}", head, neck * pooled**2)
-    elif not is_c4:
-        add("roi_heads.box_head.fc6", head, neck * pooled**2)
-        add("roi_heads.box_head.fc7", head, head)
-    features = stages[3] if is_c4 else head
-    boxes = 1 if model["class_agnostic_boxes"] == "true" else 1 + classes
-    add("roi_heads.box_predictor.cls_score", 1 + classes, features)
-    add("roi_heads.box_predictor.bbox_pred", 4 * boxes, features)
+    stage_count = 1 if is_c4 else int(model["box_stages"])
+    for stage, number in enumerate(["", "2", "3"][:stage_count], 1):
+        body = f"roi_heads.box_head{number}"
+        for index in range(convolutions):
+            add_with_norm(f"{body}.{index}", neck, neck, 3, 3)
+        if convolutions:
+            add(f"{body}.{convolutions + 1}", head, neck * pooled**2)
+        elif not is_c4:
+            add(f"{body}.fc6", head, neck * pooled**2)
+            add(f"{body}.fc7", head, head)
+        features = stages[3] if is_c4 else head
+        boxes = 1 if model["class_agnostic_boxes"] == "true" or stage < stage_count else 1 + classes
+        add(f"roi_heads.box_predictor{number}.cls_score", 1 + classes, features)
+        add(f"roi_heads.box_predictor{number}.bbox_pred", 4 * boxes, features)
     for level, channels in enumerate([] if is_c4 else stages):
+        if is_convnext:
+            add(f"backbone.norms.{level}", channels)
         add_with_norm(f"backbone.fpn.inner_blocks.{level}", neck, channels, 1, 1)
         add_with_norm(f"backbone.fpn.layer_blocks.{level}", neck, neck, 3, 3)
     return shapes

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from detections import assert_same, open_onnx, run_onnx
+from detections import open_onnx
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
@@ -32,11 +32,3 @@ def test_every_kind_has_a_case_on_which_both_agree(root, probed, enum, header):
         np.testing.assert_allclose(output, tensors["output"], rtol=1e-4, atol=1e-4, err_msg=file.stem)
         covered |= {kinds[int(index)] for index in safe_open(file, "numpy").metadata().get(enum, "").split()}
     assert covered == set(kinds)
-
-
-def test_box_stages_hand_on_the_same_boxes(probed):
-    tensors = load_file(probed / "stages.safetensors")
-    assert len(tensors["detections"]) > 5
-    assert_same(
-        run_onnx(open_onnx(probed / "stages.onnx"), tensors["image"].astype(np.uint8)), tensors["detections"]
-    )

@@ -4,10 +4,10 @@ import hashlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
+from local_hub import Hub
 from random_weights import backbone_shapes, random_tensors
 from safetensors.torch import load_file, save
 
@@ -17,47 +17,9 @@ DIGEST = hashlib.sha256(WEIGHTS).hexdigest()
 BROKEN_OFF = (200, WEIGHTS[:5000], {"Content-Length": len(WEIGHTS)})
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        hub = self.server
-        hub.requests.append((self.path, self.headers["Authorization"]))
-        hub.may_answer.wait(60)
-        hub.ranges.append(self.headers["Range"])
-        status, body, headers = hub.first.pop(0) if hub.first else (hub.status, hub.body, hub.headers)
-        if status is None:
-            return  # without a word
-        self.send_response(status)
-        for header in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-class Hub(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.ranges = [], []
-        self.first = []  # the answers before the lasting one
-        self.may_answer = threading.Event()
-        self.may_answer.set()
-        self.answer(200, WEIGHTS)
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-
-    def answer(self, status, body=b"", headers=None):
-        self.status, self.body, self.headers = status, body, headers or {}
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
 @pytest.fixture
 def hub():
-    with Hub() as server:
+    with Hub(WEIGHTS) as server:
         yield server
 
 
@@ -104,7 +66,7 @@ def test_a_copy_that_the_hubs_own_client_cached_is_used(train, hub, tmp_path):
 
 
 def test_the_token_goes_to_the_endpoint_alone(train, hub):
-    with Hub() as storage:
+    with Hub(WEIGHTS) as storage:
         hub.answer(302, b"moved", {"Location": storage.url + "/blob"})
         assert "made-up" not in train(HF_TOKEN="made-up")
     assert [token for _, token in hub.requests] == ["Bearer made-up"]
@@ -151,7 +113,7 @@ def test_a_download_starts_again_if_the_server_cannot_continue_it(train, hub):
 
 
 def test_the_digest_is_the_hubs_and_not_that_of_its_storage(train, hub):
-    with Hub() as storage:
+    with Hub(WEIGHTS) as storage:
         storage.answer(200, WEIGHTS, {"ETag": "0" * 64})
         hub.answer(302, b"", {"Location": storage.url, "X-Linked-Etag": "1" * 64})
         assert "1" * 64 in train(status=1)

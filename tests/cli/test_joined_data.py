@@ -35,6 +35,12 @@ def test_classes_and_splits_are_joined_by_name(frcnn, shapes, pets, tmp_path):
     frcnn.refuses("check", pets, "--data", pets / ".", naming=["twice"])
 
 
+def test_an_overlap_within_one_part_is_reported_once(frcnn, pets):
+    write_dataset("yolo", pets.parent / "copies", train=[Picture("c_aug1.png", [CAT])], val=[Picture("c.png", [CAT])])
+    problems = frcnn.json("check", pets, "--data", pets.parent / "copies")["problems"]
+    assert [problem["kind"] for problem in problems].count("related_across_splits") == 1
+
+
 def test_a_run_records_its_datasets_and_resumes(frcnn, shapes, pets, trained_run, tmp_path):
     run, more = tmp_path / "run", tmp_path / "more"
     frcnn("predict", trained_run / "best.safetensors", *sorted(shapes.rglob("*.jpg"))[:3], "--labels", more)

@@ -73,6 +73,12 @@ def test_a_run_trains_resumes_evaluates_and_predicts(mock, tiny, shapes, tmp_pat
     assert "0 detections" in mock("predict", model, next(shapes.rglob("*.jpg"))).output
 
 
+def test_a_cascade_on_a_convnext_is_captured(mock, shapes, tmp_path):
+    keys = ["model.weights=none", "model.stochastic_depth=0.1", "train.steps=12"]
+    assert mock("train", "small", *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]
+    assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
+
+
 def test_inference_batches_equal_canvases_as_far_as_memory_allows(mock, frcnn, trained_run, shapes, tmp_path):
     folder = tmp_path / "images"
     folder.mkdir()

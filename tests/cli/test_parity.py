@@ -5,17 +5,15 @@ FRCNN_PARITY_SIZE=800x1333 repeats the comparison at the full input size, which 
 
 import copy
 import os
-import subprocess
 
 import pytest
 import torch
+from parity import assert_same_gradients, probe, rois_of, rpn_step
 from PIL import Image
-from safetensors.torch import load_file
 from torchvision.models.detection import FasterRCNN, fasterrcnn_resnet50_fpn_v2
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
-from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign
 
 # Large enough for ROIs on all four levels, with an odd P5 so that P6's stride is not 64.
@@ -99,51 +97,16 @@ def model_file(frcnn, subject, reference, tmp_path_factory):
     return folder / "model.safetensors"
 
 
-def use_our_anchors(model, ours, maps):
-    """Has the RPN sample our anchors, and checks that torchvision labels them as we did."""
-    shapes = model.rpn.anchor_generator.num_anchors_per_location()[0]
-    sizes = torch.tensor([m.shape[-2] * m.shape[-1] * shapes for m in maps])
-    first_of_level = sizes.cumsum(0) - sizes
-    widths = torch.tensor([m.shape[-1] for m in maps])
-
-    def sample(all_labels):
-        masks = ([], [])
-        for labels, places, positive in zip(
-            all_labels, ours["anchor_places"], ours["anchor_labels"], strict=True
-        ):
-            level, y, x, shape = places.long().unbind(1)
-            index = first_of_level[level] + (y * widths[level] + x) * shapes + shape
-            assert len(index.unique()) == 256
-            assert torch.equal(labels[index].double(), positive)
-            assert positive.sum() == min(128, (labels == 1).sum())
-            for chosen, wanted in zip(masks, (1, 0), strict=True):
-                chosen.append(torch.zeros_like(labels).index_fill_(0, index[positive == wanted], 1))
-        return masks
-
-    model.rpn.fg_bg_sampler = sample
-
-
 def torchvision_step(model, ours, dtype):
-    images = ImageList(ours["input"].to(dtype), [tuple(size) for size in ours["image_sizes"].int().tolist()])
-    targets = [
-        {"boxes": boxes.to(dtype), "labels": labels.long()}
-        for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
-    ]
-    features = model.backbone(images.tensors)
-    features = features if isinstance(features, dict) else {"0": features}
-    use_our_anchors(model, ours, list(features.values()))
-    proposals, losses = model.rpn(images, features, targets)
-
-    rois = [
-        boxes[: int(count)].to(dtype) for boxes, count in zip(ours["rois"], ours["roi_counts"], strict=True)
-    ]
+    features, proposals, targets, losses = rpn_step(model, ours, dtype)
+    rois = rois_of(ours, 0, dtype)
     for sampled, proposed, target in zip(rois, proposals, targets, strict=True):
         distance = torch.cdist(sampled, torch.cat([proposed, target["boxes"]]), p=torch.inf).min(1).values
         assert (distance < 0.05).float().mean() > 0.99, (
             "our ROIs are torchvision's proposals, but for near-ties"
         )
     model.roi_heads.subsample = lambda _: [torch.arange(len(boxes)) for boxes in rois]
-    losses |= model.roi_heads(features, list(rois), images.image_sizes, targets)[1]
+    losses |= model.roi_heads(features, list(rois), ours["image_sizes"].int().tolist(), targets)[1]
     sum(losses.values()).backward()
     return torch.stack([losses[name].detach().double() for name in LOSSES])
 
@@ -154,9 +117,7 @@ def torchvision_step(model, ours, dtype):
 def test_losses_and_gradients(
     build, reference, model_file, tmp_path, dtype, loss_tolerance, gradient_tolerance
 ):
-    subprocess.run([build / "bin/frcnn_parity_probe", model_file, dtype, tmp_path / "ours"], check=True)
-    ours = load_file(tmp_path / "ours")
-    (tmp_path / "ours").unlink()
+    ours = probe(build, model_file, dtype, tmp_path)
     # A live norm all but cancels the gradient of the bias before it. In float32, torchvision's own value for
     # that is off by 1.8e-2, so it is no reference.
     has_live_norm = isinstance(reference.backbone.body.bn1, torch.nn.BatchNorm2d)
@@ -174,17 +135,9 @@ def test_losses_and_gradients(
 
     losses = torchvision_step(model, ours, reference_type)
     loss_error = ((ours["losses"] - losses).abs() / losses).max().item()
-    gradients = {name: p.grad.double() for name, p in model.named_parameters() if p.requires_grad}
-    assert {name.removeprefix("gradient/") for name in ours if name.startswith("gradient/")} == set(gradients)
-    errors = {
-        name: ((ours[f"gradient/{name}"] - want).norm() / want.norm()).item()
-        for name, want in gradients.items()
-    }
-    print(
-        f"{dtype}: losses within {loss_error:.1e}, {len(errors)} gradients within {max(errors.values()):.1e}"
-    )
+    print(f"{dtype}: losses within {loss_error:.1e}")
     assert loss_error <= loss_tolerance
-    assert {name: error for name, error in errors.items() if not error <= gradient_tolerance} == {}
+    assert_same_gradients(ours, model, gradient_tolerance)
     for name, statistic in model.named_buffers():
         if ".running_" in name:
             torch.testing.assert_close(ours[f"statistic/{name}"], statistic.float(), rtol=1e-4, atol=1e-5)

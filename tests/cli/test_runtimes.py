@@ -10,6 +10,7 @@ import openvino
 import pytest
 from detections import assert_same, open_onnx, run_onnx, run_predict, without_padding
 from PIL import Image
+from random_weights import import_random, random_image
 
 OUTPUTS = ["boxes", "scores", "labels", "count"]
 
@@ -17,6 +18,12 @@ OUTPUTS = ["boxes", "scores", "labels", "count"]
 @pytest.fixture(scope="module")
 def model(trained_run):
     return trained_run / "best.safetensors"
+
+
+@pytest.fixture(scope="module")
+def cascade(frcnn, tmp_path_factory):
+    keys = ["input.short_side=96", "input.max_side=160", "test.proposals.count=50", "test.max_detections=10"]
+    return import_random(frcnn, tmp_path_factory.mktemp("cascade"), "small", *keys)
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +48,9 @@ def in_openvino(path):
 
 @pytest.mark.parametrize("options", [[], ["--size", "150x200"]])
 @pytest.mark.parametrize("runtime", [in_opencv, in_openvino])
-def test_a_runtime_gives_onnx_runtimes_detections(frcnn, model, pictures, tmp_path, runtime, options):
-    frcnn("export", model, *options, "--out", tmp_path / "model.onnx")
+@pytest.mark.parametrize("which", ["model", "cascade"])
+def test_a_runtime_gives_onnx_runtimes_detections(frcnn, request, pictures, tmp_path, which, runtime, options):
+    frcnn("export", request.getfixturevalue(which), *options, "--out", tmp_path / "model.onnx")
     run, session = runtime(tmp_path / "model.onnx"), open_onnx(tmp_path / "model.onnx")
 
     def rows(outputs):
@@ -50,7 +58,7 @@ def test_a_runtime_gives_onnx_runtimes_detections(frcnn, model, pictures, tmp_pa
         return without_padding(boxes, scores, labels, int(count[0]))
 
     total = 0
-    for picture in [*pictures, np.zeros_like(pictures[0])]:
+    for picture in [*pictures, np.zeros_like(pictures[0])] if which == "model" else [random_image(150, 200)]:
         image = picture.transpose(2, 0, 1)[None].astype(np.float32) if options else picture
         expected = rows(session.run(OUTPUTS, {"image": image}))
         assert_same(rows(run(image)), expected)

@@ -216,6 +216,12 @@ class Pretrained : public testing::Test {
     return tensors;
   }
 
+  TensorMap load_pretrained(const std::vector<ClassInfo>& classes) const {
+    StartingWeights start = starting_weights(options, classes, 0);
+    std::erase_if(start.tensors, [&](const auto& entry) { return !start.pretrained.contains(entry.first); });
+    return start.tensors;
+  }
+
   TempDir folder;
   Model model = small_model();
   ModelOptions options = model.config.model;
@@ -224,24 +230,24 @@ class Pretrained : public testing::Test {
 TEST_F(Pretrained, AClassifierGivesTheBackbone) {
   const TensorMap backbone = weights_without({"backbone.fpn.", "rpn.", "roi_heads."});
   write_safetensors(options.weights, {classifier(), {}});
-  EXPECT_TRUE(load_pretrained(options, model.classes) == backbone);
+  EXPECT_TRUE(load_pretrained(model.classes) == backbone);
   write_torch_file(options.weights, classifier());
-  EXPECT_TRUE(load_pretrained(options, model.classes) == backbone);
+  EXPECT_TRUE(load_pretrained(model.classes) == backbone);
 }
 
-TEST_F(Pretrained, ADetectorLosesItsClassLayersWhereTheClassesDiffer) {
+TEST_F(Pretrained, ClassLayersCountAsPretrainedOnlyIfEveryClassIsKnown) {
   const TensorMap shared = weights_without({"roi_heads.box_predictor."});
   write_checkpoint(options.weights, {model, {mixed_tensors(), {}}});
-  EXPECT_TRUE(load_pretrained(options, model.classes) == model.weights);
-  EXPECT_TRUE(load_pretrained(options, {model.classes[1], model.classes[0]}) == shared);
+  EXPECT_TRUE(load_pretrained(model.classes) == model.weights);
+  EXPECT_TRUE(load_pretrained({model.classes[1], {"owl"}}) == shared);
   write_torch_file(options.weights, model.weights);
-  EXPECT_TRUE(load_pretrained(options, model.classes) == model.weights);
-  EXPECT_TRUE(load_pretrained(options, {model.classes[0]}) == shared);
+  EXPECT_TRUE(load_pretrained(model.classes) == model.weights);
+  EXPECT_TRUE(load_pretrained({model.classes[0]}) == shared);
 }
 
 TEST_F(Pretrained, WeightsOfAnotherNetworkAreRefusedByName) {
   write_safetensors(options.weights, {classifier(), {}});
-  const auto load = [&] { load_pretrained(options, model.classes); };
+  const auto load = [&] { load_pretrained(model.classes); };
   options.norm = Norm::kGroup;
   EXPECT_TRUE(refuses(load, {options.weights, "bn1.running_mean", "model.norm"}));
   options.backbone = Backbone::kResNet34;

@@ -82,7 +82,6 @@ TEST(Network, WhatCannotRunIsRefusedWhenItIsBuilt) {
   Network network = describe_network(test_config().model, kTestClasses);
   network.layers[network.rpn.body.nodes[0].layer].stride = 2;
   EXPECT_THROW(network.validate(), RunError);
-  EXPECT_THROW(describe_network({.box_stages = 2}, kTestClasses), RunError);
   GraphBuilder builder(network.layers, network.backbone, 0);
   const GraphValue rows = builder.apply(Layer{.out_channels = 4, .linear = true}, {0, 4});
   EXPECT_THROW(builder.apply(Layer{.out_channels = 4}, rows), RunError);
@@ -95,6 +94,34 @@ TEST(Network, ANewLayerLeavesTheFirstWeightsOfTheOthersAlone) {
   EXPECT_EQ(after.size(), before.size() + 2);
   EXPECT_EQ(distance(after, before), 0);
   EXPECT_NE(after.at("rpn.head.conv.0.0.weight").bytes, after.at("rpn.head.conv.1.0.weight").bytes);
+}
+
+TEST(StochasticDepth, EachImageSkipsEachBlockByItsKeyAndKeepsTheMean) {
+  constexpr int kImages = 4000;
+  Network network = describe_network(test_config().model, kTestClasses);
+  Graph graph;
+  GraphBuilder builder(network.layers, graph, 0);
+  for (const char* name : {"a", "b"})
+    builder.output(
+        builder.apply(Layer{.name = name, .out_channels = 1}, {0, 1}, {.residual = 0, .skip_chance = 0.25}));
+  const TensorMap tensors = initial_weights(network, {}, 0);
+  const Placement placement{at::kCPU, at::kDouble};
+  NetworkWeights weights;
+  for (const Layer& layer : network.layers) weights.push_back(constant_layer(layer, tensors, placement));
+  const NetworkRunner runner(network, weights, {placement});
+  const at::Tensor input = at::randn({kImages, 1, 1, 1}, at::kDouble);
+  const at::Tensor keys =
+      input.new_empty({kImages}, at::kLong).random_(std::numeric_limits<int64_t>::min(), std::nullopt);
+
+  const Tensors plain = runner.run(graph, input), drawn = runner.run(graph, input, {.keys = keys});
+  const auto share = [](const at::Tensor& which) { return which.to(at::kDouble).mean().item<double>(); };
+  for (const int block : {0, 1}) {
+    const at::Tensor skips = drawn[block].eq(input);
+    EXPECT_NEAR(share(skips), 0.25, 0.04);
+    EXPECT_TRUE(drawn[block].allclose(input.where(skips, input.lerp(plain[block], 1 / 0.75))));
+  }
+  EXPECT_NEAR(share(drawn[0].eq(input).logical_and(drawn[1].eq(input))), 0.25 * 0.25, 0.025);
+  EXPECT_TRUE(runner.run(graph, input.flip(0), {.keys = keys.flip(0)})[1].allclose(drawn[1].flip(0)));
 }
 
 TEST(MoveBoxes, DecodesAndClipsEachProposal) {

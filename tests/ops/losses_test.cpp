@@ -107,6 +107,25 @@ TEST_P(Losses, OfRoisAreThoseOfThePlainOps) {
   }
 }
 
+TEST_P(Losses, QualityGivesTheBackgroundWhatABoxLacks) {
+  for (const at::ScalarType type : floating_types()) {
+    const Tensors inputs = make_stage(5, 5, type);
+    const Tensors got = run(inputs, [&](const Tensors& in) {
+      const StageLosses losses =
+          roi_losses(head_of(in), {{}, in[4], in[2], in[3]}, {}, {BoxLoss::kL1, in[5], 2});
+      return Tensors{losses.terms, losses.gradient};
+    });
+    const at::Tensor labels = inputs[4].view({-1, 1}), targets = inputs[2].view({-1, 4});
+    const at::Tensor weights = inputs[3].view({-1, 1}).to(at::kDouble);
+    expect_autograd(got, inputs, [&](const Tensors& head) {
+      const at::Tensor deltas = own_deltas(head[1], labels), logs = head[0].log_softmax(1);
+      const at::Tensor wanted = slow::box_iou(deltas.detach(), targets, kRoiCoder).mul(2).sub(1).clamp_min(0);
+      return Tensors{logs.narrow(1, 0, 1).lerp(logs.gather(1, labels), wanted).mul(weights).sum().neg(),
+                     slow::box_loss(deltas, targets, weights.mul(labels.gt(0)), BoxLoss::kL1, kRoiCoder)};
+    });
+  }
+}
+
 TEST_P(Losses, GiouIsThatOfTheBoxesWhateverTheReference) {
   const auto loss = [&](const Box& predicted, const Box& reference) {
     const auto row = [&](const Box& box) {

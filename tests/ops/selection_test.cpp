@@ -200,7 +200,11 @@ std::vector<Candidate> slow_detections(const Tensors& inputs, const DetectionOpt
         all.push_back({slow::clipped(box, size[0], size[1]), scores[at], column - 1, 0});
     }
   }
-  return slow::survivors(all, 1e-2, options.nms_iou, options.max_detections);
+  std::vector<Candidate> kept = slow::survivors(all, 1e-2, options.nms_iou, options.max_detections);
+  for (Candidate& each : kept) {
+    if (options.voting_iou < 1) each.box = slow::voted(each, all, options.min_score, options.voting_iou);
+  }
+  return kept;
 }
 
 class Detect : public OpTest {
@@ -242,6 +246,14 @@ TEST_P(Detect, MatchesTheReferenceAtTheLimitsOfItsOptions) {
   expect_reference(make_box_head(0, 2, at::kFloat), {});
 }
 
+TEST_P(Detect, VotesAsTheReferenceDoes) {
+  const Tensors inputs = make_box_head(200, 3, at::kFloat);
+  expect_reference(inputs, {0.05F, 0.5F, 40, 0.4F});
+  const at::Tensor moved =
+      detections(inputs, {0.05F, 0.5F, 40, 0.4F})[0].sub(detections(inputs, {0.05F, 0.5F, 40})[0]);
+  EXPECT_GT(moved.abs().max().item<double>(), 1);
+}
+
 TEST_P(Detect, GivesTiesToTheLowerRoiAndClass) {
   const Tensors inputs = make_box_head(30, 3, at::kFloat);
   inputs[0].zero_();
@@ -251,7 +263,7 @@ TEST_P(Detect, GivesTiesToTheLowerRoiAndClass) {
 TEST_P(Detect, DropsWhatADivergedHeadGives) {
   Tensors inputs = make_box_head(60, 3, at::kFloat);
   for (int i = 0; i < 3; ++i) inputs[i] = diverged(inputs[i]);
-  const Tensors got = detections(inputs, {});
+  const Tensors got = detections(inputs, {.voting_iou = 0.5F});
   expect_usable(got[0], got[3], 99);
   EXPECT_TRUE(got[1].ge(0).logical_and(got[1].le(1)).all().item<bool>());
 }

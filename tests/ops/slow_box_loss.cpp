@@ -54,4 +54,10 @@ at::Tensor box_loss(const at::Tensor& deltas, const at::Tensor& targets, const a
   return errors.mul(weights).sum();
 }
 
+at::Tensor box_iou(const at::Tensor& deltas, const at::Tensor& targets, CoderWeights coder) {
+  const Edges a = edges_of(deltas.to(at::kDouble), coder), b = edges_of(targets.to(at::kDouble), coder);
+  const at::Tensor shared = Edges{a.low.maximum(b.low), a.high.minimum(b.high)}.area();
+  return shared.div(a.area().add(b.area()).sub(shared));
+}
+
 }  // namespace frcnn::slow

@@ -12,4 +12,7 @@ namespace frcnn::slow {
 at::Tensor box_loss(const at::Tensor& deltas, const at::Tensor& targets, const at::Tensor& weights,
                     BoxLoss kind, CoderWeights coder);
 
+// [rows, 1] float64: the IoU of the boxes that `deltas` and `targets` stand for.
+at::Tensor box_iou(const at::Tensor& deltas, const at::Tensor& targets, CoderWeights coder);
+
 }  // namespace frcnn::slow

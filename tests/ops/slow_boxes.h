@@ -72,4 +72,18 @@ inline std::vector<Candidate> survivors(std::vector<Candidate> candidates, doubl
   return kept;
 }
 
+inline Corners voted(const Candidate& winner, const std::vector<Candidate>& voters, double least_score,
+                     double least_overlap) {
+  Corners sum{};
+  double total = 0;
+  for (const Candidate& voter : voters) {
+    if (voter.group != winner.group || overlap(voter.box, winner.box) <= least_overlap) continue;
+    const double weight = (voter.score - least_score) * (overlap(voter.box, winner.box) - least_overlap);
+    for (int i = 0; i < 4; ++i) sum[i] += weight * voter.box[i];
+    total += weight;
+  }
+  for (double& corner : sum) corner /= total;
+  return sum;
+}
+
 }  // namespace frcnn::slow

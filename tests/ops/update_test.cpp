@@ -1,5 +1,7 @@
 #include "ops/update.h"
 
+#include <ATen/ops/cat.h>
+
 #include <cmath>
 
 #include "tests/ops/op_test.h"
@@ -20,18 +22,21 @@ enum Buffer {
   kScalars
 };
 
-// The buffers of FlatParameters, and for the reference each element's scale and whether it decays.
+// The buffers of FlatParameters, and for the reference each element's scale, whether it decays, and the
+// factor on its rate.
 struct Model {
   Tensors buffers;
   at::Tensor scale;
   at::Tensor decays;
+  at::Tensor rate;
 };
 
 Model make_model(at::ScalarType compute_type, double loss_scale) {
   const at::ScalarType master = compute_type == at::kDouble ? at::kDouble : at::kFloat;
   const at::Tensor scales = uniform({400}, 0.5, 2).to(master);
   const Values factors = values_of(scales);
-  Values segments, blocks, scale, decays;
+  Values segments, blocks, scale, decays, rates;
+  const Values rate_factors{1, 0.5, 0.25, 0, 2};
   for (const auto& [size, row_size, first_scale, decay] :
        {std::array{35, 7, 0, 1}, {3, 3, -1, 0}, {17010, 567, 5, 1}, {512, 128, -1, 1}, {301, 1, 35, 0}}) {
     const double index = static_cast<double>(segments.size()) / 5;
@@ -41,8 +46,12 @@ Model make_model(at::ScalarType compute_type, double loss_scale) {
     blocks.resize((scale.size() + kParameterBlock - 1) / kParameterBlock, index);
     scale.resize(blocks.size() * kParameterBlock);
     decays.resize(scale.size(), decay);
+    rates.resize(scale.size(), rate_factors[static_cast<size_t>(index)]);
   }
-  Model model{{}, tensor_of(scale, {-1}, at::kDouble), tensor_of(decays, {-1}, at::kDouble)};
+  Model model{{},
+              tensor_of(scale, {-1}, at::kDouble),
+              tensor_of(decays, {-1}, at::kDouble),
+              tensor_of(rates, {-1}, at::kDouble)};
   const auto filled = [&](double spread) {
     return noise(model.scale.sizes(), master).mul(model.scale.ne(0)).mul(spread);
   };
@@ -53,7 +62,9 @@ Model make_model(at::ScalarType compute_type, double loss_scale) {
                    filled(0).abs(),
                    filled(1),
                    scales,
-                   tensor_of(segments, {-1, 5}, at::kLong),
+                   at::cat({tensor_of(segments, {-1, 5}, at::kLong),
+                            tensor_of(rate_factors, {-1, 1}, at::kDouble).view(at::kLong)},
+                           1),
                    ints(blocks),
                    tensor_of({0.1, 0.9, loss_scale, 0, 0, 0, 0, 0}, {-1}, at::kDouble)};
   return model;
@@ -80,13 +91,13 @@ void slow_step(const Model& model, const UpdateRule& rule, int step, Tensors& st
   const at::Tensor decay = state[kWeights].mul(model.decays).mul(rule.weight_decay);
   if (rule.kind == OptimizerKind::kSgd) {
     state[kFirst].mul_(rule.momentum).add_(gradient).add_(decay);
-    state[kWeights].sub_(state[kFirst], rate);
+    state[kWeights].sub_(state[kFirst].mul(model.rate), rate);
   } else {
     state[kFirst].lerp_(gradient, 1 - rule.momentum);
     state[kSecond].lerp_(gradient.square(), 1 - rule.beta2);
     const at::Tensor mean = state[kFirst].div(1 - std::pow(rule.momentum, step));
     const at::Tensor root = state[kSecond].div(1 - std::pow(rule.beta2, step)).sqrt();
-    state[kWeights].sub_(decay.add(mean.div(root.add(rule.epsilon))), rate);
+    state[kWeights].sub_(decay.add(mean.div(root.add(rule.epsilon))).mul(model.rate), rate);
   }
   state[kAverage].lerp_(state[kWeights], 1 - scalars[kAverageDecay]);
   state[kCompute] = state[kWeights].mul(model.scale);
@@ -139,7 +150,8 @@ TEST_P(Update, SgdNeedsNoSecondMomentOrAverage) {
     update_parameters(parameters, {});
     return in;
   });
-  const at::Tensor wanted = model.buffers[kWeights].sub(model.buffers[kGradients].mul(model.scale), 0.1);
+  const at::Tensor wanted =
+      model.buffers[kWeights].sub(model.buffers[kGradients].mul(model.scale).mul(model.rate), 0.1);
   EXPECT_TRUE(near(got[kWeights], values_of(wanted), 1e-6));
 }
 

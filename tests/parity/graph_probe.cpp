@@ -1,15 +1,13 @@
 // Writes small graphs as ONNX, with their input and what LibTorch makes of it, for
-// tests/cli/test_graph_ops.py to repeat in ONNX Runtime. It does the same for a whole detector of three box
-// stages.
+// tests/cli/test_graph_ops.py to repeat in ONNX Runtime.
 //
 //   frcnn_graph_probe FOLDER
 
 #include <ATen/Context.h>
 #include <ATen/ops/randn.h>
 
-#include "detection/deploy/onnx/export.h"
 #include "detection/deploy/onnx/layers.h"
-#include "detection/infer/detector.h"
+#include "detection/io/safetensors.h"
 #include "detection/model/runner.h"
 #include "detection/network/builder.h"
 #include "detection/network/tensors.h"
@@ -26,6 +24,7 @@ Layer layer(const std::string& name, Layer sizes, Norm norm = Norm::kNone) {
   sizes.name = name;
   sizes.norm = name + "_norm";
   sizes.norm_kind = norm;
+  sizes.norm_epsilon = 0.02;
   sizes.out_channels = kChannels;
   return sizes;
 }
@@ -38,7 +37,8 @@ std::map<std::string, Case> cases() {
     all[name] = [op](GraphBuilder& builder, GraphValue input) {
       return builder.apply(Node{.op = op}, input);
     };
-  for (const Norm norm : {Norm::kNone, Norm::kFrozen, Norm::kBatch, Norm::kGroup}) {
+  for (const Norm norm :
+       {Norm::kNone, Norm::kFrozen, Norm::kBatch, Norm::kGroup, Norm::kLayer, Norm::kScale}) {
     for (const bool has_bias : {false, true}) {
       const std::string variant = fmt::format("_norm{}_bias{}", static_cast<int>(norm), has_bias);
       all["convolution" + variant] = [=](GraphBuilder& builder, GraphValue input) {
@@ -55,6 +55,10 @@ std::map<std::string, Case> cases() {
   all["unpadded_and_enlarged"] = [](GraphBuilder& builder, GraphValue input) {
     const GraphValue half = builder.apply(layer("a", {.kernel = 2, .stride = 2}), input);
     return builder.apply(layer("b", {}), input, {.residual = half.index, .enlarges_residual = true});
+  };
+  all["gelu_and_norm"] = [](GraphBuilder& builder, GraphValue input) {
+    const GraphValue bent = builder.apply(layer("a", {}), input, {.activation = Activation::kGelu});
+    return builder.apply(layer("b", {.has_weight = false}, Norm::kLayer), bent, {.op = Op::kNorm});
   };
   return all;
 }
@@ -96,29 +100,6 @@ void write_case(const fs::path& stem, const Case& build) {
   onnx.save(stem.string() + ".onnx", {});
 }
 
-void write_stages(const fs::path& stem) {
-  Model model;
-  model.config = load_config(
-      "tiny", {"model.class_agnostic_boxes=true", "test.max_detections=20", "test.proposals.count=30"});
-  model.config.model.box_stages = 3;
-  model.classes.resize(2);
-  model.weights = initial_weights(describe_network(model.config.model, 2), {}, 0);
-  for (const auto& [name, tensor] : model.weights) {
-    if (name.starts_with("roi_heads.box_predictor"))
-      as_tensor(tensor).copy_(at::randn(tensor.shape).mul(0.2));
-  }
-  export_onnx(model, {}, stem.string() + ".onnx");
-  const at::Tensor image = at::randn({100, 140, 3}).mul(60).add(128).clamp(0, 255).to(at::kByte);
-  std::vector<float> rows;
-  for (const auto& [box, score, label] :
-       Detector(model, "cpu").detect(image.const_data_ptr<uint8_t>(), {100, 140}))
-    rows.insert(rows.end(), {box.x1, box.y1, box.x2, box.y2, score, static_cast<float>(label)});
-  TensorFile file{
-      {{"image", on_host(image)}, {"detections", zero_tensor(DType::kF32, {std::ssize(rows) / 6, 6})}}};
-  std::ranges::copy(rows, file.tensors["detections"].values<float>().begin());
-  write_safetensors(stem.string() + ".safetensors", file);
-}
-
 }  // namespace
 }  // namespace frcnn
 
@@ -128,5 +109,4 @@ int main(int argc, char** argv) {
   const frcnn::fs::path folder = argv[1];
   at::manual_seed(0);
   for (const auto& [name, build] : frcnn::cases()) frcnn::write_case(folder / "ops" / name, build);
-  frcnn::write_stages(folder / "stages");
 }

@@ -45,8 +45,6 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
       {"truth_labels", batch.truth.labels},
       {"anchor_places", batch.anchors.places},
       {"anchor_labels", batch.anchors.labels},
-      {"rois", losses.rois.boxes},
-      {"roi_counts", losses.rois.counts},
       {"losses", losses.terms()}};
   TensorFile file;
   for (const auto& [name, tensor] : saved) file.tensors[name] = as_float64(tensor);
@@ -54,6 +52,16 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
     file.tensors["gradient/" + name] = as_float64(gradient);
   for (auto& [name, tensor] : step.parameters().inference_weights()) {
     if (name.find(".running_") != std::string::npos) file.tensors["statistic/" + name] = std::move(tensor);
+  }
+  for (int stage = 0; const SampledRois& rois : losses.rois) {
+    file.tensors[fmt::format("rois{}", stage)] = as_float64(rois.boxes);
+    file.tensors[fmt::format("roi_counts{}", stage++)] = as_float64(rois.counts);
+  }
+  if (config.model.is_convnext()) {
+    const NetworkRunner runner(step.network(), step.parameters().layers(), {{at::kCPU, type}});
+    const Pyramid pyramid = runner.pyramid(saved.at("input"));
+    for (int level = 0; const at::Tensor& map : pyramid.maps)
+      file.tensors[fmt::format("map{}", level++)] = as_float64(map.detach());
   }
   write_safetensors(out, file);
 }

@@ -1,0 +1,105 @@
+"""Starting from weights: known classes, their rates, and a recipe that gives way to them."""
+
+import pytest
+import torch
+import yaml
+from dataset_files import CAT, Picture, write_dataset
+from random_weights import backbone_shapes, import_random, random_tensors
+from safetensors.torch import load_file, save_file
+
+SMALL_INPUT = ["input.short_side=64", "input.max_side=96"]
+
+
+@pytest.fixture
+def train(frcnn, shapes, tmp_path):
+    def run(name, *words, data=shapes):
+        frcnn("train", *words, "--data", data, "--out", tmp_path / name, "--resume", "--device", "cpu")
+        return load_file(tmp_path / name / "last.safetensors")
+
+    return run
+
+
+def saved_config(folder):
+    return yaml.safe_load((folder / "config.yaml").read_text())
+
+
+def test_rows_of_the_class_layers_are_kept_by_name(frcnn, train, shapes, tmp_path):
+    first, second, third = frcnn.json("check", shapes)["classes"][:3]
+    keys = ["tiny", "model.box_stages=2", "train.steps=2"]
+    before = train("before", *keys, f"data.classes={first},{second}")
+    keys += [f"model.weights={tmp_path / 'before/last.safetensors'}", "train.lr=0"]
+    keys += [f"data.classes={second},{third},{first}"]
+    added, mapped = train("added", *keys), train("mapped", *keys, f"model.classes_from={{{third}: {first}}}")
+    for layer in ("box_predictor.cls_score", "box_predictor2.cls_score", "box_predictor2.bbox_pred"):
+        for name in (f"roi_heads.{layer}.weight", f"roi_heads.{layer}.bias"):
+            old = before[name].view(3, -1)
+            assert torch.equal(added[name].view(4, -1)[[0, 3, 1]], old)
+            assert not any(torch.equal(added[name].view(4, -1)[2], row) for row in old[1:])
+            assert torch.equal(mapped[name].view(4, -1), old[[0, 2, 1, 1]])
+    shared = "roi_heads.box_predictor.bbox_pred.weight"
+    assert torch.equal(added[shared], before[shared])
+
+    call = ["train", *keys, "--data", shapes, "--out", tmp_path / "refused"]
+    frcnn.refuses(*call, f"model.classes_from={{{third}: {first}s}}", naming=["last.safetensors", first])
+    frcnn.refuses(*call, f"model.classes_from={{owl: {first}}}", naming=["dataset", "owl"])
+    frcnn.refuses(*call, "model.weights=none", f"model.classes_from={{{third}: a}}", naming=["class names"])
+
+
+def test_the_pretrained_rate_follows_the_size_of_the_weights(train, tmp_path):
+    """AdamW's first step moves every weight by its rate."""
+    layer, new_layer = "layer3.0.conv1.weight", "rpn.head.conv.0.0.weight"
+    backbone = random_tensors(backbone_shapes("resnet18", 16, "frozen"))
+    size = backbone[layer].square().mean().sqrt().item()
+    save_file(backbone, tmp_path / "large")
+    save_file(backbone | {layer: backbone[layer] / 10}, tmp_path / "small")
+    keys = ["tiny", "model.norm=batch", "train.steps=1", "train.weight_decay=0"]
+    start = train("start", *keys, "train.lr=0")[new_layer]
+    for file, factor, want in [("large", "auto", size / 0.24), ("small", "auto", size / 2.4), ("large", 3, 3)]:
+        own = [f"model.weights={tmp_path / file}", f"train.pretrained_lr_factor={factor}"]
+        after = train(f"{file}{factor}", *keys, *own)
+        moved = after[f"backbone.body.{layer}"] - load_file(tmp_path / file)[layer]
+        assert moved.abs().max() == pytest.approx(0.002 * want, rel=0.01)
+        assert (after[new_layer] - start).abs().max() == pytest.approx(0.002, rel=0.01)
+
+
+def test_the_whole_recipe_resumes_exactly_without_its_weights_file(frcnn, train, tmp_path):
+    weights = import_random(frcnn, tmp_path, "small")
+    keys = ["small", *SMALL_INPUT, f"model.weights={weights}", "model.anchors.sizes=auto", "train.lr=1e-4"]
+    keys += ["model.stochastic_depth=0.5", "train.decay=constant", "train.warmup_steps=0"]
+    whole = train("whole", *keys, "train.steps=4")
+    steady = train("steady", *keys, "train.steps=4", "model.stochastic_depth=0")
+    train("parts", *keys, "train.steps=2")
+    weights.unlink()
+    parts = train("parts", *keys, "train.steps=4")
+    assert all(torch.equal(tensor, parts[name]) for name, tensor in whole.items())
+    assert not all(torch.equal(tensor, steady[name]) for name, tensor in whole.items())
+
+
+def test_a_shipped_config_takes_the_sizes_of_the_weights_that_the_user_names(frcnn, train, tmp_path):
+    earlier = import_random(frcnn, tmp_path, "tiny", "model.width=64", "model.norm=frozen")
+    keys = ["small", *SMALL_INPUT, f"model.weights={earlier}"]
+    for steps in (1, 2):
+        train("run", *keys, f"train.steps={steps}")
+        model = saved_config(tmp_path / "run")["model"]
+        assert [model[key] for key in ("backbone", "fpn_channels", "box_stages")] == ["resnet18", 32, 1]
+    call = ["train", *keys, "model.box_stages=2", "--out", tmp_path / "refused"]
+    frcnn.refuses(*call, "--data", saved_config(tmp_path / "run")["data"]["path"], naming=["does not fit"])
+
+    save_file(random_tensors(backbone_shapes("resnet34", 64, "frozen")), tmp_path / "classifier")
+    train("other", "small", *SMALL_INPUT, f"model.weights={tmp_path / 'classifier'}", "train.steps=1")
+    model = saved_config(tmp_path / "other")["model"]
+    assert (model["backbone"], model["box_stages"]) == ("resnet34", 3)
+
+
+def test_automatic_anchors_follow_the_input_size_and_tiny_boxes_are_warned_of(frcnn, tmp_path):
+    write_dataset("yolo", tmp_path / "pets", train=[Picture("a.png", [CAT])], val=[Picture("b.png", [CAT])])
+    sizes = {}
+    for side in (24, 96, 320):
+        keys = [f"input.short_side={side}", f"input.max_side={2 * side}", "model.anchors.sizes=auto"]
+        box = frcnn.json("check", tmp_path / "pets", *keys)["box_sizes"]["side_at_input"]["median"]
+        run = tmp_path / str(side)
+        log = frcnn("train", "tiny", *keys, "train.steps=1", "--data", tmp_path / "pets", "--out", run).stderr
+        assert ("most boxes are under 16 pixels" in log) == (box < 16) == (side == 24)
+        sizes[side] = saved_config(run)["model"]["anchors"]["sizes"]
+        assert sizes[side] == [round(min(max(box, 16), 32) * 2**level) for level in range(5)]
+    assert sizes[24] != sizes[320]
