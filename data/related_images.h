@@ -18,8 +18,8 @@ std::string source_of(const std::string& path, bool trusts_words = true);
 // They are given as of `file`.
 std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file);
 
-// Adds those of each split beside the dataset's `train`. They
-// replace those that its parts had before they were joined.
+// Adds those of each split beside the dataset's `train`. They replace those that its parts had before they
+// were joined.
 void note_overlaps(Dataset& dataset, const std::string& file);
 
 }  // namespace frcnn

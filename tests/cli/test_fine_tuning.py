@@ -54,7 +54,11 @@ def test_the_pretrained_rate_follows_the_size_of_the_weights(train, tmp_path):
     save_file(backbone | {layer: backbone[layer] / 10}, tmp_path / "small")
     keys = ["tiny", "model.norm=batch", "train.steps=1", "train.weight_decay=0"]
     start = train("start", *keys, "train.lr=0")[new_layer]
-    for file, factor, want in [("large", "auto", size / 0.24), ("small", "auto", size / 2.4), ("large", 3, 3)]:
+    for file, factor, want in [
+        ("large", "auto", size / 0.24),
+        ("small", "auto", size / 2.4),
+        ("large", 3, 3),
+    ]:
         own = [f"model.weights={tmp_path / file}", f"train.pretrained_lr_factor={factor}"]
         after = train(f"{file}{factor}", *keys, *own)
         moved = after[f"backbone.body.{layer}"] - load_file(tmp_path / file)[layer]

@@ -36,7 +36,9 @@ def test_classes_and_splits_are_joined_by_name(frcnn, shapes, pets, tmp_path):
 
 
 def test_an_overlap_within_one_part_is_reported_once(frcnn, pets):
-    write_dataset("yolo", pets.parent / "copies", train=[Picture("c_aug1.png", [CAT])], val=[Picture("c.png", [CAT])])
+    write_dataset(
+        "yolo", pets.parent / "copies", train=[Picture("c_aug1.png", [CAT])], val=[Picture("c.png", [CAT])]
+    )
     problems = frcnn.json("check", pets, "--data", pets.parent / "copies")["problems"]
     assert [problem["kind"] for problem in problems].count("related_across_splits") == 1
 

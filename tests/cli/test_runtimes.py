@@ -49,7 +49,9 @@ def in_openvino(path):
 @pytest.mark.parametrize("options", [[], ["--size", "150x200"]])
 @pytest.mark.parametrize("runtime", [in_opencv, in_openvino])
 @pytest.mark.parametrize("which", ["model", "cascade"])
-def test_a_runtime_gives_onnx_runtimes_detections(frcnn, request, pictures, tmp_path, which, runtime, options):
+def test_a_runtime_gives_onnx_runtimes_detections(
+    frcnn, request, pictures, tmp_path, which, runtime, options
+):
     frcnn("export", request.getfixturevalue(which), *options, "--out", tmp_path / "model.onnx")
     run, session = runtime(tmp_path / "model.onnx"), open_onnx(tmp_path / "model.onnx")
 
