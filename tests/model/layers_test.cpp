@@ -110,8 +110,8 @@ TEST(StochasticDepth, EachImageSkipsEachBlockByItsKeyAndKeepsTheMean) {
   for (const Layer& layer : network.layers) weights.push_back(constant_layer(layer, tensors, placement));
   const NetworkRunner runner(network, weights, {placement});
   const at::Tensor input = at::randn({kImages, 1, 1, 1}, at::kDouble);
-  const at::Tensor keys =
-      input.new_empty({kImages}, at::kLong).random_(std::numeric_limits<int64_t>::min(), std::nullopt);
+  const at::Tensor keys = input.new_empty({kImages}, at::kLong)
+                              .random_(std::numeric_limits<int64_t>::min(), std::nullopt, std::nullopt);
 
   const Tensors plain = runner.run(graph, input), drawn = runner.run(graph, input, {.keys = keys});
   const auto share = [](const at::Tensor& which) { return which.to(at::kDouble).mean().item<double>(); };
