@@ -5,6 +5,7 @@ import subprocess
 import torch
 from safetensors.torch import load_file
 from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import box_iou
 
 
 def probe(build, model_file, dtype, folder):
@@ -36,6 +37,8 @@ def use_our_anchors(model, ours, maps):
         return masks
 
     model.rpn.fg_bg_sampler = sample
+    # Boxes of one size tie for an anchor that holds them all, and float64 would break the tie otherwise.
+    model.rpn.box_similarity = lambda boxes, anchors: box_iou(boxes.float(), anchors.float())
 
 
 def rpn_step(model, ours, dtype):

@@ -79,7 +79,9 @@ def cascade_losses(heads, ours, features, targets):
         for own, boxes, target, size in zip(rois, moved or [], targets, sizes, strict=False):
             offered = torch.cat([ops.clip_boxes_to_image(boxes, size), target["boxes"]])
             assert len(own) == SAMPLES and torch.cdist(own, offered, p=torch.inf).min(1).values.max() < 1e-3
-        matches = [ops.box_iou(own, t["boxes"]).max(1) for own, t in zip(rois, targets, strict=True)]
+        matches = [
+            ops.box_iou(own.float(), t["boxes"].float()).max(1) for own, t in zip(rois, targets, strict=True)
+        ]
         truth = torch.cat([t["boxes"][m.indices] for m, t in zip(matches, targets, strict=True)])
         labels = torch.cat(
             [t["labels"][m.indices] * (m.values >= least_iou) for m, t in zip(matches, targets, strict=True)]

@@ -201,7 +201,7 @@ def test_wrong_imports_are_refused(frcnn, tiny_state, tmp_path):
         frcnn.refuses("import", source, "--config", "tiny", "--out", out, *options, naming=words)
         assert not out.exists()
 
-    refuses(source, "no such file")
+    refuses(source, "there is no file")
     for contents, words in [
         (torch.nn.Linear(2, 2), ["state_dict()"]),
         (torch.nn.Linear(2, 2).state_dict(), ["neither"]),
