@@ -155,7 +155,7 @@ def test_r50_fpn_fits_and_captures_each_shape_once(mock, test_data, tmp_path, me
 def test_a_batch_that_cannot_fit_is_refused_at_the_start(mock, shapes, tmp_path):
     call = ["train", *LARGE, "--data", shapes, "--out", tmp_path / "run"]
     assert "set train.accumulate=auto" in mock(*call, "train.accumulate=1", megabytes=2560, status=1).output
-    outcome = mock(*call, "--resume", megabytes=1100, status=1)
+    outcome = mock(*call, "--resume", megabytes=1500, status=1)
     assert "with 1 images in a pass; lower input.short_side" in outcome.output and outcome.total(
         "replays"
     ) == [0]
@@ -220,7 +220,8 @@ def test_a_predictor_sets_cudnn_up_once_for_all_threads(mock, build):
 
 def test_group_norm_makes_no_strided_copies(mock):
     def copies(config):
-        graph = mock("bench", "train", config, "--batch", 1).counts[0].partition("graph 1:")[2]
+        counts = mock("bench", "train", config, "model.box_stages=1", "--batch", 1).counts[0]
+        graph = counts.partition("graph 1:")[2]
         return set(re.findall(r"\d+  (\w*elementwise_kernel)<.*direct_copy", graph))
 
     # The unrolled kernel casts contiguous values, and the plain one copies by strides.
