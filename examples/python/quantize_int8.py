@@ -25,8 +25,9 @@ class Images(CalibrationDataReader):  # type: ignore[misc,unused-ignore]
         return {"image": np.asarray(ImageOps.exif_transpose(Image.open(self.files.pop())).convert("RGB"))}
 
 
-# Scores and box deltas need more than 8 bits, and so does all the arithmetic on boxes.
-OUTPUT_LAYERS = ("cls_logits", "cls_score", "bbox_pred")
+# Scores and box deltas need more than 8 bits, and so does all the arithmetic on boxes. So do a ConvNeXt's
+# stem and depthwise layers.
+FLOAT_LAYERS = ("cls_logits", "cls_score", "bbox_pred", "stem", "conv_dw")
 nodes = onnx.load(sys.argv[1]).graph.node
 layers = [node for node in nodes if node.op_type in ("Conv", "Gemm")]
 quantize_static(
@@ -36,7 +37,7 @@ quantize_static(
     quant_format=QuantFormat.QDQ,
     op_types_to_quantize=["Conv", "Gemm", "Relu"],
     nodes_to_quantize=[
-        node.name for node in layers if not any(name in "".join(node.input) for name in OUTPUT_LAYERS)
+        node.name for node in layers if not any(name in "".join(node.input) for name in FLOAT_LAYERS)
     ],
     per_channel=True,
     activation_type=QuantType.QUInt8,
