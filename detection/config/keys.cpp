@@ -183,7 +183,7 @@ void train_keys(const Section& key, TrainOptions& train) {
       "which a run of under 20,000 steps raises by sqrt(20,000 / steps), to at most 1e-3.");
   key("pretrained_lr_factor", or_auto(value(train.pretrained_lr_factor), kAuto),
       "Multiplies the rate of the layers that come from `model.weights`. Under AdamW, `auto` follows the "
-      "size of each layer's weights; under SGD it is 1.");
+      "size of each layer's weights, and fits a new pyramid to the size of the maps; under SGD it is 1.");
   key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
   key("weight_decay", or_auto(value(train.weight_decay), kAuto),
       "`auto` is 1e-4 for SGD and 0.05 for AdamW.");

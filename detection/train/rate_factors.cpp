@@ -4,11 +4,12 @@
 #include "detection/train/rate_factors.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "detection/io/foreign_weights.h"
-#include "detection/network/tensors.h"
+#include "detection/network/map_sizes.h"
 
 namespace frcnn {
 namespace {
@@ -22,10 +23,24 @@ double root_mean_square(std::span<const float> values) {
   return std::sqrt(squares / static_cast<double>(values.size()));
 }
 
+// Backbones differ as much in the size of their maps, and in torchvision's the coarsest drowns the others. A
+// gain on a new lateral's weight and on its rate trains as the same gain on its map would.
+void balance_laterals(const Network& network, StartingWeights& start, RateFactors& factors) {
+  constexpr std::array kMapSizes{3.0, 2.0, 1.5, 0.5};  // from the finest; about those of timm's `a1` ResNets
+  constexpr double kMostDoublings = 4;
+  const std::vector<MapReader> laterals = estimate_map_sizes(network, start.tensors);
+  for (size_t level = 0; level < laterals.size(); ++level) {
+    const std::string name = network.layers[laterals[level].layer].name + ".weight";
+    if (start.pretrained.contains(name)) continue;
+    const double doublings = std::round(std::log2(kMapSizes.at(level) / laterals[level].map_size));
+    const double gain = factors[name] = std::exp2(std::clamp(doublings, -kMostDoublings, kMostDoublings));
+    for (float& value : start.tensors.at(name).values<float>()) value *= static_cast<float>(gain);
+  }
+}
+
 }  // namespace
 
-RateFactors pretrained_rate_factors(const Network& network, const StartingWeights& start,
-                                    const TrainOptions& options) {
+RateFactors suit_to_pretrained(const Network& network, StartingWeights& start, const TrainOptions& options) {
   const bool is_auto = options.pretrained_lr_factor == kAuto;
   if (is_auto && options.optimizer == OptimizerKind::kSgd) return {};
   RateFactors factors;
@@ -40,6 +55,7 @@ RateFactors pretrained_rate_factors(const Network& network, const StartingWeight
     }
     factors[spec.name] = is_auto ? automatic : options.pretrained_lr_factor;
   }
+  if (is_auto && !start.pretrained.empty()) balance_laterals(network, start, factors);
   return factors;
 }
 

@@ -85,7 +85,7 @@ struct Start {
     const Config& config = job.config;
     StartingWeights weights = starting_weights(config.model, job.dataset.classes, config.train.seed);
     const Network network = describe_network(config.model, static_cast<int>(job.dataset.classes.size()));
-    rate_factors = pretrained_rate_factors(network, weights, config.train);
+    rate_factors = suit_to_pretrained(network, weights, config.train);
     checkpoint.model.weights = std::move(weights.tensors);
   }
 

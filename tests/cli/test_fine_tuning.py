@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torchvision
 import yaml
 from dataset_files import CAT, Picture, write_dataset
 from random_weights import backbone_shapes, import_random, random_tensors
@@ -64,6 +65,38 @@ def test_the_pretrained_rate_follows_the_size_of_the_weights(train, tmp_path):
         moved = after[f"backbone.body.{layer}"] - load_file(tmp_path / file)[layer]
         assert moved.abs().max() == pytest.approx(0.002 * want, rel=0.01)
         assert (after[new_layer] - start).abs().max() == pytest.approx(0.002, rel=0.01)
+
+
+def test_new_laterals_and_their_rates_make_up_for_the_size_of_the_backbones_maps(train, tmp_path):
+    torch.manual_seed(0)
+    resnet = torchvision.models.resnet18().requires_grad_(False)
+    stages = [torch.nn.Sequential(resnet.conv1, resnet.bn1, resnet.relu, resnet.maxpool, resnet.layer1)]
+    stages += [resnet.layer2, resnet.layer3, resnet.layer4]
+    gains = [4, 1, 8, 0.25]
+    smooth_images = torch.nn.functional.interpolate(torch.randn(8, 3, 5, 5), 160, mode="bilinear")
+    value = smooth_images
+    for stage, size, gain in zip(stages, [3, 2, 1.5, 0.5], gains, strict=True):
+        norms = [module for module in stage.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+        for norm in norms:
+            norm.weight.uniform_(0.5, 1.5)
+            norm.bias.uniform_(-1.5, 0.5)
+        scale = size / gain / stage(value).square().mean().sqrt()
+        for norm in norms:
+            norm.weight *= scale
+            norm.bias *= scale
+        value = stage(value)
+    save_file(resnet.state_dict(), tmp_path / "resnet")
+
+    keys = ["small", *SMALL_INPUT, f"model.weights={tmp_path / 'resnet'}", "model.box_stages=1"]
+    keys += ["train.steps=1", "train.weight_decay=0"]
+    plain = train("plain", *keys, "train.lr=0", "train.pretrained_lr_factor=1")
+    start, after = train("start", *keys, "train.lr=0"), train("after", *keys, "train.lr=0.001")
+    again = train("again", *keys, "train.lr=0", f"model.weights={tmp_path / 'start/last.safetensors'}")
+    for level, gain in enumerate(gains):
+        name = f"backbone.fpn.inner_blocks.{level}.0.weight"
+        assert torch.equal(start[name], gain * plain[name])
+        assert (after[name] - start[name]).abs().max() == pytest.approx(0.001 * gain, rel=0.01)
+        assert torch.equal(again[name], start[name])
 
 
 def test_the_whole_recipe_resumes_exactly_without_its_weights_file(frcnn, train, tmp_path):
