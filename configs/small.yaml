@@ -8,8 +8,8 @@ model:
   class_agnostic_boxes: true
   anchors: {sizes: auto}
 input:
-  short_side: 320
-  max_side: 544
+  short_side: 384
+  max_side: 640
 augment:
   scales: [0.8, 0.9, 1.0, 1.1]
 loss:
