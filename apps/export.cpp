@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "common/require.h"
 #include "common/text.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 #include "detection/io/model_source.h"
 #include "detection/io/outputs.h"
 #include "detection/io/torchvision.h"

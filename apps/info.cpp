@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/commands.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 #include "detection/io/model_source.h"
 #include "detection/network/tensors.h"
 #include "detection/train/run_state.h"

@@ -6,9 +6,9 @@
 #include "common/encoding.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "data/digest.h"
-#include "data/drawing_mark.h"
-#include "data/paths.h"
+#include "data/files/digest.h"
+#include "data/files/paths.h"
+#include "data/images/drawing_mark.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "common/log.h"
-#include "data/paths.h"
+#include "data/files/paths.h"
 #include "detection/io/outputs.h"
 #include "detection/report/draw.h"
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "apps/predict_sources.h"
-#include "data/options.h"
+#include "data/dataset/options.h"
 #include "detection/io/outputs.h"
 
 namespace frcnn {

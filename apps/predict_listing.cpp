@@ -7,12 +7,12 @@
 #include "common/parallel.h"
 #include "common/text.h"
 #include "common/url.h"
-#include "data/digest.h"
-#include "data/formats/file_index.h"
-#include "data/image_header.h"
-#include "data/image_heif.h"
-#include "data/limits.h"
-#include "data/paths.h"
+#include "data/files/digest.h"
+#include "data/files/file_index.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
+#include "data/images/image_header.h"
+#include "data/images/image_heif.h"
 #include "data/video/video.h"
 
 namespace frcnn {

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/signals.h"
-#include "data/image_header.h"
+#include "data/images/image_header.h"
 #include "data/video/video.h"
 
 namespace frcnn {

@@ -8,14 +8,14 @@ find_package(TIFF REQUIRED)
 find_library(FRCNN_EXIF exif REQUIRED)
 
 frcnn_library(frcnn_data
-  SOURCES *.cpp check/*.cpp formats/*.cpp
+  SOURCES files/*.cpp dataset/*.cpp images/*.cpp formats/*.cpp check/*.cpp
   PUBLIC frcnn_common frcnn::opencv
   PRIVATE CURL::libcurl ICU::uc JPEG::JPEG OpenSSL::Crypto pugixml::pugixml simdjson::simdjson
           TIFF::TIFF yaml-cpp::yaml-cpp "${FRCNN_EXIF}" ${CMAKE_DL_LIBS})
 
 # libheif brings its codecs, so it is loaded only for HEIC or AVIF.
 pkg_check_modules(heif REQUIRED IMPORTED_TARGET libheif)
-add_library(frcnn_heif MODULE heif/decoder.cpp)
+add_library(frcnn_heif MODULE images/heif/decoder.cpp)
 frcnn_configure(frcnn_heif)
 target_link_libraries(frcnn_heif PRIVATE fmt::fmt frcnn::opencv PkgConfig::heif)
 add_dependencies(frcnn_data frcnn_heif)

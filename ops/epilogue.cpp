@@ -18,9 +18,9 @@ EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue&
                   .width = static_cast<int>(values.size(3)),
                   .channels = static_cast<int>(values.size(1)),
                   .values = values.data_ptr(),
-                  .residual_shift = epilogue.enlarges_residual ? 1 : 0,
+                  .residual_shift = epilogue.upsample_residual ? 1 : 0,
                   .relu = epilogue.relu};
-  TORCH_CHECK(!epilogue.enlarges_residual || (height % 2 == 0 && job.width % 2 == 0),
+  TORCH_CHECK(!epilogue.upsample_residual || (height % 2 == 0 && job.width % 2 == 0),
               "apply_epilogue: a map of the shape ", values.sizes(), " is not twice another");
   if (epilogue.bias.defined()) job.bias = call.input("bias", epilogue.bias, type, {job.channels});
   if (epilogue.residual.defined()) {

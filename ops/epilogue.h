@@ -12,7 +12,7 @@ namespace frcnn {
 struct Epilogue {
   at::Tensor bias;                 // [C]; may be undefined
   at::Tensor residual;             // a map to add; may be undefined
-  bool enlarges_residual = false;  // twofold, by nearest neighbour
+  bool upsample_residual = false;  // twofold, by nearest neighbour
   bool relu = false;
 };
 

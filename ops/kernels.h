@@ -46,7 +46,7 @@ using Kernel = void (*)(const Job&, Queue&);
   X(suppress, NmsJob)                  \
   X(propose, ProposalJob)              \
   X(detect, DetectionJob)              \
-  X(move_boxes, MoveJob)               \
+  X(apply_deltas, DeltaJob)            \
   X(sample, SamplingJob)               \
   X(normalize, NormalizeJob)           \
   X(resize, ResizeJob)                 \

@@ -14,7 +14,7 @@ StageLosses run_losses(OpCall& call, LossJob job, const HeadOutput& head, at::In
   job.values = call.input("the head's values", head.values, type, {job.rows, kAnySize});
   job.width = static_cast<int>(head.values.size(1));
   head.check();
-  job.columns = head.columns;
+  job.classes = head.classes;
   job.boxes = head.boxes;
   job.kind = rule.box;
   if (rule.scale.defined())
@@ -49,12 +49,12 @@ StageLosses roi_losses(const HeadOutput& head, const SampledRois& rois, RoiDivis
   LossJob job{.divisor = divisor.factor, .coder = head.coder, .quality = rule.quality};
   job.weights = call.input<float>("weights", rois.weights, at::kFloat, {kAnySize, kAnySize});
   const at::IntArrayRef samples = rois.weights.sizes();
-  job.classes = call.input<int64_t>("labels", rois.labels, at::kLong, samples);
+  job.roi_labels = call.input<int64_t>("labels", rois.labels, at::kLong, samples);
   job.targets = call.input<BoxDeltas>("targets", rois.targets, at::kFloat, {samples[0], samples[1], 4});
   job.images = static_cast<int>(samples[0]);
   if (divisor.counts_rois) job.counts = call.input<int>("counts", rois.counts, at::kInt, {job.images});
   if (known_classes.defined())
-    job.known = call.input<uint8_t>("known classes", known_classes, at::kByte, {job.images, head.columns});
+    job.known = call.input<uint8_t>("known classes", known_classes, at::kByte, {job.images, head.classes});
   return run_losses(call, job, head, samples, rule);
 }
 

@@ -16,7 +16,7 @@ struct StageLosses {
 struct LossRule {
   BoxLoss box = BoxLoss::kL1;
   at::Tensor scale;  // a float64 scalar on the device; may be undefined
-  // A positive ROI's class should get 1 - quality * (1 - IoU of its moved box), at least 0, and the
+  // A positive ROI's class should get 1 - quality * (1 - IoU of its predicted box), at least 0, and the
   // background the rest. No gradient passes through that IoU.
   float quality = 0;
 };

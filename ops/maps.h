@@ -9,7 +9,7 @@ namespace frcnn {
 // The maximum of 3 x 3 cells, with a stride of 2 and a padding of 1.
 at::Tensor max_pool_map(const at::Tensor& map);
 
-// The sum of each 2 x 2 cells, which is the gradient of enlarging twofold. The map's sides are even.
+// The sum of each 2 x 2 cells, which is the gradient of upsampling by two. The map's sides are even.
 at::Tensor halve_map(const at::Tensor& map);
 
 // [C]: the sum over all images and cells, which is the gradient of a bias.

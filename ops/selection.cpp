@@ -105,7 +105,8 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
                      .labels = call.output({images, options.samples}, at::kLong),
                      .targets = call.output({images, options.samples, 4}, at::kFloat),
                      .weights = call.output({images, options.samples}, at::kFloat),
-                     .counts = call.output({images}, at::kInt)};
+                     .counts = call.output({images}, at::kInt),
+                     .matches = call.output({images, options.samples}, at::kLong)};
   call.run(&Kernels::sample,
            {.images = images,
             .proposal_rows = proposed.rows,
@@ -124,12 +125,13 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
             .labels = rows_of<int64_t>(result.labels),
             .targets = rows_of<BoxDeltas>(result.targets),
             .weights = rows_of<float>(result.weights),
+            .matches = rows_of<int64_t>(result.matches),
             .counts = rows_of<int>(result.counts)});
   return result;
 }
 
-Proposals move_boxes(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes) {
-  OpCall call("move_boxes", head.values.device());
+Proposals apply_deltas(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes) {
+  OpCall call("apply_deltas", head.values.device());
   const Box* boxes = call.input<Box>("proposals", proposals.boxes, at::kFloat, {kAnySize, kAnySize, 4});
   const auto images = static_cast<int>(proposals.boxes.size(0));
   const auto rois = static_cast<int>(proposals.boxes.size(1));
@@ -137,12 +139,12 @@ Proposals move_boxes(const HeadOutput& head, const Proposals& proposals, const a
   const void* values = call.input("the head's values", head.values, type, {int64_t{images} * rois, kAnySize});
   head.check();
   Proposals moved{call.output(proposals.boxes.sizes(), at::kFloat), proposals.counts};
-  call.run(&Kernels::move_boxes,
+  call.run(&Kernels::apply_deltas,
            {.images = images,
             .rois = rois,
             .head = {values, call.element_type(type)},
             .width = static_cast<int>(head.values.size(1)),
-            .first_delta = head.columns,
+            .first_delta = head.classes,
             .coder = head.coder,
             .proposals = boxes,
             .image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {images, 2}),
@@ -162,7 +164,7 @@ DetectionBatch select_detections(const HeadOutput& head, const Proposals& propos
   const at::ScalarType type = head.values.scalar_type();
   const void* values = call.input("the head's values", head.values, type, {rows, kAnySize});
   head.check();
-  const int classes = head.columns - 1;
+  const int classes = head.classes - 1;
   call.check_range("the number of classes", classes, 1, 65535);
   DetectionBatch result{.boxes = call.output({images, options.max_detections, 4}, at::kFloat),
                         .scores = call.output({images, options.max_detections}, at::kFloat),

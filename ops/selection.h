@@ -38,12 +38,12 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
                         const RoiSamplerOptions& options, CoderWeights coder = kRoiCoder);
 
 // Each proposal decoded with the one box of its row of `head`, and clipped. It has no autograd.
-Proposals move_boxes(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes);
+Proposals apply_deltas(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes);
 
 // The box head's outputs as detections: softmax, decoding, clipping, the score threshold, NMS within each
 // class, the best `options.max_detections` of all classes, and box voting.
 //
-// head:        N * K rows, with 1 + classes columns; column 0 is background
+// head:        N * K rows, each with a logit for the background and then one for each class
 // image_sizes: [N, 2] int32, each image's height and width within the canvas
 DetectionBatch select_detections(const HeadOutput& head, const Proposals& proposals,
                                  const at::Tensor& image_sizes, const DetectionOptions& options);

@@ -33,13 +33,13 @@ struct AnchorTargets {
 // A head's logits and deltas, which come from one matrix product.
 struct HeadOutput {
   at::Tensor values;  // [rows, width] of any floating type: the logits, the groups of four deltas, padding
-  int columns = 0;    // logits in a row
+  int classes = 0;    // logits in a row: the background and each class, or the RPN's anchors of a cell
   int boxes = 0;      // groups in a row: one for each logit, or one for all
   CoderWeights coder = kRoiCoder;
 
   void check() const {
-    TORCH_CHECK(columns > 0 && (boxes == 1 || boxes == columns) && values.size(1) >= columns + 4 * boxes,
-                "a head's rows of ", values.size(1), " cannot hold ", columns, " logits and ", boxes,
+    TORCH_CHECK(classes > 0 && (boxes == 1 || boxes == classes) && values.size(1) >= classes + 4 * boxes,
+                "a head's rows of ", values.size(1), " cannot hold ", classes, " logits and ", boxes,
                 " boxes");
   }
 };
@@ -51,6 +51,7 @@ struct SampledRois {
   at::Tensor targets;  // [N, S, 4] float32, the matched box as deltas; zero for background
   at::Tensor weights;  // [N, S] float32: the matched box's weight, or 1 for background
   at::Tensor counts;   // [N] int32
+  at::Tensor matches;  // [N, S] int64: the matched object's row of GroundTruth; zero for background
 };
 
 // Best first. Padding is zero in every tensor.

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "data/load_dataset.h"
+#include "data/formats/load_dataset.h"
 
 int main(int argc, char** argv) try {
   if (argc != 2) {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "data/geometry.h"
-#include "data/tiles.h"
+#include "data/images/geometry.h"
+#include "data/images/tiles.h"
 
 namespace frcnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/tiles.h"
+#include "data/images/tiles.h"
 
 namespace frcnn {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "data/dataset.h"
-#include "data/options.h"
+#include "data/dataset/dataset.h"
+#include "data/dataset/options.h"
 
 namespace frcnn {
 

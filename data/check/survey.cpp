@@ -9,12 +9,12 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/parallel.h"
+#include "data/dataset/splits.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
 #include "data/formats/draft.h"
-#include "data/images.h"
-#include "data/limits.h"
-#include "data/load_dataset.h"
-#include "data/paths.h"
-#include "data/splits.h"
+#include "data/formats/load_dataset.h"
+#include "data/images/images.h"
 
 namespace frcnn {
 namespace {

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "data/check/survey.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 
 namespace frcnn {
 namespace {

@@ -3,8 +3,8 @@
 #include "common/encoding.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "data/classes.h"
-#include "data/portable_names.h"
+#include "data/dataset/classes.h"
+#include "data/files/portable_names.h"
 
 namespace frcnn {
 namespace {

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "common/text.h"
+#include "data/files/limits.h"
 #include "data/formats/coco_entries.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
-#include "data/limits.h"
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "data/formats/shapes.h"
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn::coco {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
 #include "data/formats/readers.h"
 #include "data/formats/sniff.h"
 #include "data/formats/table_columns.h"

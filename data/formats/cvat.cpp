@@ -3,14 +3,14 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
+#include "data/files/limits.h"
 #include "data/formats/cvat_frames.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
 #include "data/formats/shapes.h"
+#include "data/formats/text_file.h"
 #include "data/formats/xml_file.h"
-#include "data/limits.h"
-#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

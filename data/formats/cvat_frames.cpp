@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "data/files/paths.h"
 #include "data/formats/locate.h"
 #include "data/formats/xml_file.h"
-#include "data/paths.h"
 
 namespace frcnn {
 namespace {

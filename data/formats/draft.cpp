@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "common/text.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
 #include "data/formats/shapes.h"
-#include "data/limits.h"
-#include "data/paths.h"
 
 namespace frcnn {
 

@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "common/error.h"
-#include "data/dataset.h"
-#include "data/formats/file_index.h"
+#include "data/dataset/dataset.h"
+#include "data/files/file_index.h"
+#include "data/formats/load_dataset.h"
 #include "data/formats/shape_fields.h"
-#include "data/load_dataset.h"
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
 #include "data/formats/locate.h"
 #include "data/formats/sniff.h"
 

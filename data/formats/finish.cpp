@@ -3,13 +3,13 @@
 
 #include "common/parallel.h"
 #include "common/text.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
+#include "data/dataset/related_images.h"
+#include "data/files/paths.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
 #include "data/formats/relative_boxes.h"
-#include "data/image_header.h"
-#include "data/paths.h"
-#include "data/related_images.h"
+#include "data/images/image_header.h"
 
 namespace frcnn {
 namespace {

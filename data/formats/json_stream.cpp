@@ -10,8 +10,8 @@
 #include "common/encoding.h"
 #include "common/error.h"
 #include "common/files.h"
+#include "data/files/limits.h"
 #include "data/formats/sniff.h"
-#include "data/limits.h"
 
 namespace frcnn {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "common/text.h"
-#include "data/limits.h"
-#include "data/paths.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
 
 namespace frcnn {
 namespace {

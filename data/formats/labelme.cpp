@@ -7,13 +7,13 @@
 #include "common/environment.h"
 #include "common/files.h"
 #include "common/text.h"
-#include "data/digest.h"
+#include "data/files/digest.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
 #include "data/formats/file_per_image.h"
 #include "data/formats/labelme_file.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
-#include "data/limits.h"
-#include "data/paths.h"
 
 namespace frcnn {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "common/text.h"
+#include "data/files/limits.h"
 #include "data/formats/coco_values.h"
 #include "data/formats/shapes.h"
-#include "data/limits.h"
 
 namespace frcnn {
 namespace {

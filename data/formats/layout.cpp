@@ -4,7 +4,7 @@
 #include <array>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
 #include "data/formats/sniff.h"
 #include "data/formats/table_columns.h"
 

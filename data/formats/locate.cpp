@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
+#include "data/files/portable_names.h"
 #include "data/formats/tool_marks.h"
-#include "data/portable_names.h"
 
 namespace frcnn {
 namespace {

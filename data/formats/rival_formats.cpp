@@ -5,9 +5,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "data/class_match.h"
-#include "data/classes.h"
-#include "data/paths.h"
+#include "data/dataset/class_match.h"
+#include "data/dataset/classes.h"
+#include "data/files/paths.h"
 
 namespace frcnn {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "common/text.h"
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 namespace frcnn {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 // The upright boxes around other shapes. Each has its `area`, and is not finite where there is no shape.
 

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
 #include "data/formats/table_columns.h"
+#include "data/formats/text_file.h"
 #include "data/formats/yolo_labels.h"
-#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 
 namespace frcnn {
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/paths.h"
-#include "data/text_file.h"
+#include "data/files/paths.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
+#include "data/files/limits.h"
 #include "data/formats/locate.h"
 #include "data/formats/table_columns.h"
-#include "data/image_header.h"
-#include "data/limits.h"
+#include "data/images/image_header.h"
 
 namespace frcnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/paths.h"
+#include "data/files/paths.h"
 
 namespace frcnn {
 namespace {

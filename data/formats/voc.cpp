@@ -1,12 +1,12 @@
 #include "common/text.h"
+#include "data/files/limits.h"
+#include "data/files/paths.h"
 #include "data/formats/file_per_image.h"
+#include "data/formats/label_journal.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
+#include "data/formats/text_file.h"
 #include "data/formats/voc_object.h"
-#include "data/label_journal.h"
-#include "data/limits.h"
-#include "data/paths.h"
-#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

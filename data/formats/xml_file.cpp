@@ -5,8 +5,8 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/limits.h"
-#include "data/text_file.h"
+#include "data/files/limits.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {

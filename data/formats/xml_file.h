@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 

@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
 #include "data/formats/locate.h"
 #include "data/formats/readers.h"
 #include "data/formats/sniff.h"
+#include "data/formats/text_file.h"
 #include "data/formats/yolo_description.h"
 #include "data/formats/yolo_labels.h"
-#include "data/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "common/text.h"
-#include "data/folder_names.h"
+#include "data/dataset/folder_names.h"
+#include "data/files/limits.h"
 #include "data/formats/label_studio_notes.h"
-#include "data/limits.h"
-#include "data/text_file.h"
-#include "data/yaml_documents.h"
+#include "data/formats/text_file.h"
+#include "data/formats/yaml_documents.h"
 
 namespace frcnn {
 namespace {

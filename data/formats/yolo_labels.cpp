@@ -6,8 +6,8 @@
 #include <span>
 
 #include "common/text.h"
+#include "data/files/limits.h"
 #include "data/formats/shapes.h"
-#include "data/limits.h"
 
 namespace frcnn {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 #include "ops/anchor_grid.h"
 #include "ops/random.h"
 

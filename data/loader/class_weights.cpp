@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 
 namespace frcnn {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "common/trace.h"
-#include "data/coverage.h"
-#include "data/geometry.h"
+#include "data/dataset/coverage.h"
+#include "data/images/geometry.h"
+#include "data/images/tiles.h"
 #include "data/loader/anchor_targets.h"
 #include "data/loader/recolor.h"
 #include "data/loader/tile.h"
-#include "data/tiles.h"
 
 namespace frcnn {
 namespace {

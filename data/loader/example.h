@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
+#include "data/dataset/options.h"
 #include "data/loader/batch.h"
-#include "data/options.h"
 
 namespace frcnn {
 

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/trace.h"
-#include "data/images.h"
+#include "data/images/images.h"
 
 namespace frcnn {
 namespace {

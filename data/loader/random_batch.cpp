@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "ops/random.h"
 
 namespace frcnn {

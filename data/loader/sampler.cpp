@@ -7,9 +7,9 @@
 #include <set>
 
 #include "common/error.h"
-#include "data/geometry.h"
+#include "data/images/geometry.h"
+#include "data/images/tiles.h"
 #include "data/loader/example.h"
-#include "data/tiles.h"
 #include "ops/random.h"
 
 namespace frcnn {

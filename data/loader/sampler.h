@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "data/dataset.h"
-#include "data/options.h"
+#include "data/dataset/dataset.h"
+#include "data/dataset/options.h"
 
 namespace frcnn {
 

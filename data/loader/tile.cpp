@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 
 namespace frcnn {
 namespace {

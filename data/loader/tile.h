@@ -2,7 +2,7 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 #include "ops/box.h"
 #include "ops/random.h"
 

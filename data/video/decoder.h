@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "data/colours.h"
+#include "data/images/colours.h"
 #include "data/video/video.h"
 
 // What the module that holds FFmpeg offers.

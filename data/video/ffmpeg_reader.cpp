@@ -5,7 +5,7 @@ extern "C" {
 #include <algorithm>
 
 #include "common/error.h"
-#include "data/limits.h"
+#include "data/files/limits.h"
 #include "data/video/ffmpeg_frames.h"
 #include "data/video/ffmpeg_input.h"
 

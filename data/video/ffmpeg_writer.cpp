@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "common/error.h"
-#include "data/drawing_mark.h"
+#include "data/images/drawing_mark.h"
 #include "data/video/decoder.h"
 #include "data/video/ffmpeg.h"
 

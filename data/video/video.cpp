@@ -6,8 +6,8 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "data/module.h"
-#include "data/pixels.h"
+#include "data/files/module.h"
+#include "data/images/pixels.h"
 #include "data/video/decoder.h"
 
 namespace frcnn {

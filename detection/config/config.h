@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 #include "ops/options.h"
 #include "ops/update_rule.h"
 

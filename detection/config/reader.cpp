@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/yaml_documents.h"
+#include "data/formats/yaml_documents.h"
 #include "detection/config/foreign_settings.h"
 
 namespace frcnn {

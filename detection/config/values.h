@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 
 // How each kind of config value is read from text and written as YAML.
 

@@ -6,7 +6,7 @@
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "detection/doctor/checks.h"
 #include "ops/epilogue.h"
 #include "ops/group_norm.h"
@@ -113,7 +113,7 @@ Deviation detections(Trial& trial) {
 Deviation moved_boxes(Trial& trial) {
   return trial.compare(
       {trial.features({kRows, 8}), trial.boxes(kBoxes), counts(), image_sizes()}, 1,
-      [](const Tensors& in) { return Tensors{move_boxes({in[0], 4, 1}, {in[1], in[2]}, in[3]).boxes}; });
+      [](const Tensors& in) { return Tensors{apply_deltas({in[0], 4, 1}, {in[1], in[2]}, in[3]).boxes}; });
 }
 
 Deviation losses(Trial& trial) {

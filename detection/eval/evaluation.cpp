@@ -8,7 +8,7 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "common/text.h"
-#include "data/paths.h"
+#include "data/files/paths.h"
 #include "detection/eval/average_precision.h"
 #include "detection/eval/errors.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "data/coverage.h"
+#include "data/dataset/coverage.h"
 
 namespace frcnn {
 namespace {

@@ -8,9 +8,9 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/classes.h"
-#include "data/paths.h"
-#include "data/text_file.h"
+#include "data/dataset/classes.h"
+#include "data/files/paths.h"
+#include "data/formats/text_file.h"
 #include "detection/eval/matching.h"
 #include "detection/eval/written_results.h"
 

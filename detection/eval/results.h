@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "common/files.h"
-#include "data/dataset.h"
-#include "data/detection.h"
+#include "data/dataset/dataset.h"
+#include "data/dataset/detection.h"
 
 namespace frcnn {
 

@@ -7,7 +7,7 @@
 
 #include "common/parallel.h"
 #include "common/signals.h"
-#include "data/tiles.h"
+#include "data/images/tiles.h"
 #include "detection/config/limits.h"
 #include "detection/infer/merge.h"
 

@@ -4,7 +4,7 @@
 #include <future>
 #include <map>
 
-#include "data/images.h"
+#include "data/images/images.h"
 #include "detection/infer/detector.h"
 
 namespace frcnn {

@@ -3,7 +3,7 @@
 #include <climits>
 
 #include "common/log.h"
-#include "data/tiles.h"
+#include "data/images/tiles.h"
 #include "detection/dist/muted_log.h"
 #include "detection/infer/detect_frames.h"
 

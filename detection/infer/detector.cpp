@@ -10,7 +10,7 @@
 #include <atomic>
 
 #include "common/log.h"
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
 #include "detection/device/graph_cache.h"
@@ -60,7 +60,7 @@ void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tenso
   HeadOutput head;
   Tensors logits;
   for (const BoxStage& stage : model.network.box_stages) {
-    if (head.values.defined()) proposals = move_boxes(head, proposals, image_sizes);
+    if (head.values.defined()) proposals = apply_deltas(head, proposals, image_sizes);
     head = runner.box_head(stage, pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling),
                            proposals.counts);
     logits.push_back(head.values.narrow(1, 0, head.columns));

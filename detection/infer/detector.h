@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/detection.h"
+#include "data/dataset/detection.h"
 #include "detection/io/model_file.h"
 
 namespace frcnn {

@@ -4,10 +4,10 @@
 
 #include "common/error.h"
 #include "common/log.h"
-#include "data/classes.h"
-#include "data/coverage.h"
-#include "data/load_dataset.h"
-#include "data/splits.h"
+#include "data/dataset/classes.h"
+#include "data/dataset/coverage.h"
+#include "data/dataset/splits.h"
+#include "data/formats/load_dataset.h"
 
 namespace frcnn {
 

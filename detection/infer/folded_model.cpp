@@ -3,7 +3,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "common/error.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 #include "detection/device/device.h"
 #include "detection/network/tensors.h"
 

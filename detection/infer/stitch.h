@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "data/detection.h"
+#include "data/dataset/detection.h"
 
 namespace frcnn {
 

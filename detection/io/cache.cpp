@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
-#include "data/formats/file_index.h"
+#include "data/files/file_index.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/model_file.h"
 #include "detection/io/sha256.h"

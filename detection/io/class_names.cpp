@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/text_file.h"
+#include "data/formats/text_file.h"
 
 namespace frcnn {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/files.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 namespace frcnn {
 

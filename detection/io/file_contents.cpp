@@ -5,13 +5,13 @@
 
 #include "common/error.h"
 #include "data/check/write_coco.h"
-#include "data/drawing_mark.h"
-#include "data/folder_names.h"
-#include "data/formats/file_index.h"
+#include "data/dataset/folder_names.h"
+#include "data/files/file_index.h"
 #include "data/formats/sniff.h"
+#include "data/formats/text_file.h"
 #include "data/formats/yolo_description.h"
-#include "data/image_header.h"
-#include "data/text_file.h"
+#include "data/images/drawing_mark.h"
+#include "data/images/image_header.h"
 #include "detection/io/model_file.h"
 
 namespace frcnn {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "detection/config/config.h"
 #include "detection/io/safetensors.h"
 

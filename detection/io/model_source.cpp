@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/url.h"
-#include "data/formats/file_index.h"
+#include "data/files/file_index.h"
 #include "detection/io/cache.h"
 #include "detection/io/download.h"
 #include "detection/io/hub.h"

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/error.h"
-#include "data/paths.h"
+#include "data/files/paths.h"
 #include "detection/io/file_contents.h"
 #include "detection/io/model_file.h"
 

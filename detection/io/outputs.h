@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/files.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 namespace frcnn {
 

@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 #include "detection/config/limits.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/model_source.h"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "detection/config/config.h"
 #include "detection/io/safetensors.h"
 

@@ -44,10 +44,10 @@ bool uses_convnext_kernels(const PlanContext& context) {
 bool has_convnext_kernel(const Node& node, const Layer& layer, const LayerWeights& weights) {
   const Norm norm = weights.norm_weight.defined() ? layer.norm_kind : Norm::kNone;
   if (node.activation == Activation::kGelu)
-    return norm == Norm::kNone && node.residual < 0 && node.skip_chance == 0;
+    return norm == Norm::kNone && node.residual < 0 && node.drop_path == 0;
   if (node.activation != Activation::kNone) return false;
-  if (norm == Norm::kLayer) return node.residual < 0 && node.skip_chance == 0;
-  return norm == Norm::kScale && node.residual >= 0 && !node.enlarges_residual;
+  if (norm == Norm::kLayer) return node.residual < 0 && node.drop_path == 0;
+  return norm == Norm::kScale && node.residual >= 0 && !node.upsample_residual;
 }
 
 at::Tensor apply_convnext_kernel(const at::Tensor& map, const Layer& layer, const LayerWeights& weights,

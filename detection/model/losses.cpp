@@ -4,7 +4,7 @@
 #include <ATen/ops/cat.h>
 
 #include "common/trace.h"
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "ops/selection.h"
 
 namespace frcnn {
@@ -70,7 +70,7 @@ Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, con
   losses.add(head.values, anchor_losses(head, batch.anchors, rule));
   for (const BoxStage& box_stage : network.box_stages) {
     if (&box_stage != &network.box_stages.front()) {
-      rois = sample(move_boxes(head, {rois.boxes, rois.counts}, batch.image_sizes), box_stage);
+      rois = sample(apply_deltas(head, {rois.boxes, rois.counts}, batch.image_sizes), box_stage);
       pooled = pool_rois_again(pooled, rois.boxes, rois.counts, config.model.pooling);
     }
     losses.rois.push_back(rois);

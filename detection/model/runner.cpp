@@ -47,12 +47,12 @@ at::Tensor cells_on_map(const Pyramid& pyramid, const at::Tensor& places, int pa
 
 // [N]: 0 for the images that skip the node, and for the others what keeps the mean; undefined where none can
 // skip it. A key times an odd number of the layer's own wraps around to a new draw.
-at::Tensor survival_factors(const Node& node, const at::Tensor& keys, const at::Tensor& map) {
-  if (node.skip_chance == 0 || !keys.defined()) return {};
+at::Tensor drop_path_factors(const Node& node, const at::Tensor& keys, const at::Tensor& map) {
+  if (node.drop_path == 0 || !keys.defined()) return {};
   const at::ScalarType type = map.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
   const auto multiplier = static_cast<int64_t>(random_bits(0, node.layer) | 1);
-  const auto least = static_cast<int64_t>(std::ldexp(node.skip_chance - 0.5, 64));
-  return keys.mul(multiplier).ge(least).to(type).div(1 - node.skip_chance);
+  const auto least = static_cast<int64_t>(std::ldexp(node.drop_path - 0.5, 64));
+  return keys.mul(multiplier).ge(least).to(type).div(1 - node.drop_path);
 }
 
 }  // namespace
@@ -137,9 +137,9 @@ Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, co
   const bool relu = node.activation == Activation::kRelu;
   const bool gelu = node.activation == Activation::kGelu;
   const Layer& layer = network_.layers[node.layer];
-  const at::Tensor factors = survival_factors(node, rows.keys, input);
+  const at::Tensor factors = drop_path_factors(node, rows.keys, input);
   if (!weights.norm_weight.defined() && !gelu && !factors.defined())
-    return plan.apply(input, weights.weight, {weights.bias, residual, node.enlarges_residual, relu}, uses);
+    return plan.apply(input, weights.weight, {weights.bias, residual, node.upsample_residual, relu}, uses);
 
   const auto convolve = [&](const at::Tensor& bias) {
     return node.op == Op::kNorm ? input : plan.apply(input, weights.weight, {bias}, 1).front();
@@ -156,7 +156,7 @@ Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, co
   if (weights.norm_weight.defined()) output = apply_live_norm(output, layer, weights, rows.is_real);
   if (factors.defined()) output = output.mul(factors.to(output.scalar_type()).view({-1, 1, 1, 1}));
   if (residual.defined())
-    output.add_(node.enlarges_residual ? at::upsample_nearest2d(residual, output.sizes().slice(2), 2.0, 2.0)
+    output.add_(node.upsample_residual ? at::upsample_nearest2d(residual, output.sizes().slice(2), 2.0, 2.0)
                                        : residual);
   return {relu ? output.relu_() : gelu ? at::gelu(output) : output};
 }
@@ -176,8 +176,8 @@ Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const Tr
       index += kBlockNodes - 1;
       const Node& last = graph.nodes[index];
       const at::Tensor filtered = plans_[node.layer]->apply(map, weights_[node.layer].weight, {}, 1).front();
-      values[index + 1].aliases = {
-          block->second.apply(values[last.residual].use(), filtered, survival_factors(last, rows.keys, map))};
+      values[index + 1].aliases = {block->second.apply(values[last.residual].use(), filtered,
+                                                       drop_path_factors(last, rows.keys, map))};
       continue;
     }
     const at::Tensor residual = node.residual < 0 ? at::Tensor() : values[node.residual].use();

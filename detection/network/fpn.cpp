@@ -12,7 +12,7 @@ std::vector<GraphValue> add_feature_pyramid(GraphBuilder& builder, const std::ve
   GraphValue merged;
   for (int level = 3; level >= 0; --level) {
     merged = builder.apply(conv("inner", level, 1), stages.at(level),
-                           {.residual = merged.index, .enlarges_residual = level < 3});
+                           {.residual = merged.index, .upsample_residual = level < 3});
     maps[level] = builder.apply(conv("layer", level, 3), merged);
   }
   maps.push_back(builder.apply(Node{.op = Op::kSubsample}, maps.back()));

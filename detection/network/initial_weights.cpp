@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "data/digest.h"
+#include "data/files/digest.h"
 #include "detection/network/tensors.h"
 #include "ops/random.h"
 

@@ -61,9 +61,9 @@ struct Node {
   int input = 0;
   int layer = -1;
   int residual = -1;               // a value, if there is one
-  bool enlarges_residual = false;  // twofold, by nearest neighbour
+  bool upsample_residual = false;  // twofold, by nearest neighbour
   Activation activation = Activation::kNone;
-  double skip_chance = 0;     // Stochastic depth: in training, that an image gets the residual alone.
+  double drop_path = 0;       // Stochastic depth: in training, that an image gets the residual alone.
   bool begins_block = false;  // It is the first of a ConvNeXt block's nodes, which a runner may fuse.
 };
 

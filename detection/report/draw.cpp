@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "common/error.h"
-#include "data/drawing_mark.h"
+#include "data/images/drawing_mark.h"
 #include "detection/report/caption.h"
 
 namespace frcnn {

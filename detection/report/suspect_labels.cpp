@@ -3,7 +3,7 @@
 
 #include "common/error.h"
 #include "common/parallel.h"
-#include "data/images.h"
+#include "data/images/images.h"
 #include "detection/report/draw.h"
 #include "detection/report/html.h"
 #include "detection/report/html_report.h"

@@ -5,7 +5,7 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "common/text.h"
-#include "data/images.h"
+#include "data/images/images.h"
 #include "detection/eval/errors.h"
 #include "detection/report/draw.h"
 #include "detection/report/html.h"

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "common/trace.h"
+#include "data/dataset/splits.h"
 #include "data/loader/class_weights.h"
-#include "data/splits.h"
 #include "detection/device/device.h"
 
 namespace frcnn {

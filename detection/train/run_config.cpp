@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/error.h"
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 #include "detection/config/limits.h"
 #include "detection/io/model_file.h"
 #include "detection/io/pretrained.h"

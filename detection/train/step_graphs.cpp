@@ -52,12 +52,12 @@ void StepGraphs::run(const Shape& shape, const Work& work) {
 
 // Returns false if memory runs out.
 bool StepGraphs::add(const Shape& shape, const Work& work) {
-  const auto rehearse = [&] {
+  const auto warm_up = [&] {
     if (!pool_) {
       free_cached_memory();
       pool_.emplace().reserve(pool_bytes_);
     }
-    pool_->lend(work.rehearse);
+    pool_->lend(work.warm_up);
   };
   const auto capture = [&] {
     try {
@@ -67,7 +67,7 @@ bool StepGraphs::add(const Shape& shape, const Work& work) {
       give_up(FastPath::kGraphs, "a capture failed: " + first_line_of(error));
     }
   };
-  const bool fits = fits_on_all_ranks(world_, rehearse) && (!is_on() || fits_on_all_ranks(world_, capture));
+  const bool fits = fits_on_all_ranks(world_, warm_up) && (!is_on() || fits_on_all_ranks(world_, capture));
   if (!fits || !is_on()) drop();
   return fits;
 }

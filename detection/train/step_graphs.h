@@ -21,7 +21,7 @@ class StepGraphs {
   struct Work {
     // The step's passes, without collectives and without effect. It lets cuDNN and cuBLAS set up for the
     // shape.
-    std::function<void()> rehearse;
+    std::function<void()> warm_up;
     std::function<void()> step;  // For one shape, always the same operations on the same memory.
   };
   using Shape = std::array<int, 3>;  // images, height, width

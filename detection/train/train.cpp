@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/trace.h"
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/runtime.h"
 #include "detection/dist/muted_log.h"

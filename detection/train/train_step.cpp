@@ -128,10 +128,10 @@ bool TrainStep::try_to_fit(const std::vector<StepInput>& batches, bool is_last_r
     if (!is_last_resort) spare = at::empty({kSpareBytes}, at::TensorOptions(device).dtype(at::kByte));
     // Autotuning takes memory that no step needs, and which the graphs' pool would never give back.
     if (at::globalContext().benchmarkCuDNN()) {
-      for (const StepInput& batch : batches) work_on(batch).rehearse();
+      for (const StepInput& batch : batches) work_on(batch).warm_up();
     }
     reset_memory_peaks(device);
-    work.rehearse();
+    work.warm_up();
   });
   const MemoryUse use = memory_use(device);
   const bool fits =
@@ -154,12 +154,12 @@ const at::Tensor& TrainStep::operator()(const StepInput& input, const StepRates&
 }
 
 StepGraphs::Work TrainStep::work_on(const StepInput& input) {
-  const auto rehearse = [this, &input] {
+  const auto warm_up = [this, &input] {
     parameters_.keeping_statistics([&] {
       differentiate(DeviceBatch(input.buffer, input.layout, 0, input.layout.shape.images / passes_), false);
     });
   };
-  return {rehearse, [this, &input] { compute(input); }};
+  return {warm_up, [this, &input] { compute(input); }};
 }
 
 void TrainStep::compute(const StepInput& input) {

@@ -8,12 +8,12 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "data/check/box_shapes.h"
-#include "data/classes.h"
-#include "data/holdout.h"
-#include "data/images.h"
-#include "data/load_dataset.h"
+#include "data/dataset/classes.h"
+#include "data/dataset/holdout.h"
+#include "data/dataset/splits.h"
+#include "data/formats/load_dataset.h"
+#include "data/images/images.h"
 #include "data/loader/class_weights.h"
-#include "data/splits.h"
 #include "detection/config/limits.h"
 
 namespace frcnn {

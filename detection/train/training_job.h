@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "data/loader/sampler.h"
 #include "detection/dist/rank_info.h"
 #include "detection/train/schedule.h"

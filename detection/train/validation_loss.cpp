@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "data/geometry.h"
-#include "data/tiles.h"
+#include "data/images/geometry.h"
+#include "data/images/tiles.h"
 #include "detection/dist/ranks.h"
 #include "detection/infer/detect_frames.h"
 #include "detection/infer/folded_model.h"

@@ -144,8 +144,8 @@ void propose(const ProposalJob& job, Queue& /*queue*/) {
   run_tasks(job.images, [&](int64_t image) { merge_levels(job, image, &survivors[image * levels]); });
 }
 
-void move_boxes(const MoveJob& job, Queue& /*queue*/) {
-  for (int64_t row = 0; row < int64_t{job.images} * job.rois; ++row) job.move(row);
+void apply_deltas(const DeltaJob& job, Queue& /*queue*/) {
+  for (int64_t row = 0; row < int64_t{job.images} * job.rois; ++row) job.apply(row);
 }
 
 void detect(const DetectionJob& job, Queue& queue) {

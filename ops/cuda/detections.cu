@@ -9,9 +9,9 @@ namespace {
 constexpr int kRowThreads = 64;
 constexpr int kRoisPerThread = kMaxCandidates / kRankingThreads;
 
-__global__ void move_kernel(const MoveJob job) {
+__global__ void delta_kernel(const DeltaJob job) {
   const int64_t row = int64_t{blockIdx.x} * kRowThreads + thread_index();
-  if (row < int64_t{job.images} * job.rois) job.move(row);
+  if (row < int64_t{job.images} * job.rois) job.apply(row);
 }
 
 __global__ void softmax_kernel(const DetectionJob job, Softmax* rows) {
@@ -74,8 +74,8 @@ __global__ void __launch_bounds__(kRankingThreads, 1)
 
 }  // namespace
 
-void move_boxes(const MoveJob& job, Queue& queue) {
-  launch(move_kernel, {divide_up(int64_t{job.images} * job.rois, kRowThreads)}, kRowThreads, queue, job);
+void apply_deltas(const DeltaJob& job, Queue& queue) {
+  launch(delta_kernel, {divide_up(int64_t{job.images} * job.rois, kRowThreads)}, kRowThreads, queue, job);
 }
 
 void detect(const DetectionJob& job, Queue& queue) {

@@ -30,7 +30,7 @@ __global__ void row_loss_kernel(const __grid_constant__ LossJob job, float* of_r
   if (row >= job.rows) return;
   const T* own = static_cast<const T*>(job.values) + int64_t{row} * job.width;
   const RowLoss<float> loss =
-      job.loss_of(row, own, job.has_softmax() ? log_sum_of(own, job.columns, job.softmax_of(row)) : 0.0F);
+      job.loss_of(row, own, job.has_softmax() ? log_sum_of(own, job.classes, job.softmax_of(row)) : 0.0F);
   if (lane_index() < 2)
     of_row[lane_index() * job.rows + row] = lane_index() == 0 ? loss.of_class : loss.of_box;
   if (job.gradients == nullptr) return;

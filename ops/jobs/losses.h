@@ -98,9 +98,7 @@ FRCNN_HOST_DEVICE BoxError<Real> box_error(const Real (&deltas)[4], const BoxDel
 struct SoftmaxColumns {
   const uint8_t* known;  // null for all
 
-  FRCNN_HOST_DEVICE bool has(int column) const {
-    return known == nullptr || column == 0 || known[column] != 0;
-  }
+  FRCNN_HOST_DEVICE bool has(int label) const { return known == nullptr || label == 0 || known[label] != 0; }
 };
 
 // What the gradient of each of a row's values follows from.
@@ -108,11 +106,10 @@ template <typename Real>
 struct RowLoss {
   Real of_class;
   Real of_box;
-  int column;  // the anchor's shape, or the ROI's class
+  int label;  // the anchor's shape, or the ROI's class
   int first_delta;
   Real factor;  // the row's weight times the loss scale
-  Real
-      wanted;  // the probability that `column` should have; in a softmax, the background should have the rest
+  Real wanted;  // the probability that `label` should have; in a softmax, the background should have the rest
   Real log_sum;
   SoftmaxColumns softmax;
   Real slopes[4];
@@ -124,18 +121,18 @@ struct LossJob {
   ElementType type;
   int rows;
   int width;
-  int columns;
+  int classes;
   int boxes;
-  const void* values;  // [rows, width]: `columns` logits, `boxes` groups of four deltas, padding
+  const void* values;  // [rows, width]: `classes` logits, `boxes` groups of four deltas, padding
   void* gradients;     // [rows, width], or null
   void* terms;         // [2] of the type's SumOf
 
   const AnchorPlace* places;
   const float* is_object;
-  const int64_t* classes;
+  const int64_t* roi_labels;
   const BoxDeltas* targets;
   const float* weights;
-  const uint8_t* known;  // [images, columns], or null
+  const uint8_t* known;  // [images, classes], or null
 
   double divisor;  // of the weights; times the sum of `counts`, unless that is null
   const int* counts;
@@ -149,8 +146,8 @@ struct LossJob {
 
   // An ROI without a box may show an object of an unknown class, so it says nothing about that class.
   FRCNN_HOST_DEVICE SoftmaxColumns softmax_of(int row) const {
-    if (known == nullptr || classes[row] != 0) return {nullptr};
-    return {known + int64_t{row / (rows / images)} * columns};
+    if (known == nullptr || roi_labels[row] != 0) return {nullptr};
+    return {known + int64_t{row / (rows / images)} * classes};
   }
 
   FRCNN_HOST_DEVICE double whole_divisor() const {
@@ -165,15 +162,15 @@ struct LossJob {
   FRCNN_HOST_DEVICE RowLoss<Real> loss_of(int row, const T* own, Real log_sum) const {
     const Real weight = weights[row] / static_cast<Real>(whole_divisor());
     RowLoss<Real> loss{};
-    loss.column = bounded(has_softmax() ? static_cast<int>(classes[row]) : places[row].shape, columns - 1);
+    loss.label = bounded(has_softmax() ? static_cast<int>(roi_labels[row]) : places[row].shape, classes - 1);
     loss.softmax = softmax_of(row);
-    loss.first_delta = columns + (boxes == 1 ? 0 : 4 * loss.column);
+    loss.first_delta = classes + (boxes == 1 ? 0 : 4 * loss.label);
     loss.factor = loss_scale != nullptr ? weight * static_cast<Real>(*loss_scale) : weight;
     loss.wanted = has_softmax() ? 1 : is_object[row];
-    const Real logit = widen(own[loss.column]);
+    const Real logit = widen(own[loss.label]);
     loss.log_sum = has_softmax() ? log_sum : larger(logit, Real{0}) + std::log1p(std::exp(-std::abs(logit)));
     loss.of_class = weight * (loss.log_sum - loss.wanted * logit);
-    if (has_softmax() ? loss.column == 0 : loss.wanted == 0) return loss;
+    if (has_softmax() ? loss.label == 0 : loss.wanted == 0) return loss;
 
     const T* at = own + loss.first_delta;
     const Real deltas[4] = {widen(at[0]), widen(at[1]), widen(at[2]), widen(at[3])};
@@ -190,9 +187,9 @@ struct LossJob {
   template <typename Real>
   FRCNN_HOST_DEVICE Real gradient(const RowLoss<Real>& loss, int index, Real value) const {
     Real slope = 0;
-    if (index == loss.column) {
+    if (index == loss.label) {
       slope = std::exp(value - loss.log_sum) - loss.wanted;
-    } else if (index < columns && has_softmax() && loss.softmax.has(index)) {
+    } else if (index < classes && has_softmax() && loss.softmax.has(index)) {
       slope = std::exp(value - loss.log_sum) - (index == 0 ? 1 - loss.wanted : 0);
     }
     for (int i = 0; i < 4; ++i) slope = index == loss.first_delta + i ? loss.slopes[i] : slope;

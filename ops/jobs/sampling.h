@@ -25,10 +25,11 @@ struct SamplingJob {
   RoiSamplerOptions options;
   CoderWeights coder;
   int max_positives;
-  Box* boxes;  // [N, options.samples], as are the next three
+  Box* boxes;  // [N, options.samples], as are the next four
   int64_t* labels;
   BoxDeltas* targets;
   float* weights;
+  int64_t* matches;
   int* counts;  // [N]
 
   FRCNN_HOST_DEVICE int candidates() const { return proposal_rows + truth_rows; }
@@ -79,6 +80,7 @@ struct SamplingJob {
     labels[at] = matched >= 0 ? truth_labels[row] : 0;
     targets[at] = matched >= 0 ? encode(truth[row], own, coder) : BoxDeltas{};
     weights[at] = matched >= 0 ? truth_weights[row] : 1.0F;
+    matches[at] = larger(matched, 0);
   }
 
   FRCNN_HOST_DEVICE void write_padding(int64_t image, int slot) const {
@@ -87,6 +89,7 @@ struct SamplingJob {
     labels[at] = 0;
     targets[at] = {};
     weights[at] = 0;
+    matches[at] = 0;
   }
 };
 

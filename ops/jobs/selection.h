@@ -51,7 +51,7 @@ struct ProposalJob {
 };
 
 // The boxes that a stage of a cascade hands to the next.
-struct MoveJob {
+struct DeltaJob {
   int images;
   int rois;       // of each image
   AnyArray head;  // [N * rois, width]
@@ -62,7 +62,7 @@ struct MoveJob {
   const ImageSize* image_sizes;
   Box* boxes;  // [N, rois]
 
-  FRCNN_HOST_DEVICE void move(int64_t row) const {
+  FRCNN_HOST_DEVICE void apply(int64_t row) const {
     const int64_t at = row * width + first_delta;
     const BoxDeltas shift{head[at], head[at + 1], head[at + 2], head[at + 3]};
     boxes[row] = clip(decode(shift, proposals[row], coder), image_sizes[row / rois]);

@@ -1,4 +1,4 @@
-#include "data/images.h"
+#include "data/images/images.h"
 
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
@@ -6,8 +6,8 @@
 #include <random>
 
 #include "common/error.h"
-#include "data/formats/file_index.h"
-#include "data/image_header.h"
+#include "data/files/file_index.h"
+#include "data/images/image_header.h"
 #include "tests/data/mutate.h"
 #include "tests/support/support.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/files.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 namespace frcnn {
 

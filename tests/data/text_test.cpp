@@ -1,8 +1,8 @@
 #include "common/text.h"
 
 #include "common/encoding.h"
-#include "data/paths.h"
-#include "data/related_images.h"
+#include "data/dataset/related_images.h"
+#include "data/files/paths.h"
 #include "tests/support/support.h"
 
 namespace frcnn {

@@ -4,8 +4,8 @@
 #include <tuple>
 #include <vector>
 
-#include "data/image_header.h"
-#include "data/images.h"
+#include "data/images/image_header.h"
+#include "data/images/images.h"
 #include "tests/support/support.h"
 
 namespace frcnn {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "data/images.h"
+#include "data/images/images.h"
 #include "detection/report/chart.h"
 #include "detection/report/draw.h"
 #include "detection/report/html.h"

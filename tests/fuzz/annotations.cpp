@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "common/error.h"
-#include "data/load_dataset.h"
+#include "data/formats/load_dataset.h"
 #include "tests/data/mutate.h"
 #include "tests/data/samples.h"
 #include "tests/support/support.h"

@@ -1,10 +1,10 @@
-#include "data/image_header.h"
+#include "data/images/image_header.h"
 
 #include <cstdlib>
 
 #include "common/error.h"
-#include "data/images.h"
-#include "data/limits.h"
+#include "data/files/limits.h"
+#include "data/images/images.h"
 #include "tests/support/support.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "tests/support/support.h"
 
 namespace frcnn {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "data/loader/class_weights.h"
 #include "tests/support/support.h"
 

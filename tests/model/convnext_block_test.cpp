@@ -40,7 +40,7 @@ class Block {
       in_.push_back(at::randn({layer.out_channels}));
     }
     network_.backbone.nodes.back().residual = 0;
-    network_.backbone.nodes.back().skip_chance = 0.3;
+    network_.backbone.nodes.back().drop_path = 0.3;
     for (int norm = 0; norm < 3; ++norm) in_.push_back(at::randn({each.channels}));
     in_.push_back(at::randn(in_[0].sizes()));
     for (at::Tensor& tensor : in_)

@@ -140,8 +140,8 @@ void add_kinds(const Config& config, std::set<std::string>& kinds) {
     for (const Node& node : graph->nodes) {
       kinds.insert({fmt::format("op {}", static_cast<int>(node.op)),
                     fmt::format("activation {}", static_cast<int>(node.activation)),
-                    fmt::format("a residual: {}, enlarged: {}", node.residual >= 0, node.enlarges_residual),
-                    fmt::format("drop path: {}", node.skip_chance > 0)});
+                    fmt::format("a residual: {}, enlarged: {}", node.residual >= 0, node.upsample_residual),
+                    fmt::format("drop path: {}", node.drop_path > 0)});
       if (node.layer < 0) continue;
       const Layer& layer = network.layers[node.layer];
       kinds.insert(fmt::format("norm {}", static_cast<int>(layer.norm_kind)));

@@ -101,7 +101,7 @@ TEST(StochasticDepth, EachImageSkipsEachBlockByItsKeyAndKeepsTheMean) {
   GraphBuilder builder(network.layers, graph, 0);
   for (const char* name : {"a", "b"})
     builder.output(
-        builder.apply(Layer{.name = name, .out_channels = 1}, {0, 1}, {.residual = 0, .skip_chance = 0.25}));
+        builder.apply(Layer{.name = name, .out_channels = 1}, {0, 1}, {.residual = 0, .drop_path = 0.25}));
   const TensorMap tensors = initial_weights(network, {}, 0);
   const Placement placement{at::kCPU, at::kDouble};
   NetworkWeights weights;

@@ -1,4 +1,4 @@
-#include "data/tiles.h"
+#include "data/images/tiles.h"
 
 #include <gtest/gtest.h>
 

@@ -19,7 +19,7 @@ TEST_P(Epilogues, AddAndRectifyAsThePlainOpsDo) {
         return Tensors{
             apply_epilogue(in[0].clone(), {.bias = in[1]}),
             apply_epilogue(in[0].clone(), {.residual = in[2], .relu = true}),
-            apply_epilogue(in[0].clone(), {.bias = in[1], .residual = in[3], .enlarges_residual = true})};
+            apply_epilogue(in[0].clone(), {.bias = in[1], .residual = in[3], .upsample_residual = true})};
       });
       const at::Tensor values = inputs[0].to(at::kDouble);
       const at::Tensor biased = values.add(inputs[1].view({-1, 1, 1}));
@@ -61,7 +61,7 @@ TEST_P(Epilogues, LetNanThrough) {
 TEST(Epilogue, RefusesMapsThatDoNotFit) {
   const at::Tensor odd = noise({1, 2, 3, 4});
   EXPECT_TRUE(throws(
-      [&] { apply_epilogue(odd, {.residual = noise({1, 2, 1, 2}), .enlarges_residual = true}); }, "twice"));
+      [&] { apply_epilogue(odd, {.residual = noise({1, 2, 1, 2}), .upsample_residual = true}); }, "twice"));
   EXPECT_TRUE(throws([&] { apply_epilogue(odd, {.bias = noise({3})}); }, "bias"));
   EXPECT_TRUE(throws([&] { sum_gradients({odd, noise({1, 2, 3, 5})}, {}); }, "a part"));
 }

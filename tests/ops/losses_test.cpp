@@ -22,15 +22,15 @@ constexpr std::array kKinds{BoxLoss::kL1, BoxLoss::kSmoothL1, BoxLoss::kGiou};
 class Losses : public OpTest {};
 FRCNN_ON_EVERY_BACKEND(Losses);
 
-// Logits, deltas, targets, weights, each row's column, and the loss scale.
-Tensors make_stage(int columns, int boxes, at::ScalarType type) {
+// Logits, deltas, targets, weights, each row's class, and the loss scale.
+Tensors make_stage(int classes, int boxes, at::ScalarType type) {
   const at::Tensor weights = uniform({kImages, kSamples}, 0.5, 2);
   weights.narrow(1, 20, 3).zero_();
-  return {noise({kRows, columns}, type, 3),
+  return {noise({kRows, classes}, type, 3),
           noise({kRows, 4L * boxes}, type),
           noise({kImages, kSamples, 4}),
           weights,
-          uniform({kImages, kSamples}, 0, columns).to(at::kLong),
+          uniform({kImages, kSamples}, 0, classes).to(at::kLong),
           tensor_of({kScale}, {}, at::kDouble)};
 }
 
@@ -40,9 +40,9 @@ HeadOutput head_of(const Tensors& in) {
   return head;
 }
 
-at::Tensor own_deltas(const at::Tensor& deltas, const at::Tensor& columns) {
+at::Tensor own_deltas(const at::Tensor& deltas, const at::Tensor& classes) {
   if (deltas.size(1) == 4) return deltas;
-  return deltas.unflatten(1, {-1, 4}).gather(1, columns.unsqueeze(2).expand({-1, 1, 4})).squeeze(1);
+  return deltas.unflatten(1, {-1, 4}).gather(1, classes.unsqueeze(2).expand({-1, 1, 4})).squeeze(1);
 }
 
 // `terms` gives the two losses from the logits and deltas in float64.
@@ -85,8 +85,8 @@ TEST_P(Losses, OfAnchorsAreThoseOfThePlainOps) {
 TEST_P(Losses, OfRoisAreThoseOfThePlainOps) {
   for (const at::ScalarType type : floating_types()) {
     for (const BoxLoss kind : kKinds) {
-      for (const auto& [columns, boxes] : {std::pair{2, 2}, {41, 41}, {5, 1}}) {
-        Tensors inputs = make_stage(columns, boxes, type);
+      for (const auto& [classes, boxes] : {std::pair{2, 2}, {41, 41}, {5, 1}}) {
+        Tensors inputs = make_stage(classes, boxes, type);
         inputs[1].narrow(0, 0, 4).add_(25);  // beyond the cap on a box's growth
         inputs.push_back(ints({20, 0, 5}));
         const bool counts_rois = boxes > 2;

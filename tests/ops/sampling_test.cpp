@@ -30,7 +30,7 @@ Op sampler(const RoiSamplerOptions& options) {
     const SampledRois rois =
         sample_rois({in[kProposals], in[kProposalCounts]},
                     {in[kTruth], in[kLabels], in[kWeights], in[kTruthCounts]}, in[kKeys], options);
-    return Tensors{rois.boxes, rois.labels, rois.targets, rois.weights, rois.counts};
+    return Tensors{rois.boxes, rois.labels, rois.targets, rois.weights, rois.counts, rois.matches};
   };
 }
 
@@ -38,6 +38,7 @@ struct Match {
   double label = 0;
   double weight = 1;
   slow::Corners box;  // what the ROI's targets must decode to
+  double row = 0;
 };
 
 // Every box that may be drawn from an image.
@@ -61,7 +62,7 @@ std::map<slow::Corners, Match> slow_matches(const Tensors& in, int image) {
       if (labels[i] < 0 && slow::shared_area(box, other) > slow::area(box) / 2) ignored = true;
       if (labels[i] < 0 || slow::overlap(box, other) < best) continue;
       best = slow::overlap(box, other);
-      match = {labels[i], weights[i], other};
+      match = {labels[i], weights[i], other, static_cast<double>(i)};
     }
     if (match.label > 0 || !ignored) matches[box] = match;
   }
@@ -79,16 +80,18 @@ void expect_valid_draw(const Tensors& got, int image, std::map<slow::Corners, Ma
   const Values labels = values_of(got[1][image]);
   const Values targets = values_of(got[2][image]);
   const Values weights = values_of(got[3][image]);
+  const Values rows = values_of(got[5][image]);
   for (int i = 0; i < count; ++i) {
     const auto entry = matches.extract(slow::corners(boxes, i));
     ASSERT_FALSE(entry.empty()) << "ROI " << i << " is no candidate, or was drawn twice";
     EXPECT_EQ(labels[i] > 0, i < positives);
     EXPECT_EQ(labels[i], entry.mapped().label);
     EXPECT_EQ(weights[i], entry.mapped().weight);
+    EXPECT_EQ(rows[i], entry.mapped().row);
     const slow::Corners decoded = slow::moved(entry.key(), slow::corners(targets, i), {10, 5});
     for (int side = 0; side < 4; ++side) EXPECT_NEAR(decoded[side], entry.mapped().box[side], 1e-4);
   }
-  for (int i = 0; i < 4; ++i) EXPECT_FALSE(got[i][image].slice(0, count).any().item<bool>());
+  for (const int i : {0, 1, 2, 3, 5}) EXPECT_FALSE(got[i][image].slice(0, count).any().item<bool>());
 }
 
 using Sampling = OpTest;

@@ -268,10 +268,10 @@ TEST_P(Detect, DropsWhatADivergedHeadGives) {
   EXPECT_TRUE(got[1].ge(0).logical_and(got[1].le(1)).all().item<bool>());
 }
 
-using Move = OpTest;
-FRCNN_ON_EVERY_BACKEND(Move);
+using ApplyDeltas = OpTest;
+FRCNN_ON_EVERY_BACKEND(ApplyDeltas);
 
-TEST_P(Move, DecodesAndClipsEachProposal) {
+TEST_P(ApplyDeltas, DecodesAndClipsEachProposal) {
   constexpr int kRois = 70;
   const Values sizes{60, 90, 80, 50};
   for (const at::ScalarType type : floating_types()) {
@@ -280,7 +280,7 @@ TEST_P(Move, DecodesAndClipsEachProposal) {
     const Tensors got = run(inputs, [](const Tensors& in) {
       HeadOutput head = joined_head(in[0], in[1]);
       head.coder = {20, 10};
-      return Tensors{move_boxes(head, {in[2], {}}, in[3]).boxes};
+      return Tensors{apply_deltas(head, {in[2], {}}, in[3]).boxes};
     });
     const Values deltas = values_of(inputs[1]), boxes = values_of(inputs[2]);
     Values wanted;

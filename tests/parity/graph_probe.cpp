@@ -54,7 +54,7 @@ std::map<std::string, Case> cases() {
   }
   all["unpadded_and_enlarged"] = [](GraphBuilder& builder, GraphValue input) {
     const GraphValue half = builder.apply(layer("a", {.kernel = 2, .stride = 2}), input);
-    return builder.apply(layer("b", {}), input, {.residual = half.index, .enlarges_residual = true});
+    return builder.apply(layer("b", {}), input, {.residual = half.index, .upsample_residual = true});
   };
   all["gelu_and_norm"] = [](GraphBuilder& builder, GraphValue input) {
     const GraphValue bent = builder.apply(layer("a", {}), input, {.activation = Activation::kGelu});

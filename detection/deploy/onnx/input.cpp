@@ -1,7 +1,7 @@
 #include "detection/deploy/onnx/input.h"
 
 #include "common/error.h"
-#include "data/tiles.h"
+#include "data/images/tiles.h"
 #include "detection/deploy/onnx/resized_size.h"
 
 namespace frcnn {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "data/geometry.h"
+#include "data/images/geometry.h"
 #include "detection/deploy/onnx/graph.h"
 
 namespace frcnn {

@@ -24,7 +24,7 @@ OnnxGraph::Attributes window(int kernel, int stride, int padding, const OnnxGrap
 }
 
 // Constant scales let ONNX Runtime keep its blocked layout through the whole pyramid.
-OnnxValue enlarge(OnnxGraph& graph, const OnnxValue& map) {
+OnnxValue upsample(OnnxGraph& graph, const OnnxValue& map) {
   return graph.op(
       "Resize", {map, "", graph.floats({1, 1, 2, 2}, {4})},
       {{"mode", "nearest"}, {"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
@@ -64,7 +64,7 @@ OnnxValue OnnxLayers::apply(const Node& node, const std::vector<OnnxValue>& valu
       if (node.residual >= 0) {
         OnnxValue residual = values.at(node.residual);
         if (layer.linear) residual = graph_.op("Flatten", {residual}, {{"axis", 1}});
-        result = graph_.op("Add", {result, node.enlarges_residual ? enlarge(graph_, residual) : residual});
+        result = graph_.op("Add", {result, node.upsample_residual ? upsample(graph_, residual) : residual});
       }
       if (node.activation == Activation::kGelu) return gelu(graph_, result);
       return node.activation == Activation::kRelu ? graph_.op("Relu", {result}) : result;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/options.h"
+#include "data/dataset/options.h"
 #include "detection/deploy/onnx/graph.h"
 
 namespace frcnn {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/classes.h"
+#include "data/dataset/classes.h"
 
 namespace frcnn {
 namespace {

@@ -6,7 +6,7 @@
 #include "detection/io/model_file.h"
 
 // What lies between and after the dense layers, for one image of the batch: the counterparts of `propose`,
-// `pool_rois`, `move_boxes` and `select_detections` in ops/.
+// `pool_rois`, `apply_deltas` and `select_detections` in ops/.
 
 namespace frcnn {
 

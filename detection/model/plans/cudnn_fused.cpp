@@ -19,7 +19,7 @@ class CudnnFused : public ConvolutionPlan {
   at::Tensor forward(const at::Tensor& input, const at::Tensor& weight,
                      const Epilogue& epilogue) const override {
     // LibTorch's fused calls ignore the request for repeatable results.
-    if (epilogue.relu && epilogue.bias.defined() && !epilogue.enlarges_residual &&
+    if (epilogue.relu && epilogue.bias.defined() && !epilogue.upsample_residual &&
         !at::globalContext().deterministicCuDNN() && !has_failed(FastPath::kFusedConvolutions)) {
       const std::array<int64_t, 2> stride{layer_.stride, layer_.stride},
           padding{layer_.padding, layer_.padding};

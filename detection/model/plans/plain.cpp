@@ -29,7 +29,7 @@ at::Tensor ConvolutionPlan::forward(const at::Tensor& input, const at::Tensor& w
                                     const Epilogue& epilogue) const {
   if (needs_widening(input)) {
     const Epilogue wide{as_type(epilogue.bias, at::kFloat), as_type(epilogue.residual, at::kFloat),
-                        epilogue.enlarges_residual, epilogue.relu};
+                        epilogue.upsample_residual, epilogue.relu};
     return ConvolutionPlan::forward(input.to(at::kFloat), weight.to(at::kFloat), wide)
         .to(input.scalar_type());
   }

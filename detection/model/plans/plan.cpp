@@ -12,7 +12,7 @@ using torch::autograd::AutogradContext;
 // What both passes need beside the tensors.
 struct Call {
   const ConvolutionPlan* plan = nullptr;
-  bool enlarges_residual = false;
+  bool upsample_residual = false;
   bool relu = false;
   int aliases = 1;
   std::array<bool, 3> wanted{};  // as `backward` takes it
@@ -26,7 +26,7 @@ struct Convolve : torch::autograd::Function<Convolve> {
                          const Call& call) {
     const at::Tensor output = call.plan->forward(
         input, weight,
-        {bias.value_or(at::Tensor()), residual.value_or(at::Tensor()), call.enlarges_residual, call.relu});
+        {bias.value_or(at::Tensor()), residual.value_or(at::Tensor()), call.upsample_residual, call.relu});
     context->save_for_backward({input, weight, call.relu ? output : at::Tensor()});
     Saved<Call>::put(context, call);
     context->set_materialize_grads(false);
@@ -44,7 +44,7 @@ struct Convolve : torch::autograd::Function<Convolve> {
     const at::Tensor sum = sum_gradients(gradients, saved[2]);
     const ConvolutionGradients of = call.plan->backward(saved[0], saved[1], sum, call.wanted);
     at::Tensor of_residual;
-    if (call.differentiates_residual) of_residual = call.enlarges_residual ? halve_map(sum) : sum;
+    if (call.differentiates_residual) of_residual = call.upsample_residual ? halve_map(sum) : sum;
     return {of.input, of.weight, of.bias, of_residual, {}};
   }
 };
@@ -56,7 +56,7 @@ Tensors ConvolutionPlan::apply(const at::Tensor& input, const at::Tensor& weight
   if (!at::GradMode::is_enabled()) return {forward(input, weight, epilogue)};
   Call call;
   call.plan = this;
-  call.enlarges_residual = epilogue.enlarges_residual;
+  call.upsample_residual = epilogue.upsample_residual;
   call.relu = epilogue.relu;
   call.aliases = std::min(uses, kMaxGradientParts);
   call.wanted = {needs_gradient(input), needs_gradient(weight), needs_gradient(epilogue.bias)};

@@ -45,7 +45,7 @@ GraphValue add_norm(GraphBuilder& builder, GraphValue input, const std::string& 
 }
 
 GraphValue add_block(GraphBuilder& builder, GraphValue input, const std::string& prefix, bool trainable,
-                     double skip_chance) {
+                     double drop_path) {
   Layer depthwise = convolution(prefix + "conv_dw", input.channels, 7, 1, trainable);
   depthwise.padding = 3;
   depthwise.groups = input.channels;
@@ -57,7 +57,7 @@ GraphValue add_block(GraphBuilder& builder, GraphValue input, const std::string&
   last.norm = prefix + "gamma";
   last.norm_kind = Norm::kScale;
   last.ends_residual = true;
-  return builder.apply(last, inner, {.residual = input.index, .skip_chance = trainable ? skip_chance : 0});
+  return builder.apply(last, inner, {.residual = input.index, .drop_path = trainable ? drop_path : 0});
 }
 
 GraphValue add_stage(GraphBuilder& builder, GraphValue value, int stage, const ModelOptions& options) {

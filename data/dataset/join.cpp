@@ -1,0 +1,119 @@
+#include "data/dataset/join.h"
+
+#include <algorithm>
+#include <set>
+
+#include "data/dataset/classes.h"
+#include "data/dataset/coverage.h"
+#include "data/dataset/splits.h"
+#include "data/files/paths.h"
+#include "data/formats/draft.h"
+
+namespace frcnn {
+namespace {
+
+template <typename T>
+void append(std::vector<T>& to, std::vector<T>& from) {
+  std::ranges::move(from, std::back_inserter(to));
+}
+
+void make_ids_distinct(Split& split) {
+  std::set<std::string> seen;
+  if (std::ranges::all_of(split.images,
+                          [&](const ImageRecord& image) { return seen.insert(image.id.text).second; }))
+    return;
+  int number = 0;
+  for (ImageRecord& image : split.images) image.id = {std::to_string(++number)};
+}
+
+// Each class once, as the first part that has it spells it. The other parts take that spelling.
+std::vector<ClassInfo> join_classes(std::vector<Dataset>& parts, const DataOptions& options) {
+  std::vector<std::vector<std::string>> lists;
+  lists.reserve(parts.size());
+  for (const Dataset& part : parts) lists.push_back(class_names(part.classes));
+  const NameMatcher matcher = class_matcher(lists, options);
+  std::vector<ClassInfo> classes;
+  std::map<std::string, size_t> labels;
+  for (Dataset& part : parts) {
+    for (ClassInfo& entry : part.classes) {
+      const auto [known, is_new] = labels.emplace(matcher.key(entry.name), classes.size());
+      if (is_new) classes.push_back(entry);
+      entry.name = classes[known->second].name;
+    }
+  }
+  return classes;
+}
+
+// The classes of `joined` that a part with the classes `own` does not have, once both are renamed and chosen.
+std::vector<std::string> classes_not_among(std::vector<ClassInfo> own, const Dataset& joined,
+                                           DataOptions options) {
+  options.needs_every_rename = false;
+  options.classes.clear();
+  Dataset part{.classes = std::move(own)};
+  choose_classes(part, options);
+  const std::vector<int> found = match_names(class_names(joined.classes), class_names(part.classes));
+  std::vector<std::string> names;
+  for (size_t label = 0; label < found.size() && !part.classes.empty(); ++label) {
+    if (found[label] < 0) names.push_back(joined.classes[label].name);
+  }
+  return names;
+}
+
+void note_unlisted_classes(Dataset& joined, const std::vector<std::vector<ClassInfo>>& classes_of_parts,
+                           const DataOptions& options) {
+  constexpr size_t kMostNamed = 8;
+  const std::vector<std::string> paths = options.paths();
+  for (size_t part = 0; part < paths.size(); ++part) {
+    std::vector<std::string> names = classes_not_among(classes_of_parts[part], joined, options);
+    if (names.empty()) continue;
+    if (const size_t count = names.size(); count > kMostNamed) {
+      names.resize(kMostNamed);
+      names.back() = fmt::format("{} more", count - kMostNamed + 1);
+    }
+    joined.problems.push_back(
+        {normal_path(paths[part]), "unknown_classes",
+         fmt::format("does not list {}. In its images they are unknown: neither taught as background nor "
+                     "scored. If it shows none of them, set data.unlabelled_classes=absent",
+                     join(names, ", "))});
+  }
+}
+
+}  // namespace
+
+Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options) {
+  Dataset joined{.classes = join_classes(parts, options)};
+  std::vector<std::string> formats;
+  bool has_train = false;
+  for (const Dataset& part : parts) {
+    if (std::ranges::count(formats, part.format) == 0) formats.push_back(part.format);
+    has_train = has_train || std::ranges::count(part.splits, "train", &Split::name) > 0;
+  }
+  joined.format = join(formats, "+");
+
+  std::map<std::string, std::vector<ImageRecord>> images;
+  std::vector<std::vector<ClassInfo>> classes_of_parts;
+  for (Dataset& part : parts) {
+    classes_of_parts.push_back(part.classes);
+    if (part.classes.size() < joined.classes.size()) cover_listed_classes(part);
+    reorder_classes(part, joined.classes);
+    for (Split& split : part.splits) {
+      const bool joins_train = has_train && split.name == "all";
+      if (joins_train) leave_out_other_splits(part, split);
+      append(images[joins_train ? "train" : split.name], split.images);
+    }
+    append(joined.problems, part.problems);
+    append(joined.text_files, part.text_files);
+    for (const auto& [name, field] : part.unused_fields)
+      joined.unused_fields[name] = {joined.unused_fields[name].shapes + field.shapes, field.is_harmless};
+  }
+  for (const char* name : kSplitNames) {
+    if (!images[name].empty())
+      make_ids_distinct(joined.splits.emplace_back(Split{name, std::move(images[name])}));
+  }
+  choose_classes(joined, options);
+  if (options.unlabelled_classes == UnlabelledClasses::kUnknown)
+    note_unlisted_classes(joined, classes_of_parts, options);
+  return joined;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,189 @@
+#include "data/images/images.h"
+
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <mutex>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/parallel.h"
+#include "data/files/limits.h"
+#include "data/images/decoding_budget.h"
+#include "data/images/geometry.h"
+#include "data/images/image_header.h"
+#include "data/images/image_heif.h"
+#include "data/images/image_jpeg.h"
+#include "data/images/image_tiff.h"
+#include "data/images/pixels.h"
+
+namespace frcnn {
+namespace {
+
+int64_t pixel_count(ImageSize size) { return int64_t{size.height} * size.width; }
+
+// What decoding takes beside the result. Null for images that are not huge, which need no turn.
+std::unique_ptr<DecodingBudget> budget_for(const ImageHeader& header) {
+  if (pixel_count(header.stored) <= kHugeImagePixels) return nullptr;
+  const int bytes_a_pixel = header.is_read_in_one_pass ? 1 : header.bits;  // two copies of four channels
+  return std::make_unique<DecodingBudget>(pixel_count(header.stored) * bytes_a_pixel);
+}
+
+struct ImageFile {
+  explicit ImageFile(const std::string& path)
+      : header(read_image_header(path)), budget(budget_for(header)), bytes(read_file(path, kMaxImageBytes)) {}
+
+  ImageHeader header;
+  std::unique_ptr<DecodingBudget> budget;
+  std::string bytes;
+};
+
+// Ink of one colour on nothing, as a scanned signature or an exported drawing is, would be blank without its
+// alpha. It is put on white, or on black if it is light.
+void show_a_picture_that_is_in_alpha(cv::Mat& bgra) {
+  cv::Scalar ink;
+  cv::Scalar spread;
+  cv::meanStdDev(bgra, ink, spread);
+  if (spread[0] + spread[1] + spread[2] > 0.01 || spread[3] <= 0.01) return;
+  const double white = bgra.depth() == CV_8U ? UINT8_MAX : UINT16_MAX;
+  const double paper = ink[0] + ink[1] + ink[2] < 1.5 * white ? white : 0;
+  cv::Matx<double, 3, 5> blend;
+  for (int channel = 0; channel < 3; ++channel) {
+    blend(channel, 3) = (ink[channel] - paper) / white;
+    blend(channel, 4) = paper;
+  }
+  cv::transform(bgra.clone(), bgra, blend);
+}
+
+cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
+  const ImageHeader& header = file.header;
+  if (header.format == ImageFormat::kPng && file.bytes.rfind("IEND") == std::string::npos) {
+    throw InputError("{}: is truncated", path);
+  }
+  if (header.format == ImageFormat::kTiff && header.orientation != 1)
+    clear_tiff_orientation(file.bytes, path);
+  cv::Mat pixels;
+  try {
+    const cv::Mat encoded(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data());
+    pixels = cv::imdecode(encoded, cv::IMREAD_UNCHANGED);
+  } catch (const cv::Exception& error) {
+    if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
+    throw InputError("{}: cannot be decoded: {}", path, error.err);
+  }
+  if (ImageSize{pixels.rows, pixels.cols} != header.stored) {
+    throw InputError("{}: is truncated or corrupt, or has an encoding that OpenCV cannot read", path);
+  }
+  if (pixels.depth() != CV_8U && pixels.depth() != CV_16U) {
+    throw InputError("{}: has signed or floating-point pixels; save it with 8 or 16 unsigned bits", path);
+  }
+  if (pixels.channels() == 4) show_a_picture_that_is_in_alpha(pixels);
+  if (pixels.channels() == 2) cv::extractChannel(pixels, pixels, 0);
+  const int channels = pixels.channels();
+  cv::cvtColor(pixels, pixels,
+               channels == 1 ? cv::COLOR_GRAY2RGB : (channels == 3 ? cv::COLOR_BGR2RGB : cv::COLOR_BGRA2RGB));
+  return pixels;
+}
+
+// RGB of 8 or 16 bits, in the stored orientation. Only a JPEG is reduced here.
+cv::Mat decode(ImageFile& file, const std::string& path, int reduction = 1) {
+  // Callers bring their own threads, which OpenCV's pool would only compete with.
+  static std::once_flag once;
+  std::call_once(once, [] { cv::setNumThreads(1); });
+  if (file.header.format == ImageFormat::kJpeg)
+    return decode_jpeg(file.bytes, file.header.stored, reduction, path);
+  if (file.header.format == ImageFormat::kHeif) return decode_heif(file.bytes, path);
+  const bool is_tiff = file.header.format == ImageFormat::kTiff;
+  const cv::Mat bands = is_tiff ? decode_tiff_bands(file.bytes, file.header.stored, path) : cv::Mat();
+  return bands.empty() ? decode_with_opencv(file, path) : bands;
+}
+
+cv::Mat to_eight_bits(cv::Mat pixels, int bit_depth, const std::string& path) {
+  if (pixels.depth() == CV_8U) return pixels;
+  const int bits = bit_depth == 0 ? 16 : bit_depth;
+  require_fitting_depth(brightest_value(pixels), bits, path);
+  pixels.convertTo(pixels, CV_8U, 255.0 / ((1U << bits) - 1));
+  return pixels;
+}
+
+int reduction_for(ImageSize size, const InputOptions& input, double scale) {
+  constexpr int kLargest = 8;  // that libjpeg has
+  if (pixel_count(size) <= kHugeImagePixels || input.tile > 0) return 1;
+  const ImageSize needed = resized_size(size, input, scale);
+  const int room = std::min(size.height / needed.height, size.width / needed.width);
+  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(room, 1, kLargest)));
+}
+
+cv::Mat read_pixels(ImageFile& file, const std::string& path, int bit_depth, int orientation, int reduction) {
+  cv::Mat pixels = to_eight_bits(decode(file, path, reduction), bit_depth, path);
+  const ImageSize stored = file.header.stored;
+  const cv::Size reduced((stored.width + reduction - 1) / reduction,
+                         (stored.height + reduction - 1) / reduction);
+  if (pixels.size() != reduced) cv::resize(pixels, pixels, reduced, 0, 0, cv::INTER_AREA);
+  return turn_upright(pixels, orientation);
+}
+
+// The EXIF orientation that turns the file into the frame of the record's boxes.
+int orientation_for(const ImageRecord& record, const ImageHeader& header) {
+  const ImageSize upright = header.upright();
+  if (record.size != upright && record.size != header.stored) {
+    throw InputError("{}: is {}x{}, but is annotated as {}x{}, so its boxes would be misplaced", record.path,
+                     upright.width, upright.height, record.size.width, record.size.height);
+  }
+  return record.size == upright ? header.orientation : 1;
+}
+
+}  // namespace
+
+cv::Mat read_image(const std::string& path, int bit_depth) {
+  ImageFile file(path);
+  return read_pixels(file, path, bit_depth, file.header.orientation, 1);
+}
+
+cv::Mat read_image(const ImageRecord& record, int bit_depth) {
+  ImageFile file(record.path);
+  return read_pixels(file, record.path, bit_depth, orientation_for(record, file.header), 1);
+}
+
+Box InputImage::full_from_read(const Box& box) const {
+  return size() == full ? box : clip(rescale(box, size(), full), full);
+}
+
+std::vector<Object> InputImage::read_from_full(std::vector<Object> objects) const {
+  for (Object& object : objects) object.scale(1.0 * rgb.cols / full.width, 1.0 * rgb.rows / full.height);
+  return objects;
+}
+
+InputImage read_input_image(const std::string& path, const InputOptions& input) {
+  ImageFile file(path);
+  const ImageSize full = file.header.upright();
+  return {read_pixels(file, path, input.bit_depth, file.header.orientation, reduction_for(full, input, 1)),
+          full};
+}
+
+InputImage read_input_image(const ImageRecord& record, const InputOptions& input, double scale) {
+  ImageFile file(record.path);
+  return {read_pixels(file, record.path, input.bit_depth, orientation_for(record, file.header),
+                      reduction_for(record.size, input, scale)),
+          record.size};
+}
+
+int measure_bit_depth(const Split& split) {
+  std::vector<unsigned> brightest(split.images.size() + 1);
+  parallel_for_each(split.images.size(), [&](size_t index) {
+    const std::string& path = split.images[index].path;
+    try {
+      if (read_image_header(path).bits != 16) return;
+      ImageFile file(path);
+      brightest[index] = brightest_value(decode(file, path));
+    } catch (const InputError&) {
+      brightest[index] = 0;  // Whoever reads the image for its pixels reports it.
+    }
+  });
+  const unsigned overall = std::ranges::max(brightest);
+  return overall == 0 ? 16 : bits_needed(overall);
+}
+
+}  // namespace frcnn
