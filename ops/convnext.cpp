@@ -83,9 +83,9 @@ struct OverCells : torch::autograd::Function<OverCells> {
 
 }  // namespace
 
-at::Tensor normalize_cells(const at::Tensor& map, const at::Tensor& bias, const LayerNorm& norm) {
+at::Tensor apply_layer_norm(const at::Tensor& map, const at::Tensor& bias, const LayerNorm& norm) {
   return OverCells::apply(map, if_defined(bias), OptionalTensor(norm.weight), OptionalTensor(norm.shift),
-                          OptionalTensor(), Pass{"normalize_cells", &Kernels::layer_norm, 3, norm.epsilon});
+                          OptionalTensor(), Pass{"apply_layer_norm", &Kernels::layer_norm, 3, norm.epsilon});
 }
 
 at::Tensor apply_gelu(const at::Tensor& map, const at::Tensor& bias) {
@@ -93,10 +93,10 @@ at::Tensor apply_gelu(const at::Tensor& map, const at::Tensor& bias) {
                           Pass{"apply_gelu", &Kernels::gelu, 1});
 }
 
-at::Tensor add_scaled(const at::Tensor& map, const at::Tensor& bias, const ScaledResidual& ending) {
+at::Tensor apply_layer_scale(const at::Tensor& map, const at::Tensor& bias, const ScaledResidual& ending) {
   return OverCells::apply(map, if_defined(bias), OptionalTensor(ending.scale), OptionalTensor(),
                           OptionalTensor(ending.residual),
-                          Pass{"add_scaled", &Kernels::layer_scale, 2, 0, ending.factors});
+                          Pass{"apply_layer_scale", &Kernels::layer_scale, 2, 0, ending.factors});
 }
 
 }  // namespace frcnn

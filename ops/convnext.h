@@ -15,7 +15,7 @@ struct LayerNorm {
 };
 
 // Over the channels of each cell.
-at::Tensor normalize_cells(const at::Tensor& map, const at::Tensor& bias, const LayerNorm& norm);
+at::Tensor apply_layer_norm(const at::Tensor& map, const at::Tensor& bias, const LayerNorm& norm);
 
 at::Tensor apply_gelu(const at::Tensor& map, const at::Tensor& bias);
 
@@ -26,6 +26,6 @@ struct ScaledResidual {
 };
 
 // residual + factors * scale * (map + bias)
-at::Tensor add_scaled(const at::Tensor& map, const at::Tensor& bias, const ScaledResidual& ending);
+at::Tensor apply_layer_scale(const at::Tensor& map, const at::Tensor& bias, const ScaledResidual& ending);
 
 }  // namespace frcnn

@@ -62,8 +62,8 @@ cpu::MlpJob job_for(OpCall& call, at::TensorList in, const Settings& settings) {
       .norm_weight = floats("the norm's weight", in[kNormWeight], channels),
       .norm_shift = floats("the norm's shift", in[kNormShift], channels),
       .epsilon = settings.epsilon,
-      .widening_bias = floats("the widening bias", in[kWideningBias], 4 * channels),
-      .narrowing_bias = floats("the narrowing bias", in[kNarrowingBias], channels),
+      .fc1_bias = floats("the fc1 bias", in[kWideningBias], 4 * channels),
+      .fc2_bias = floats("the fc2 bias", in[kNarrowingBias], channels),
       .scale = floats("the scale", in[kScale], channels),
       .factors = settings.factors.defined() ? floats("the factors", settings.factors, map.size(0)) : nullptr,
       .cells_per_image = map.size(2) * map.size(3)};
@@ -77,9 +77,9 @@ Filters filters_of(const PointwiseLayer& layer) {
 at::Tensor run_forward(at::TensorList in, const ConvNextMlp& mlp, at::Tensor* before_gelu) {
   OpCall call(kName, at::kCPU);
   cpu::MlpJob job = job_for(call, in, {mlp.norm.epsilon, mlp.ending.factors});
-  const Filters widening = filters_of(mlp.widening), narrowing = filters_of(mlp.narrowing);
-  job.widening = widening.panels();
-  job.narrowing = narrowing.panels();
+  const Filters fc1 = filters_of(mlp.fc1), fc2 = filters_of(mlp.fc2);
+  job.fc1 = fc1.panels();
+  job.fc2 = fc2.panels();
   const at::ScalarType type = in[kMap].scalar_type();
   if (before_gelu != nullptr) {
     *before_gelu = call.output({job.cells, job.hidden}, type);
@@ -105,10 +105,10 @@ struct Mlp : torch::autograd::Function<Mlp> {
     const variable_list in = context->get_saved_variables();
     OpCall call(kName, at::kCPU);
     cpu::MlpJob job = job_for(call, in, Saved<Settings>::get(context));
-    const Filters widening = CpuConvolution{}.pack_turned(in[kWidening]);
-    const Filters narrowing = CpuConvolution{}.pack_turned(in[kNarrowing]);
-    job.widening = widening.panels();
-    job.narrowing = narrowing.panels();
+    const Filters fc1 = CpuConvolution{}.pack_flipped(in[kWidening]);
+    const Filters fc2 = CpuConvolution{}.pack_flipped(in[kNarrowing]);
+    job.fc1 = fc1.panels();
+    job.fc2 = fc2.panels();
     job.before_gelu = in[kResidual].data_ptr();
 
     const at::ScalarType type = in[kMap].scalar_type();
@@ -121,11 +121,11 @@ struct Mlp : torch::autograd::Function<Mlp> {
     cpu::mlp_backward(job, call.input("a weight", in[kNarrowing], type, in[kNarrowing].sizes()),
                       call.input("the gradient", gradients[0], type, in[kMap].sizes(), kChannelsLast),
                       {.input = of[kMap].data_ptr(),
-                       .widening = of[kWidening].data_ptr(),
-                       .narrowing = of[kNarrowing].data_ptr(),
+                       .fc1 = of[kWidening].data_ptr(),
+                       .fc2 = of[kNarrowing].data_ptr(),
                        .norm = rows_of<float>(of_norm),
-                       .widening_bias = rows_of<float>(of[kWideningBias]),
-                       .narrowing_bias = rows_of<float>(of[kNarrowingBias]),
+                       .fc1_bias = rows_of<float>(of[kWideningBias]),
+                       .fc2_bias = rows_of<float>(of[kNarrowingBias]),
                        .scale = rows_of<float>(of[kScale])});
     for (int sum = 0; sum < kCellSums; ++sum) of[kInputBias + sum] = of_norm[sum];
     of[kResidual] = gradients[0];
@@ -141,10 +141,10 @@ at::Tensor apply_mlp(const at::Tensor& map, const ConvNextMlp& mlp) {
                          mlp.input_bias,
                          mlp.norm.weight,
                          mlp.norm.shift,
-                         mlp.widening.weight,
-                         mlp.widening.bias,
-                         mlp.narrowing.weight,
-                         mlp.narrowing.bias,
+                         mlp.fc1.weight,
+                         mlp.fc1.bias,
+                         mlp.fc2.weight,
+                         mlp.fc2.bias,
                          scale.defined() ? scale : mlp.norm.weight.new_ones(mlp.norm.weight.sizes()),
                          mlp.ending.residual};
   if (at::GradMode::is_enabled() && std::ranges::any_of(in, needs_gradient))

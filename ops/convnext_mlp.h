@@ -19,9 +19,9 @@ struct PointwiseLayer {
 struct ConvNextMlp {
   at::Tensor input_bias;  // the depthwise convolution's
   LayerNorm norm;
-  PointwiseLayer widening;   // to four times the channels, before the GELU
-  PointwiseLayer narrowing;  // and back
-  ScaledResidual ending;     // whose scale may be undefined here
+  PointwiseLayer fc1;     // to four times the channels, before the GELU
+  PointwiseLayer fc2;     // and back
+  ScaledResidual ending;  // whose scale may be undefined here
 };
 
 at::Tensor apply_mlp(const at::Tensor& map, const ConvNextMlp& mlp);

@@ -119,7 +119,7 @@ at::Tensor CpuConvolution::forward(const at::Tensor& input, const Filters& filte
   return convolve(*this, input, filters, epilogue, /*skips_zeros=*/false);
 }
 
-Filters CpuConvolution::pack_turned(const at::Tensor& weight) const {
+Filters CpuConvolution::pack_flipped(const at::Tensor& weight) const {
   OpCall call("CpuConvolution", at::kCPU);
   const cpu::Maps from =
       read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
@@ -151,7 +151,7 @@ at::Tensor CpuConvolution::input_gradient(const at::Tensor& weight, const at::Te
     cpu::multiply_sparse(cells_of(from), /*transposes=*/false, cells_of(filters), result.data_ptr());
     return result;
   }
-  return convolve({side, 1, side - 1 - padding, by_winograd}, gradient, pack_turned(weight), {},
+  return convolve({side, 1, side - 1 - padding, by_winograd}, gradient, pack_flipped(weight), {},
                   /*skips_zeros=*/true);
 }
 

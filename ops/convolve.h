@@ -30,8 +30,8 @@ struct CpuConvolution {
   };
 
   Filters pack(const at::Tensor& weight) const;
-  // Those whose convolution with a gradient is `input_gradient`: turned around, inputs and outputs swapped.
-  Filters pack_turned(const at::Tensor& weight) const;
+  // Those whose convolution with a gradient is `input_gradient`: flipped, with inputs and outputs swapped.
+  Filters pack_flipped(const at::Tensor& weight) const;
   at::Tensor forward(const at::Tensor& input, const Filters& filters, const Epilogue& epilogue) const;
 
   // `gradient` is by the bare convolution's output. The first needs a stride of 1.

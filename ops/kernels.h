@@ -59,7 +59,7 @@ using Kernel = void (*)(const Job&, Queue&);
   X(losses, LossJob)                   \
   X(shrink, ShrinkJob)                 \
   X(sum_channels, ChannelSumJob)       \
-  X(block_pixels, PixelBlockJob)       \
+  X(space_to_depth, SpaceToDepthJob)   \
   X(store_gradients, GradientStoreJob) \
   X(group_norm, GroupNormJob)          \
   X(layer_norm, CellJob)               \

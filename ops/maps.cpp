@@ -42,7 +42,9 @@ at::Tensor shrink(const char* name, const at::Tensor& map, bool takes_maximum) {
 
 at::Tensor max_pool_map(const at::Tensor& map) { return shrink("max_pool_map", map, /*takes_maximum=*/true); }
 
-at::Tensor halve_map(const at::Tensor& map) { return shrink("halve_map", map, /*takes_maximum=*/false); }
+at::Tensor sum_pool_map(const at::Tensor& map) {
+  return shrink("sum_pool_map", map, /*takes_maximum=*/false);
+}
 
 at::Tensor sum_channels(const at::Tensor& map) {
   OpCall call("sum_channels", map.device());
@@ -56,20 +58,20 @@ at::Tensor sum_channels(const at::Tensor& map) {
   return sums;
 }
 
-at::Tensor block_pixels(const at::Tensor& images) {
-  OpCall call("block_pixels", images.device());
+at::Tensor space_to_depth(const at::Tensor& images) {
+  OpCall call("space_to_depth", images.device());
   const void* input = read_map(call, images, 3);
-  require_even_sides("block_pixels", images);
+  require_even_sides("space_to_depth", images);
   constexpr int kFrame = kBlocksBefore + kBlocksAfter;
   at::Tensor blocks =
       call.output({images.size(0), kBlockChannels, images.size(2) / 2 + kFrame, images.size(3) / 2 + kFrame},
                   images.scalar_type(), kChannelsLast);
-  call.run(&Kernels::block_pixels, {.type = call.element_type(images.scalar_type()),
-                                    .images = static_cast<int>(images.size(0)),
-                                    .pixels = size_of(images),
-                                    .blocks = size_of(blocks),
-                                    .input = input,
-                                    .output = blocks.data_ptr()});
+  call.run(&Kernels::space_to_depth, {.type = call.element_type(images.scalar_type()),
+                                      .images = static_cast<int>(images.size(0)),
+                                      .pixels = size_of(images),
+                                      .blocks = size_of(blocks),
+                                      .input = input,
+                                      .output = blocks.data_ptr()});
   return blocks;
 }
 

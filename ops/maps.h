@@ -10,13 +10,13 @@ namespace frcnn {
 at::Tensor max_pool_map(const at::Tensor& map);
 
 // The sum of each 2 x 2 cells, which is the gradient of upsampling by two. The map's sides are even.
-at::Tensor halve_map(const at::Tensor& map);
+at::Tensor sum_pool_map(const at::Tensor& map);
 
 // [C]: the sum over all images and cells, which is the gradient of a bias.
 at::Tensor sum_channels(const at::Tensor& map);
 
 // [N, 3, H, W] with even sides as [N, 16, H / 2 + 3, W / 2 + 3]. A cell holds the rows of a block of 2 x 2
 // pixels and four zeros. Two cells of zeros come before the blocks in each direction, and one after.
-at::Tensor block_pixels(const at::Tensor& images);
+at::Tensor space_to_depth(const at::Tensor& images);
 
 }  // namespace frcnn

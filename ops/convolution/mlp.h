@@ -22,14 +22,14 @@ struct MlpJob {
   const float* norm_weight;
   const float* norm_shift;
   double epsilon;
-  const float* widening_bias;   // [hidden]
-  const float* narrowing_bias;  // [channels]
-  const float* scale;           // [channels]
-  const float* factors;         // [images]: drop path's, or null
+  const float* fc1_bias;  // [hidden]
+  const float* fc2_bias;  // [channels]
+  const float* scale;     // [channels]
+  const float* factors;   // [images]: drop path's, or null
   int64_t cells_per_image;
   // The forward pass has the weights' rows as columns, and the backward pass as steps.
-  Panels widening;
-  Panels narrowing;
+  Panels fc1;
+  Panels fc2;
   void* before_gelu;  // [cells, hidden], which the forward pass writes for the backward one; or null
 
   float factor(int64_t cell) const { return factors != nullptr ? factors[cell / cells_per_image] : 1; }
@@ -38,17 +38,16 @@ struct MlpJob {
 void mlp_forward(const MlpJob& job, const void* residual, void* output);
 
 struct MlpGradients {
-  void* input;            // a map
-  void* widening;         // [hidden, channels] of the maps' type
-  void* narrowing;        // [channels, hidden], likewise
-  float* norm;            // [kCellSums, channels]: by the input's bias and the norm's weight and shift
-  float* widening_bias;   // [hidden]
-  float* narrowing_bias;  // [channels]
-  float* scale;           // [channels]
+  void* input;      // a map
+  void* fc1;        // [hidden, channels] of the maps' type
+  void* fc2;        // [channels, hidden], likewise
+  float* norm;      // [kCellSums, channels]: by the input's bias and the norm's weight and shift
+  float* fc1_bias;  // [hidden]
+  float* fc2_bias;  // [channels]
+  float* scale;     // [channels]
 };
 
-// `narrowing_weight` is [channels, hidden] of the maps' type.
-void mlp_backward(const MlpJob& job, const void* narrowing_weight, const void* gradient,
-                  const MlpGradients& of);
+// `fc2_weight` is [channels, hidden] of the maps' type.
+void mlp_backward(const MlpJob& job, const void* fc2_weight, const void* gradient, const MlpGradients& of);
 
 }  // namespace frcnn::cpu

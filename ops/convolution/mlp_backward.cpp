@@ -15,14 +15,14 @@ constexpr int kCells = 20 * kTileRows;  // of a strip
 constexpr int kWeightWords = 24 << 10;
 constexpr int kMostShares = 16;
 
-// Where the sums of one share lie. Those of the narrowing layer are without the layer scale.
+// Where the sums of one share lie. Those of the fc2 layer are without the layer scale.
 struct ShareLayout {
   const MlpJob& job;
-  int64_t widening_step = round_up(job.channels, kLineWords);
-  int64_t narrowing = job.hidden * widening_step;
-  int64_t widening_bias = narrowing + int64_t{job.channels} * job.hidden;
-  int64_t narrowing_bias = widening_bias + job.hidden;
-  int64_t norm = narrowing_bias + job.channels;
+  int64_t fc1_step = round_up(job.channels, kLineWords);
+  int64_t fc2 = job.hidden * fc1_step;
+  int64_t fc1_bias = fc2 + int64_t{job.channels} * job.hidden;
+  int64_t fc2_bias = fc1_bias + job.hidden;
+  int64_t norm = fc2_bias + job.channels;
   int64_t size = round_up(norm + kCellSums * job.channels, kLineWords);
 };
 
@@ -71,7 +71,7 @@ template <typename T, typename Element>
 class Share {
  public:
   Share(const MlpJob& job, float* sums) : job_(job), sums_(sums) {
-    std::fill(sums + layout_.widening_bias, sums + layout_.size, 0.0F);
+    std::fill(sums + layout_.fc1_bias, sums + layout_.size, 0.0F);
   }
 
   void add_strip(int64_t first, int count, const T* gradient, T* of_input) {
@@ -81,16 +81,15 @@ class Share {
     for (int begin = 0; begin < job_.hidden; begin += at_once_) {
       const int columns = std::min(at_once_, job_.hidden - begin);
       through_gelu(first, count, begin, columns);
-      sum_over_cells(of_branch_, job_.channels, activated_, columns, count, layout_.narrowing + begin,
-                     job_.hidden);
-      sum_over_cells(of_hidden_, columns, normalized_, job_.channels, count, begin * layout_.widening_step,
-                     layout_.widening_step);
+      sum_over_cells(of_branch_, job_.channels, activated_, columns, count, layout_.fc2 + begin, job_.hidden);
+      sum_over_cells(of_hidden_, columns, normalized_, job_.channels, count, begin * layout_.fc1_step,
+                     layout_.fc1_step);
       multiply({.rows = count,
                 .columns = job_.channels,
                 .depth = columns / kPerWord,
                 .left = of_hidden_.words(),
                 .row_step = of_hidden_.step(),
-                .right = job_.widening.from(begin / kPerWord, 0),
+                .right = job_.fc1.from(begin / kPerWord, 0),
                 .out = of_normalized_.words(),
                 .out_step = of_normalized_.step(),
                 .adds = begin > 0,
@@ -111,7 +110,7 @@ class Share {
     using L = Lanes<kMlpChannels>;
     const int channels = job_.channels;
     const float* scale = job_.scale;
-    float* of_bias = sums_ + layout_.narrowing_bias;
+    float* of_bias = sums_ + layout_.fc2_bias;
     cells_.read(static_cast<const T*>(job_.input) + first * channels, count);
     for (int row = 0; row < count; ++row) {
       cells_.write(row, job_.norm_shift, normalized_[row]);
@@ -130,7 +129,7 @@ class Share {
   // Fills `activated_` and `of_hidden_`.
   void through_gelu(int64_t first, int count, int begin, int columns) {
     const T* saved = static_cast<const T*>(job_.before_gelu) + first * job_.hidden + begin;
-    float* of_bias = sums_ + layout_.widening_bias + begin;
+    float* of_bias = sums_ + layout_.fc1_bias + begin;
     for (int row = 0; row < count; row += kTileRows) {
       const int rows = std::min(kTileRows, count - row);
       multiply({.rows = rows,
@@ -138,7 +137,7 @@ class Share {
                 .depth = job_.channels / kPerWord,
                 .left = of_narrowed_.words(row),
                 .row_step = of_narrowed_.step(),
-                .right = job_.narrowing.from(0, begin),
+                .right = job_.fc2.from(0, begin),
                 .out = of_activated_.words(),
                 .out_step = of_activated_.step(),
                 .has_pairs = kPerWord == 2});
@@ -209,38 +208,36 @@ const float* add_shares(float* sums, int64_t count, int64_t shares, int64_t shar
   return sums;
 }
 
-// The scale's gradient follows from the narrowing layer's, so the forward pass need not save that layer's
+// The scale's gradient follows from the fc2 layer's, so the forward pass need not save that layer's
 // output.
 template <typename T>
-void finish(const MlpJob& job, float* sums, int64_t shares, const T* narrowing_weight,
-            const MlpGradients& of) {
+void finish(const MlpJob& job, float* sums, int64_t shares, const T* fc2_weight, const MlpGradients& of) {
   const ShareLayout layout{job};
   const int64_t channels = job.channels, hidden = job.hidden, ratio = hidden / channels;
-  add_shares(sums + layout.widening_bias, layout.size - layout.widening_bias, shares, layout.size);
-  std::copy_n(sums + layout.widening_bias, hidden, of.widening_bias);
+  add_shares(sums + layout.fc1_bias, layout.size - layout.fc1_bias, shares, layout.size);
+  std::copy_n(sums + layout.fc1_bias, hidden, of.fc1_bias);
   std::copy_n(sums + layout.norm, kCellSums * channels, of.norm);
   run_ranges(channels, kMlpChannels, [&](int64_t begin, int64_t end) {
     vectorized([&] {
-      const int64_t step = layout.widening_step;
-      const float* widening =
+      const int64_t step = layout.fc1_step;
+      const float* fc1 =
           add_shares(sums + begin * ratio * step, (end - begin) * ratio * step, shares, layout.size);
-      for (int64_t row = begin * ratio; row < end * ratio; ++row, widening += step)
-        std::transform(widening, widening + channels, static_cast<T*>(of.widening) + row * channels,
-                       narrow<T>);
+      for (int64_t row = begin * ratio; row < end * ratio; ++row, fc1 += step)
+        std::transform(fc1, fc1 + channels, static_cast<T*>(of.fc1) + row * channels, narrow<T>);
       const float* unscaled =
-          add_shares(sums + layout.narrowing + begin * hidden, (end - begin) * hidden, shares, layout.size);
+          add_shares(sums + layout.fc2 + begin * hidden, (end - begin) * hidden, shares, layout.size);
       for (int64_t row = begin; row < end; ++row, unscaled += hidden) {
-        const float scale = job.scale[row], of_bias = sums[layout.narrowing_bias + row];
-        const T* weight = narrowing_weight + row * hidden;
-        T* of_weight = static_cast<T*>(of.narrowing) + row * hidden;
+        const float scale = job.scale[row], of_bias = sums[layout.fc2_bias + row];
+        const T* weight = fc2_weight + row * hidden;
+        T* of_weight = static_cast<T*>(of.fc2) + row * hidden;
         float of_scale = 0;
 #pragma omp simd reduction(+ : of_scale)
         for (int64_t i = 0; i < hidden; ++i) {
           of_scale += unscaled[i] * widen(weight[i]);
           of_weight[i] = narrow<T>(scale * unscaled[i]);
         }
-        of.scale[row] = of_scale + of_bias * job.narrowing_bias[row];
-        of.narrowing_bias[row] = scale * of_bias;
+        of.scale[row] = of_scale + of_bias * job.fc2_bias[row];
+        of.fc2_bias[row] = scale * of_bias;
       }
     });
   });
@@ -248,8 +245,7 @@ void finish(const MlpJob& job, float* sums, int64_t shares, const T* narrowing_w
 
 }  // namespace
 
-void mlp_backward(const MlpJob& job, const void* narrowing_weight, const void* gradient,
-                  const MlpGradients& of) {
+void mlp_backward(const MlpJob& job, const void* fc2_weight, const void* gradient, const MlpGradients& of) {
   // A share's sums are as large as the weights, so it must have cells enough to repay them.
   const auto shares = static_cast<int64_t>(
       std::bit_floor<uint64_t>(std::clamp<int64_t>(job.cells * 4 / (3 * job.channels), 1, kMostShares)));
@@ -267,7 +263,7 @@ void mlp_backward(const MlpJob& job, const void* narrowing_weight, const void* g
                         static_cast<const T*>(gradient), static_cast<T*>(of.input));
       }
     });
-    finish(job, sums.data(), shares, static_cast<const T*>(narrowing_weight), of);
+    finish(job, sums.data(), shares, static_cast<const T*>(fc2_weight), of);
   });
 }
 

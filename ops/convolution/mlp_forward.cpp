@@ -46,7 +46,7 @@ void finish_strip(const MlpJob job, int64_t first, int count, const Strip<float>
     const float* own = sums[row];
     const int64_t start = (first + row) * job.channels;
     for (int at = 0; at < job.channels; at += L::kCount) {
-      const auto branch = (L::load(own + at) + L::load(job.narrowing_bias + at)) * L::load(job.scale + at);
+      const auto branch = (L::load(own + at) + L::load(job.fc2_bias + at)) * L::load(job.scale + at);
       L::store(output + start + at, L::load(residual + start + at) + factor * branch);
     }
   }
@@ -68,14 +68,14 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
                 .depth = job.channels / kPerWord,
                 .left = normalized.words(row),
                 .row_step = normalized.step(),
-                .right = job.widening.from(0, begin),
+                .right = job.fc1.from(0, begin),
                 .out = widened.words(),
                 .out_step = widened.step(),
                 .has_pairs = kPerWord == 2});
       with_lanes([&]<typename L>(L) {
         auto* saved = static_cast<T*>(job.before_gelu);
         for (int cell = 0; cell < rows; ++cell) {
-          activate_row<L>(widened[cell], job.widening_bias + begin, columns,
+          activate_row<L>(widened[cell], job.fc1_bias + begin, columns,
                           saved != nullptr ? saved + (first + row + cell) * job.hidden + begin : nullptr,
                           activated[row + cell]);
         }
@@ -86,7 +86,7 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
               .depth = columns / kPerWord,
               .left = activated.words(),
               .row_step = activated.step(),
-              .right = job.narrowing.from(begin / kPerWord, 0),
+              .right = job.fc2.from(begin / kPerWord, 0),
               .out = narrowed.words(),
               .out_step = narrowed.step(),
               .adds = begin > 0,

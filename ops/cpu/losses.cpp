@@ -9,7 +9,7 @@ namespace {
 constexpr int kRowsPerTask = 256;
 
 template <typename T>
-SumOf<T> log_sum_of(const T* logits, int count, SoftmaxColumns softmax) {
+SumOf<T> log_sum_of(const T* logits, int count, SoftmaxClasses softmax) {
   SumOf<T> largest = widen(logits[0]);
   for (int i = 1; i < count; ++i) {
     if (softmax.has(i)) largest = larger(largest, widen(logits[i]));

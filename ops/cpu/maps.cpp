@@ -60,7 +60,7 @@ void sum_channels(const ChannelSumJob& job, Queue& /*queue*/) {
   });
 }
 
-void block_pixels(const PixelBlockJob& job, Queue& /*queue*/) {
+void space_to_depth(const SpaceToDepthJob& job, Queue& /*queue*/) {
   with_type(job.type, [&]<typename T>(T) {
     const int row_size = job.blocks.width * kBlockChannels;
     run_tasks(int64_t{job.images} * job.blocks.height, [&](int row) {

@@ -10,7 +10,7 @@ constexpr int kRowsPerBlock = kThreads / kWarp;
 constexpr int kTotalThreads = 1024;
 
 template <typename T>
-__device__ __forceinline__ float log_sum_of(const T* logits, int count, SoftmaxColumns softmax) {
+__device__ __forceinline__ float log_sum_of(const T* logits, int count, SoftmaxClasses softmax) {
   float largest = -HUGE_VALF;
   for (int i = lane_index(); i < count; i += kWarp) {
     if (softmax.has(i)) largest = larger(largest, widen(logits[i]));

@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp)
 }
 
 template <typename T>
-__global__ void pixel_block_kernel(const __grid_constant__ PixelBlockJob job) {
+__global__ void pixel_block_kernel(const __grid_constant__ SpaceToDepthJob job) {
   constexpr int kSize = kBlockChannels / 2;
   const auto row = static_cast<int>(blockIdx.x);
   const int pack = static_cast<int>(blockIdx.y) * kThreads + thread_index();
@@ -96,7 +96,7 @@ void sum_channels(const ChannelSumJob& job, Queue& queue) {
   });
 }
 
-void block_pixels(const PixelBlockJob& job, Queue& queue) {
+void space_to_depth(const SpaceToDepthJob& job, Queue& queue) {
   with_gpu_type(job.type, [&](auto element) {
     launch(pixel_block_kernel<decltype(element)>,
            {job.images * job.blocks.height, divide_up(2 * job.blocks.width, kThreads)}, kThreads, queue, job);

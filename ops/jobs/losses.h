@@ -95,7 +95,7 @@ FRCNN_HOST_DEVICE BoxError<Real> box_error(const Real (&deltas)[4], const BoxDel
 }
 
 // The logits that take part in a row's softmax.
-struct SoftmaxColumns {
+struct SoftmaxClasses {
   const uint8_t* known;  // null for all
 
   FRCNN_HOST_DEVICE bool has(int label) const { return known == nullptr || label == 0 || known[label] != 0; }
@@ -111,12 +111,12 @@ struct RowLoss {
   Real factor;  // the row's weight times the loss scale
   Real wanted;  // the probability that `label` should have; in a softmax, the background should have the rest
   Real log_sum;
-  SoftmaxColumns softmax;
+  SoftmaxClasses softmax;
   Real slopes[4];
 };
 
 // One stage's class and box losses, with their gradients. The RPN has `places`, and a sigmoid of one logit in
-// each row. The box head has `classes`, and a softmax of all.
+// each row. The box head has `roi_labels`, and a softmax of all.
 struct LossJob {
   ElementType type;
   int rows;
@@ -142,10 +142,10 @@ struct LossJob {
   CoderWeights coder;
   float quality;  // as in LossRule
 
-  FRCNN_HOST_DEVICE bool has_softmax() const { return classes != nullptr; }
+  FRCNN_HOST_DEVICE bool has_softmax() const { return roi_labels != nullptr; }
 
   // An ROI without a box may show an object of an unknown class, so it says nothing about that class.
-  FRCNN_HOST_DEVICE SoftmaxColumns softmax_of(int row) const {
+  FRCNN_HOST_DEVICE SoftmaxClasses softmax_of(int row) const {
     if (known == nullptr || roi_labels[row] != 0) return {nullptr};
     return {known + int64_t{row / (rows / images)} * classes};
   }

@@ -46,7 +46,7 @@ constexpr int kBlocksBefore = 2;
 constexpr int kBlocksAfter = 1;
 
 // RGB images as blocks of 2 x 2 pixels, in a frame of zeros.
-struct PixelBlockJob {
+struct SpaceToDepthJob {
   ElementType type;
   int images;
   ImageSize pixels;

@@ -67,14 +67,14 @@ at::Tensor plain_norm(const at::Tensor& map, const Tensors& in) {
 
 TEST_P(ConvNext, LayerNormAndItsGradientsAreLibTorchs) {
   expect_same(
-      {0, 1, 2, 3}, [](const Tensors& in) { return normalize_cells(in[0], in[1], {in[2], in[3], 1e-3}); },
+      {0, 1, 2, 3}, [](const Tensors& in) { return apply_layer_norm(in[0], in[1], {in[2], in[3], 1e-3}); },
       [](const Tensors& in) { return plain_norm(in[0].add(per_channel(in[1])), in); });
 }
 
 TEST_P(ConvNext, LayerNormNeedsNoBiasAndKeepsItsDigitsFarFromZero) {
   const Tensors inputs{noise({1, 40, 3, 3}).add(100), noise({40}), noise({40}), noise({40})};
   const Tensors got = run(
-      inputs, [](const Tensors& in) { return Tensors{normalize_cells(in[0], {}, {in[2], in[3], 1e-3})}; });
+      inputs, [](const Tensors& in) { return Tensors{apply_layer_norm(in[0], {}, {in[2], in[3], 1e-3})}; });
   Tensors exact;
   for (const at::Tensor& input : inputs) exact.push_back(input.to(at::kDouble));
   EXPECT_TRUE(near(got[0], values_of(plain_norm(exact[0], exact)), tolerance_of(at::kFloat)));
@@ -103,7 +103,7 @@ TEST_P(ConvNext, GeluIsRightToTheLastDigitsAndLetsNanThrough) {
 
 TEST_P(ConvNext, TheLayerScaleAndItsGradientsAreLibTorchs) {
   expect_same(
-      {0, 1, 2, 4}, [](const Tensors& in) { return add_scaled(in[0], in[1], {in[4], in[2], in[5]}); },
+      {0, 1, 2, 4}, [](const Tensors& in) { return apply_layer_scale(in[0], in[1], {in[4], in[2], in[5]}); },
       [](const Tensors& in) {
         return in[0]
             .add(per_channel(in[1]))

@@ -38,7 +38,7 @@ TEST_P(Maps, HalveAndSumAsThePlainOpsDo) {
   for (const at::ScalarType type : floating_types()) {
     for (const at::Tensor& map : {noise({2, 37, 2, 4}, type), noise({3, 264, 10, 36}, type)}) {
       const Tensors got =
-          run({map}, [](const Tensors& in) { return Tensors{halve_map(in[0]), sum_channels(in[0])}; });
+          run({map}, [](const Tensors& in) { return Tensors{sum_pool_map(in[0]), sum_channels(in[0])}; });
       const at::Tensor exact = map.to(at::kDouble);
       EXPECT_TRUE(near(got[0], values_of(at::avg_pool2d(exact, 2).mul(4)), tolerance_of(type)));
       EXPECT_TRUE(near(got[1], values_of(exact.sum({0, 2, 3})), tolerance_of(type)));
@@ -49,7 +49,7 @@ TEST_P(Maps, HalveAndSumAsThePlainOpsDo) {
 TEST_P(Maps, BlocksHoldThePixelsInAFrameOfZeros) {
   for (const at::ScalarType type : floating_types()) {
     const at::Tensor images = noise({2, 3, 4, 260}, type);
-    const Tensors got = run({images}, [](const Tensors& in) { return Tensors{block_pixels(in[0])}; });
+    const Tensors got = run({images}, [](const Tensors& in) { return Tensors{space_to_depth(in[0])}; });
     const at::Tensor blocks = images.view({2, 3, 2, 2, 130, 2}).permute({0, 3, 5, 1, 2, 4}).flatten(1, 3);
     EXPECT_TRUE(near(got[0], values_of(at::constant_pad_nd(blocks, {2, 1, 2, 1, 0, 4})), 0));
   }
@@ -86,8 +86,8 @@ TEST_P(Maps, GroupNormAndItsGradientsAreLibTorchs) {
 }
 
 TEST(Map, RefusesOddSidesWhereItNeedsEvenOnes) {
-  EXPECT_TRUE(throws([] { halve_map(noise({1, 2, 3, 4})); }, "odd side"));
-  EXPECT_TRUE(throws([] { block_pixels(noise({1, 3, 4, 5})); }, "odd side"));
+  EXPECT_TRUE(throws([] { sum_pool_map(noise({1, 2, 3, 4})); }, "odd side"));
+  EXPECT_TRUE(throws([] { space_to_depth(noise({1, 3, 4, 5})); }, "odd side"));
 }
 
 }  // namespace
