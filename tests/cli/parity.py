@@ -1,5 +1,6 @@
 """Repeats in PyTorch the step that tests/parity/probe.cpp has taken."""
 
+import re
 import subprocess
 
 import torch
@@ -64,7 +65,14 @@ def our_name(name):
     return name.replace(".gamma", ".gamma.weight")
 
 
-def assert_same_gradients(ours, model, tolerance):
+def assert_same_gradients(ours, model, tolerance, by_name=None):
+    """The first pattern of `by_name` that is found in a parameter's name gives it another tolerance."""
+
+    def tolerance_of(name):
+        return next(
+            (bound for pattern, bound in (by_name or {}).items() if re.search(pattern, name)), tolerance
+        )
+
     gradients = {our_name(name): p.grad.double() for name, p in model.named_parameters() if p.requires_grad}
     assert {name.removeprefix("gradient/") for name in ours if name.startswith("gradient/")} == set(gradients)
     errors = {
@@ -72,4 +80,4 @@ def assert_same_gradients(ours, model, tolerance):
         for name, want in gradients.items()
     }
     print(f"{len(errors)} gradients within {max(errors.values()):.1e}")
-    assert {name: error for name, error in errors.items() if not error <= tolerance} == {}
+    assert {name: error for name, error in errors.items() if not error <= tolerance_of(name)} == {}

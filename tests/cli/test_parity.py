@@ -26,6 +26,25 @@ SIZES = {"num_classes": 6, "min_size": SHORT_SIDE, "max_size": MAX_SIDE}
 # An image has fewer ROIs than there is room for, so a batch norm in the box head meets padding.
 FEW_ROIS = ["train.proposals.count=60", "train.rois.samples=96"]
 
+# How far a float32 gradient may be from the float64 one, in relative L2 norm, unless a pattern below names
+# it. Most of the error comes from ReLUs whose input rounds to the other side of zero. Which ones do depends
+# on the processor, so the bounds leave a margin over what one processor gives.
+FLOAT32_TOLERANCE = 1e-3
+BY_NAME = {
+    # No ReLU lies between the output layers and the loss.
+    r"cls_logits|cls_score|bbox_pred": 1e-4,
+    # Few anchors or ROIs make up these gradients, so that a single ReLU counts for more.
+    r"rpn\.head\.conv|fpn\.layer_blocks\.[123]": 5e-3,
+}
+# Batch norm subtracts the mean of the gradient that passes through it, which is most of that gradient, and
+# keeps the error. torchvision's own float32 gradients are off by 2.5e-3 in the median there.
+BEFORE_BATCH_NORM = {
+    # The next norm all but cancels these biases. torchvision's are off by up to 1.8e-2.
+    r"fpn\.inner_blocks\.\d\.1\.bias": 2e-2,
+    r"backbone\.": 1.5e-2,
+    r"box_head\.[0-3]\.": 1e-2,
+}
+
 
 def first_model():
     backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=3)
@@ -97,12 +116,14 @@ def model_file(frcnn, subject, reference, tmp_path_factory):
     return folder / "model.safetensors"
 
 
-def torchvision_step(model, ours, dtype):
+def torchvision_step(model, ours):
+    """The losses in float64, whose gradients it leaves in `model`."""
+    dtype = torch.float64
     features, proposals, targets, losses = rpn_step(model, ours, dtype)
     rois = rois_of(ours, 0, dtype)
     for sampled, proposed, target in zip(rois, proposals, targets, strict=True):
         distance = torch.cdist(sampled, torch.cat([proposed, target["boxes"]]), p=torch.inf).min(1).values
-        assert (distance < 0.05).float().mean() > 0.99, (
+        assert (distance < 0.02).float().mean() > 0.99, (
             "our ROIs are torchvision's proposals, but for near-ties"
         )
     model.roi_heads.subsample = lambda _: [torch.arange(len(boxes)) for boxes in rois]
@@ -116,18 +137,12 @@ def torchvision_step(model, ours, dtype):
     return torch.stack([losses[name].detach().double() for name in LOSSES])
 
 
-@pytest.mark.parametrize(
-    ("dtype", "loss_tolerance", "gradient_tolerance"), [("float64", 1e-6, 1e-6), ("float32", 1e-4, 2e-2)]
-)
-def test_losses_and_gradients(
-    build, reference, model_file, tmp_path, dtype, loss_tolerance, gradient_tolerance
-):
+# The program reports its losses in float32, whatever type it computes in.
+@pytest.mark.parametrize(("dtype", "loss_tolerance"), [("float64", 2e-7), ("float32", 5e-6)])
+def test_losses_and_gradients(build, reference, model_file, tmp_path, dtype, loss_tolerance):
     ours = probe(build, model_file, dtype, tmp_path)
-    # A live norm all but cancels the gradient of the bias before it. In float32, torchvision's own value for
-    # that is off by 1.8e-2, so it is no reference.
-    has_live_norm = isinstance(reference.backbone.body.bn1, torch.nn.BatchNorm2d)
-    reference_type = torch.float64 if has_live_norm else getattr(torch, dtype)
-    model = copy.deepcopy(reference).to(reference_type).train()
+    # In float32, torchvision's own errors are as large as ours, so it is no reference.
+    model = copy.deepcopy(reference).double().train()
 
     for pixels, (height, width), given in zip(
         ours["pixels"], ours["image_sizes"].int(), ours["input"], strict=True
@@ -138,14 +153,19 @@ def test_losses_and_gradients(
         )
         torch.testing.assert_close(given, expected, rtol=0, atol=1e-6)
 
-    losses = torchvision_step(model, ours, reference_type)
+    losses = torchvision_step(model, ours)
     loss_error = ((ours["losses"] - losses).abs() / losses).max().item()
     print(f"{dtype}: losses within {loss_error:.1e}")
     assert loss_error <= loss_tolerance
-    assert_same_gradients(ours, model, gradient_tolerance)
+    if dtype == "float64":
+        assert_same_gradients(ours, model, 1e-7)
+    else:
+        has_batch_norm = isinstance(model.backbone.body.bn1, torch.nn.BatchNorm2d)
+        by_name = (BEFORE_BATCH_NORM if has_batch_norm else {}) | BY_NAME
+        assert_same_gradients(ours, model, FLOAT32_TOLERANCE, by_name)
     for name, statistic in model.named_buffers():
         if ".running_" in name:
-            torch.testing.assert_close(ours[f"statistic/{name}"], statistic.float(), rtol=1e-4, atol=1e-5)
+            torch.testing.assert_close(ours[f"statistic/{name}"], statistic.float(), rtol=1e-5, atol=2e-6)
 
 
 @pytest.mark.parametrize("size", [(375, 500), (613, 401)])
@@ -162,8 +182,9 @@ def test_detections(frcnn, reference, model_file, tmp_path, size):
 
     assert len(got) == len(want["boxes"]) == 100
     distance, match = torch.cdist(want["boxes"], torch.tensor([d["box"] for d in got]), p=torch.inf).min(1)
-    print(f"boxes within {distance.max():.1e} px")
-    assert distance.max() <= 0.05
-    assert [got[index]["score"] for index in match] == pytest.approx(want["scores"].tolist(), abs=1e-4)
+    score_error = (torch.tensor([got[index]["score"] for index in match]) - want["scores"]).abs().max()
+    print(f"boxes within {distance.max():.1e} px, scores within {score_error:.1e}")
+    assert distance.max() <= 0.01
+    assert score_error <= 2e-5
     names = {(got[index]["label"], int(label)) for index, label in zip(match, want["labels"], strict=True)}
     assert all(name.endswith(str(label)) for name, label in names)
