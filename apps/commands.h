@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "detection/device/context.h"
 
 namespace frcnn {
 
@@ -12,9 +13,13 @@ constexpr const char* kModelHelp =
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
 constexpr const char* kDataHelp =
     "A dataset folder, a COCO JSON file or a YOLO data.yaml; several --data are joined";
-constexpr const char* kInferenceRemedy = "lower input.short_side and input.max_side, or test.proposals.count";
 
 inline void print_json(const nlohmann::ordered_json& value) { fmt::print("{}\n", json_text(value)); }
+
+inline void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw RunError("standard output cannot be written");
+}
 
 // An existing path wins over KEY=VALUE.
 inline bool is_override(const std::string& word) {
@@ -22,8 +27,8 @@ inline bool is_override(const std::string& word) {
   return word.find('=') != std::string::npos && !fs::exists(word, ignored);
 }
 
-// Before a command computes on a GPU: the check of values, unless that has been passed before.
-void check_device(const std::string& name);
+// Parses the name. On a GPU it runs the check of values, unless that has been passed before.
+DeviceContext check_device(const std::string& name);
 
 // Each declares its arguments, parses them, does its work and returns the exit status.
 int train_command(Arguments& arguments);

@@ -1,36 +1,75 @@
+#include "detection/commands/predict.h"
+
+#include <unistd.h>
+
+#include <chrono>
 #include <csignal>
 
 #include "apps/commands.h"
-#include "apps/predict_files.h"
-#include "apps/predict_rows.h"
+#include "apps/process.h"
+#include "apps/signals.h"
 #include "common/log.h"
-#include "common/require.h"
-#include "common/signals.h"
-#include "detection/device/device.h"
-#include "detection/device/runtime.h"
-#include "detection/io/model_source.h"
+#include "detection/report/progress.h"
 
 namespace frcnn {
 namespace {
 
-struct PredictRequest {
-  std::string model_file;
-  std::vector<std::string> sources;
-  std::vector<std::string> overrides;
-  std::optional<double> min_score;
-  std::string device = "auto";
-  RowStyle style = RowStyle::kText;
-  FileRequest files;
+// Prints each row as it comes, and on a terminal a progress bar.
+class RowPrinter {
+ public:
+  enum class Style { kText, kJson, kJsonLines };
+
+  RowPrinter(Style style, size_t sources) : style_(style), sources_(sources) {}
+  RowPrinter(const RowPrinter&) = delete;
+  RowPrinter& operator=(const RowPrinter&) = delete;
+
+  // Closes a JSON list, so that an error leaves the rows before it readable.
+  ~RowPrinter() {
+    set_status_line("");
+    if (style_ == Style::kJson && rows_ > 0) std::fputs("]\n", stdout);
+  }
+
+  void print(const Row& row) {
+    std::string text = style_ == Style::kText ? to_text(row) : to_json(row);
+    if (style_ == Style::kJson) text.insert(0, rows_ == 0 ? "[" : ",");
+    if (style_ == Style::kJsonLines) text += '\n';
+    set_status_line("");
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    flush_output();
+    ++rows_;
+    show_progress(row.picture);
+  }
+
+ private:
+  void show_progress(const Picture& picture) const {
+    // It would be drawn over a list's one line.
+    if (!log_is_terminal() || (style_ == Style::kJson && isatty(STDOUT_FILENO) != 0)) return;
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    const double done =
+        (static_cast<double>(picture.source) + picture.share_done) / static_cast<double>(sources_);
+    std::string place = fmt::format("{}/{}", picture.source + 1, sources_);
+    if (picture.number) place += fmt::format(" frame {}", *picture.number);
+    set_status_line(work_bar(place, done, static_cast<double>(rows_) / seconds,
+                             done > 0 ? std::optional(seconds * (1 - done) / done) : std::nullopt,
+                             terminal_columns()));
+  }
+
+  Style style_;
+  size_t sources_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  size_t rows_ = 0;
 };
 
-PredictRequest parse_request(Arguments& arguments) {
+}  // namespace
+
+int predict_command(Arguments& arguments) {
   PredictRequest request;
   FileRequest& files = request.files;
   std::vector<std::string> words;
   double min_score = 0;
-  std::string format = "coco";
+  std::string format = "coco", device = "auto";
   bool json = false, json_lines = false;
-  arguments.required("MODEL", request.model_file, kModelHelp);
+  arguments.required("MODEL", request.model, kModelHelp);
   arguments.required("SOURCE", words,
                      "Images, folders of them, or videos; and KEY=VALUE overrides, such as input.tile=1024");
   arguments.optional("--min-score", min_score,
@@ -41,15 +80,13 @@ PredictRequest parse_request(Arguments& arguments) {
                      "Write the images and their detections into this folder, as a dataset");
   arguments.optional("--format", format, "Of --labels: coco (the default), yolo, voc or cvat");
   arguments.flag("--keep-tree", files.keeps_tree, "Give the written files the subfolders of their sources");
-  arguments.optional("--device", request.device, kDeviceHelp);
+  arguments.optional("--device", device, kDeviceHelp);
   arguments.flag("--json", json, "Print the detections as one JSON list");
   arguments.flag("--jsonl", json_lines, "Print them as a line of JSON for each image or frame");
   arguments.parse();
 
-  require_between("--min-score", min_score, 0, 1);
   if (arguments.given("--min-score")) request.min_score = min_score;
   if (json && json_lines) throw InputError("give --json or --jsonl, not both");
-  if (json || json_lines) request.style = json ? RowStyle::kJson : RowStyle::kJsonLines;
   if (arguments.given("--format") && files.labels.empty())
     throw InputError("--format needs --labels, the folder to write");
   files.format = label_format(format);
@@ -58,89 +95,23 @@ PredictRequest parse_request(Arguments& arguments) {
     (is_key ? request.overrides : request.sources).push_back(word);
   }
   if (request.sources.empty()) throw InputError("SOURCE is required; see `frcnn predict --help`");
-  return request;
-}
 
-// With the overrides, and with the threshold of what is shown.
-Model model_for(const PredictRequest& request, const ModelSource& source) {
-  Model model = source.read();
-  apply_overrides(model.config, request.overrides);
-  const float floor = model.config.test.detections.min_score;
-  for (const std::string& change : request.overrides) {
-    const std::string section = split(change, '.').front();
-    if (section != "input" && section != "test" && section != "cpu" && section != "gpu")
-      throw InputError("'{}': `predict` can change only the keys under input, test, cpu and gpu", change);
-    if (change.starts_with("test.min_score")) model.min_score = floor;
-  }
-  model.min_score = request.min_score.value_or(model.min_score);
-  if (request.min_score && static_cast<float>(model.min_score) < floor) {
-    log_warning(
-        "--min-score is {0:g}, but the model gives no detection up to its test.min_score of {1:g}; for "
-        "those, add test.min_score={0:g}",
-        model.min_score, floor);
-  }
-  return model;
-}
-
-// What is reported at the end.
-struct Tally {
-  size_t faults = 0;
-  std::string first_fault;
-  size_t capped = 0;
-};
-
-Tally predict(const PredictRequest& request, const Model& model, const std::vector<Source>& sources,
-              PredictFiles& files) {
-  const Detector detector(model, request.device);
-  RowPrinter rows(request.style, sources, model.classes);
-  Tally tally;
-  catch_stop_signals(/*among_ranks=*/false);
-  // A closed pipe is then an error like any other, after which the files are left in order.
-  if (!request.files.labels.empty() || !request.files.drawings.empty() || !request.files.crops.empty())
-    std::signal(SIGPIPE, SIG_IGN);
-  detect_in_sources(detector, sources, [&](const Picture& picture, Findings found) {
-    if (const std::string& fault = picture.frame.fault; !fault.empty()) {
-      if (tally.faults++ == 0) tally.first_fault = fault;
-      if (sources.size() > 1) log_warning("going on after {}", fault);
-    }
-    tally.capped += found.complete_from > model.min_score ? 1 : 0;
-    std::erase_if(found.detections,
-                  [&](const Detection& detection) { return detection.score < model.min_score; });
-    files.add(picture, found.detections);
-    rows.print(picture, found.detections);
-    return stop_signal() == 0;
-  });
-  return tally;
-}
-
-}  // namespace
-
-int predict_command(Arguments& arguments) {
-  const PredictRequest request = parse_request(arguments);
-  const ModelSource source = ModelSource::find(request.model_file, "MODEL");
-  const Model model = model_for(request, source);
-  const std::vector<Source> sources = list_sources(request.sources);
-  PredictFiles files(request.files, sources, model, source.file);
+  PredictJob job(request);
   prefer_huge_pages();
   tune_process();
-  check_device(request.device);
-
-  Tally tally;
-  explain_lack_of_memory(kInferenceRemedy, [&] { tally = predict(request, model, sources, files); });
-  files.finish();
-  if (tally.capped > 0) {
-    log_warning(
-        "{} images may have more objects than the limits let through; raise test.max_detections ({}) and "
-        "test.proposals.count ({}), or set input.tile",
-        tally.capped, model.config.test.detections.max_detections, model.config.test.proposals.count);
-  }
-  if (stop_signal() != 0) return 128 + stop_signal();
-  if (tally.faults == 0) return 0;
-  throw InputError("{}{}", tally.first_fault,
-                   sources.size() > 1
-                       ? fmt::format("\n{} of the {} sources could not be read; the others are done.",
-                                     tally.faults, sources.size())
-                       : "");
+  job.load(check_device(device));
+  using enum RowPrinter::Style;
+  std::optional<RowPrinter> rows(std::in_place, json ? kJson : (json_lines ? kJsonLines : kText),
+                                 job.source_count());
+  const auto end_rows = [&] {
+    rows.reset();
+    flush_output();
+  };
+  const std::stop_token stop = catch_stop_signals();
+  // A closed pipe is then an error like any other, after which the files are left in order.
+  if (!files.is_empty()) std::signal(SIGPIPE, SIG_IGN);
+  job.run([&](const Row& row) { rows->print(row); }, end_rows, stop);
+  return stop_signal() == 0 ? 0 : 128 + stop_signal();
 }
 
 }  // namespace frcnn

@@ -1,6 +1,6 @@
 #include "apps/commands.h"
 #include "common/log.h"
-#include "data/formats/synthetic.h"
+#include "data/formats/writers/synthetic.h"
 
 namespace frcnn {
 

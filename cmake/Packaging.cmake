@@ -63,7 +63,7 @@ foreach(file bin/$<TARGET_FILE_NAME:frcnn> lib/$<TARGET_FILE_NAME:frcnn_ops> lib
   set(installed "\"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${file}\"")
   install(CODE "file(RPATH_CHANGE FILE ${installed} OLD_RPATH [[${build_path}]] NEW_RPATH [[${search_path}]])")
 endforeach()
-install(DIRECTORY detection/deploy/include/ DESTINATION include)
+install(DIRECTORY detection/library/include/ DESTINATION include)
 install(DIRECTORY configs docs examples DESTINATION share/frcnn PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION share/frcnn)
 

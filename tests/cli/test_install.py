@@ -1,5 +1,7 @@
 """The CPack archive, unpacked somewhere else, and the examples that use it."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -58,6 +60,32 @@ def test_the_cpp_example_prints_the_detections_of_predict(frcnn, prefix, trained
         *numbers, name = line.split(maxsplit=5)
         assert list(map(float, numbers)) == pytest.approx([detection["score"], *detection["box"]], abs=0.01)
         assert name == detection["label"]
+
+
+def test_the_documented_program_trains_and_evaluates_as_the_commands_do(frcnn, prefix, shapes, tmp_path):
+    page = (prefix / "share/frcnn/docs/library.md").read_text()
+    (cmake,) = re.findall(r"```cmake\n(.*?)```", page, re.DOTALL)
+    (program,) = re.findall(r"```cpp\n(#include <frcnn/training.h>.*?)```", page, re.DOTALL)
+    (tmp_path / "main.cpp").write_text(program)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(host CXX)\nadd_executable(my_program main.cpp)\n"
+        + cmake
+    )
+    (tmp_path / "shapes").symlink_to(shapes)
+    subprocess.run(["cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path, check=True)
+    subprocess.run(["cmake", "--build", "build"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output(["build/my_program"], cwd=tmp_path)
+    model = tmp_path / "runs/shapes/last.safetensors"
+    assert frcnn.json("info", model)["step"] == 20
+    assert json.loads(printed) == frcnn.json("eval", model, "--split", "test")
+
+
+def test_the_library_exports_only_what_its_headers_declare(prefix):
+    symbols = subprocess.check_output(
+        ["nm", "--dynamic", "--defined-only", "--demangle", prefix / "lib/libfrcnn.so"], text=True
+    )
+    names = {re.match(r"\w+ \w (\w+(::\w+)?)", line)[1] for line in symbols.splitlines()}
+    assert names == {"frcnn::Predictor", "frcnn::train", "frcnn::evaluate"}
 
 
 def test_the_pytorch_example_pools_and_differentiates(prefix):

@@ -1,1 +1,1 @@
-frcnn_test(frcnn_io_tests frcnn_io frcnn_predictor)
+frcnn_test(frcnn_io_tests frcnn_io frcnn_predict frcnn_predictor)

@@ -1,16 +1,16 @@
-#include "apps/predict_labels.h"
+#include "detection/predict/labels.h"
 
 #include "common/error.h"
 #include "common/log.h"
-#include "common/signals.h"
 #include "data/dataset/classes.h"
 #include "data/files/digest.h"
-#include "data/files/file_index.h"
 #include "data/files/limits.h"
+#include "data/files/listing.h"
 #include "data/files/paths.h"
 #include "data/files/portable_names.h"
-#include "data/formats/label_job.h"
-#include "data/formats/layout.h"
+#include "data/formats/support/layout.h"
+#include "data/formats/writers/label_job.h"
+#include "detection/predict/names.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {
@@ -26,7 +26,7 @@ bool have_same_bytes(const fs::path& a, const fs::path& b) {
 }
 
 // What the labels of one folder must have in common.
-std::string recipe_of(DataFormat format, const Model& model) {
+std::string job_identity(DataFormat format, const Model& model) {
   Digest digest;
   for (const ClassInfo& entry : model.classes) digest.add_text(entry.name);
   for (const auto& [name, tensor] : model.weights) {
@@ -53,12 +53,12 @@ DataFormat label_format(const std::string& name) {
 }
 
 PredictLabels::PredictLabels(const fs::path& folder, DataFormat format, const std::vector<Source>& sources,
-                             bool keeps_tree, const Model& model)
+                             const std::vector<std::string>& wanted_stems, const Model& model)
     : sources_(sources),
       job_(std::make_unique<LabelJob>(LabelWriter(folder, format, class_names(model.classes)),
-                                      recipe_of(format, model))),
+                                      job_identity(format, model))),
       places_(sources.size()) {
-  place_sources(keeps_tree);
+  place_sources(wanted_stems);
 }
 
 PredictLabels::~PredictLabels() {
@@ -70,7 +70,7 @@ PredictLabels::~PredictLabels() {
 }
 
 // Equal stems are numbered. Copies that an earlier call made may be among the sources, and change no number.
-void PredictLabels::place_sources(bool keeps_tree) {
+void PredictLabels::place_sources(const std::vector<std::string>& wanted_stems) {
   const LabelWriter& writer = job_->writer();
   const std::string images = normal_path(writer.image_file(""));
   std::map<std::string, const Source*> owners;
@@ -88,27 +88,23 @@ void PredictLabels::place_sources(bool keeps_tree) {
     throw InputError("{} and {} would share one label file; rename one, or give --labels another folder",
                      owner.path, source.path);
   }
-  std::map<std::string, int> numbers;
+  DistinctNames stems;
+  for (const auto& [stem, owner] : owners) stems.take(stem);
   for (size_t index = 0; index < sources_.size(); ++index) {
-    if (places_[index].lies_there) continue;
-    const fs::path name = sources_[index].path.substr(sources_[index].folder_length);
-    const std::string wish = writer.new_name(keeps_tree ? name.parent_path() / name.stem() : name.stem());
-    std::string& stem = places_[index].stem = wish;
-    while (!owners.emplace(stem, &sources_[index]).second)
-      stem = fmt::format("{}-{}", wish, 2 + numbers[wish]++);
+    if (!places_[index].is_in_place) places_[index].stem = stems.take(writer.new_name(wanted_stems[index]));
   }
 }
 
 std::string PredictLabels::name_of_picture(size_t source, std::optional<size_t> frame) const {
-  const auto& [stem, lies_there, origin] = places_[source];
-  if (frame) return fmt::format("{}_{:06}.jpg", stem, *frame);
+  const auto& [stem, is_in_place, origin] = places_[source];
+  if (frame) return frame_stem(stem, *frame) + ".jpg";
   const std::string extension = fs::path(sources_[source].path).extension();
-  return stem + (lies_there ? extension : portable_path("_" + extension).substr(1));
+  return stem + (is_in_place ? extension : portable_path("_" + extension).substr(1));
 }
 
 // Empty for an image that is labelled where it lies.
 std::string PredictLabels::origin_of(size_t source, std::optional<size_t> frame) const {
-  if (places_[source].lies_there && !frame) return {};
+  if (places_[source].is_in_place && !frame) return {};
   std::string& origin = places_[source].origin;
   if (!origin.empty()) return origin;
   const std::string& path = sources_[source].path;
@@ -135,19 +131,17 @@ void PredictLabels::add_outputs(Outputs& outputs) const {
   std::set<std::string> seen;
   for (size_t index = 0; index < sources_.size(); ++index) {
     const std::string path = normal_path(sources_[index].path);
-    if (!sources_[index].fault.empty() || (places_[index].lies_there && !seen.insert(path).second)) continue;
+    if (!sources_[index].fault.empty() || (places_[index].is_in_place && !seen.insert(path).second)) continue;
     add_files(outputs, index, sources_[index].is_video ? std::optional<size_t>(0) : std::nullopt);
   }
   for (const fs::path& file : job_->new_shared_files()) outputs.add("--labels", file, OutputKind::kLabels);
 }
 
 void PredictLabels::add(const Picture& picture, const std::vector<Detection>& detections) {
-  has_fault_ = has_fault_ || !picture.frame.fault.empty();
-  if (picture.frame.rgb.empty()) return;
   ImageRecord record;
   record.path = name_of_picture(picture.source, picture.number);
   record.size = picture.frame.full;
-  for (const auto& [box, score, label] : detections) {
+  for (const auto& [box, score, label, shape] : detections) {
     record.objects.push_back(
         {.x = box.x1, .y = box.y1, .width = box.width(), .height = box.height(), .label = label});
   }
@@ -170,7 +164,5 @@ void PredictLabels::close(bool is_complete) {
   log_info("wrote {} images with {} boxes into {}{}", job_->images(), job_->boxes(),
            job_->writer().folder().string(), is_complete ? "" : "; the same command adds the rest");
 }
-
-void PredictLabels::finish() { close(!has_fault_ && stop_signal() == 0 && std::fflush(stdout) == 0); }
 
 }  // namespace frcnn

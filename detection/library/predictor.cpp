@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/require.h"
+#include "data/dataset/classes.h"
 #include "detection/doctor/first_use.h"
 #include "detection/infer/detect_frames.h"
 
@@ -33,25 +34,20 @@ cv::Mat as_packed_rgb(const ImageView& image) {
   return rgb;
 }
 
-Detector checked_detector(const Model& model, const std::string& device) {
-  check_inference_before_first_use(device, model.config.test.cuda_graphs);
-  return {model, device};
-}
-
 }  // namespace
 
 struct Predictor::State {
   State(const Model& model, const PredictorOptions& options)
-      : detector(checked_detector(model, options.device)),
-        min_score(options.min_score.value_or(static_cast<float>(model.min_score))) {
+      : detector(model, open_for_inference(options.device, model.config.test.cuda_graphs)),
+        min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
+        classes(class_names(model.classes)) {
     require_between("min_score", min_score, 0, 1);
-    for (const ClassInfo& info : model.classes) classes.push_back(info.name);
   }
 
   std::vector<std::vector<Prediction>> predict(const FrameSource& source) const {
     std::vector<std::vector<Prediction>> results(source.count);
     detect_frames(detector, source, [&](size_t index, const Frame&, const Findings& found) {
-      for (const auto& [box, score, label] : found.detections) {
+      for (const auto& [box, score, label, shape] : found.detections) {
         if (score >= min_score)
           results[index].push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
       }

@@ -1,18 +1,15 @@
-#include "apps/predict_sources.h"
+#include "detection/predict/sources.h"
 
 #include <condition_variable>
 #include <limits>
 
 #include "common/error.h"
 #include "common/log.h"
-#include "common/signals.h"
 #include "data/images/image_header.h"
 #include "data/video/video.h"
 
 namespace frcnn {
 namespace {
-
-using Use = std::function<bool(const Picture&, Findings)>;
 
 Frame faulty(std::string fault) {
   Frame frame;
@@ -63,7 +60,8 @@ class FramesInOrder {
   bool has_ended_ = false;
 };
 
-bool detect_in_video(const Detector& detector, const std::string& path, size_t source, const Use& use) {
+void detect_in_video(const Detector& detector, const std::string& path, size_t source, const PictureUse& use,
+                     const std::stop_token& stop) {
   std::unique_ptr<VideoReader> video;
   try {
     video = read_video(path, detector.input().bit_depth);
@@ -72,34 +70,34 @@ bool detect_in_video(const Detector& detector, const std::string& path, size_t s
   }
   const double rate = video->frame_rate(), seconds = video->seconds();
   FramesInOrder frames(*video);
-  bool goes_on = true;
-  detect_frames(
-      detector, {std::numeric_limits<size_t>::max(), [&](size_t index) { return frames.read(index); }},
-      [&](size_t index, const Frame& frame, Findings found) {
-        if (!frame.fault.empty()) goes_on = use({source, frame}, {});
-        if (frame.rgb.empty()) return false;
-        return goes_on =
-                   use({source, frame, index, rate, seconds > 0 ? std::min(1.0, frame.seconds / seconds) : 0},
-                       std::move(found));
-      });
-  return goes_on;
+  const auto read = [&](size_t index) { return frames.read(index); };
+  const auto use_frame = [&](size_t index, const Frame& frame, Findings found) {
+    if (!frame.fault.empty()) use({source, frame}, {});
+    if (frame.rgb.empty()) return false;
+    use({source, frame, index, rate, seconds > 0 ? std::min(1.0, frame.seconds / seconds) : 0},
+        std::move(found));
+    return !stop.stop_requested();
+  };
+  detect_frames(detector, {std::numeric_limits<size_t>::max(), read}, use_frame, stop);
 }
 
 }  // namespace
 
-void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, const Use& use) {
+void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, const PictureUse& use,
+                       const std::stop_token& stop) {
   const auto is_video = [](const Source& source) { return source.fault.empty() && source.is_video; };
-  bool goes_on = true;
-  for (size_t first = 0, count = 0; goes_on && first < sources.size(); first += std::max<size_t>(count, 1)) {
-    if (stop_signal() != 0) return;  // It may have come between two tiles, where `use` is not asked.
+  // Each turn takes one video, or all of the images up to the next.
+  for (size_t first = 0; first < sources.size() && !stop.stop_requested();) {
     const auto begin = sources.begin() + static_cast<ptrdiff_t>(first);
-    count = std::find_if(begin, sources.end(), is_video) - begin;
-    if (count == 0) goes_on = detect_in_video(detector, begin->path, first, use);
-    detect_frames(detector,
-                  {count, [&](size_t index) { return read_still(sources[first + index], detector.input()); }},
-                  [&](size_t index, const Frame& frame, Findings found) {
-                    return goes_on = use({first + index, frame}, std::move(found));
-                  });
+    const size_t images = std::find_if(begin, sources.end(), is_video) - begin;
+    if (images == 0) detect_in_video(detector, begin->path, first, use, stop);
+    const auto read = [&](size_t index) { return read_still(sources[first + index], detector.input()); };
+    const auto use_image = [&](size_t index, const Frame& frame, Findings found) {
+      use({first + index, frame}, std::move(found));
+      return !stop.stop_requested();
+    };
+    detect_frames(detector, {images, read}, use_image, stop);
+    first += std::max<size_t>(images, 1);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "apps/predict_crops.h"
+#include "detection/predict/crops.h"
 
 #include <map>
 #include <set>
@@ -9,6 +9,7 @@
 #include "data/files/digest.h"
 #include "data/files/paths.h"
 #include "data/images/drawing_mark.h"
+#include "detection/predict/names.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {
@@ -42,9 +43,8 @@ struct EarlierCrop {
 std::optional<EarlierCrop> read_crop(const fs::path& file, const fs::path& folder) {
   const std::string name = file.lexically_relative(folder);
   const std::string_view place = place_of_crop(name);
-  if (!name.ends_with(".jpg") || place.size() + 5 >= name.size() ||
-      name.find_first_not_of("0123456789", place.size() + 1) != name.size() - 4)
-    return std::nullopt;
+  const std::string_view ending = std::string_view(name).substr(place.size());  // _N.jpg
+  if (!ending.ends_with(".jpg") || !is_digits(ending.substr(1, ending.size() - 5))) return std::nullopt;
   try {
     const std::vector<std::string> words = split(read_drawing_note(file), ' ');
     if (words.size() != 3 || words[0] != digest_of(place)) return std::nullopt;
@@ -69,38 +69,32 @@ std::vector<EarlierCrop> find_earlier_crops(const fs::path& folder) {
   return crops;
 }
 
-std::string frame_stem(const std::string& video, size_t number) {
-  return fmt::format("{}_{:06}", video, number);
-}
-
 // Whether the stem of an image, or for a video that of any of its frames, is among `taken`.
 bool is_taken(const std::set<std::string>& taken, const std::string& stem, bool is_video) {
   if (!is_video) return taken.contains(stem);
   // ':' follows '9' in ASCII.
-  return std::any_of(taken.lower_bound(stem + "_0"), taken.lower_bound(stem + "_:"),
-                     [&](const std::string& other) {
-                       return other.size() >= frame_stem(stem, 0).size() &&
-                              other.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
-                     });
+  return std::any_of(
+      taken.lower_bound(stem + "_0"), taken.lower_bound(stem + "_:"), [&](const std::string& other) {
+        return other.size() >= frame_stem(stem, 0).size() && is_digits(other.substr(stem.size() + 1));
+      });
 }
 
 std::vector<std::string> folder_names(const std::vector<ClassInfo>& classes) {
   constexpr size_t kLongest = 200;
   std::vector<std::string> names;
-  std::set<std::string> taken;
+  DistinctNames distinct;
   for (const ClassInfo& entry : classes) {
-    std::string wish = as_valid_utf8(printable(entry.name).substr(0, kLongest));
-    std::ranges::replace_if(wish, [](char letter) { return letter == '/' || letter == '\\'; }, '_');
-    if (wish.empty() || wish.starts_with('.')) wish.insert(0, "_");
-    std::string& name = names.emplace_back(wish);
-    for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}-{}", wish, number);
+    std::string wanted = as_valid_utf8(printable(entry.name).substr(0, kLongest));
+    std::ranges::replace_if(wanted, [](char letter) { return letter == '/' || letter == '\\'; }, '_');
+    if (wanted.empty() || wanted.starts_with('.')) wanted.insert(0, "_");
+    names.push_back(distinct.take(wanted));
   }
   return names;
 }
 
 // For each of `crops`, the index of its source, or `sources.size()` if it is none of them.
 std::vector<size_t> find_owners(const std::vector<EarlierCrop>& crops, const std::vector<Source>& sources,
-                                const std::vector<std::string>& wishes) {
+                                const std::vector<std::string>& wanted_stems) {
   std::set<std::string_view> cropped;
   for (const EarlierCrop& crop : crops) cropped.insert(crop.source.by_path);
   std::map<std::string, size_t> in_place;
@@ -120,7 +114,7 @@ std::vector<size_t> find_owners(const std::vector<EarlierCrop>& crops, const std
     if (const auto same = in_place.find(source.by_path); same != in_place.end()) {
       owner = same->second;
     } else if (const auto like = moved.find(source.by_contents);
-               like != moved.end() && stem.starts_with(wishes[like->second])) {
+               like != moved.end() && stem.starts_with(wanted_stems[like->second])) {
       owner = like->second;
     }
   }
@@ -130,13 +124,14 @@ std::vector<size_t> find_owners(const std::vector<EarlierCrop>& crops, const std
 }  // namespace
 
 PredictCrops::PredictCrops(fs::path folder, const std::vector<Source>& sources,
-                           const std::vector<std::string>& wishes, const std::vector<ClassInfo>& classes)
+                           const std::vector<std::string>& wanted_stems,
+                           const std::vector<ClassInfo>& classes)
     : folder_(std::move(folder)),
       sources_(sources),
       entries_(sources.size()),
       class_folders_(folder_names(classes)) {
   const std::vector<EarlierCrop> crops = find_earlier_crops(folder_);
-  const std::vector<size_t> owners = find_owners(crops, sources, wishes);
+  const std::vector<size_t> owners = find_owners(crops, sources, wanted_stems);
   std::set<std::string> taken;
   std::multimap<size_t, const std::string*> stems_of_source;
   for (size_t index = 0; index < crops.size(); ++index) {
@@ -145,16 +140,15 @@ PredictCrops::PredictCrops(fs::path folder, const std::vector<Source>& sources,
     entries_[owners[index]].earlier.push_back(crops[index].file);
     stems_of_source.emplace(owners[index], &crops[index].stem);
   }
-  std::map<std::string, int> numbers;
+  DistinctNames stems;
   // Images choose first, since a video takes the stems of any number of frames.
   for (const bool videos : {false, true}) {
     for (size_t index = 0; index < sources.size(); ++index) {
       if (sources[index].is_video != videos) continue;
       const auto [first, last] = stems_of_source.equal_range(index);
       for (auto own = first; own != last; ++own) taken.erase(*own->second);
-      std::string& stem = entries_[index].stem = wishes[index];
-      while (is_taken(taken, stem, videos))
-        stem = fmt::format("{}-{}", wishes[index], 2 + numbers[wishes[index]]++);
+      const std::string& stem = entries_[index].stem = stems.first_free(
+          wanted_stems[index], [&](const std::string& name) { return is_taken(taken, name, videos); });
       taken.insert(videos ? frame_stem(stem, 0) : stem);
       for (auto own = first; own != last; ++own) taken.insert(*own->second);
     }
@@ -185,9 +179,9 @@ void PredictCrops::add(const Picture& picture, const cv::Mat& rgb, const std::ve
   const std::string stem = picture.number ? frame_stem(entry.stem, *picture.number) : entry.stem;
   std::vector<std::pair<std::string, cv::Rect>> crops;
   Outputs replaced;
-  for (int number = 0; const auto& [box, score, label] : detections) {
-    const std::string name = fmt::format("{}/{}_{}.jpg", class_folders_[label], stem, ++number);
-    const cv::Rect part = pixels_touched(box) & cv::Rect({}, rgb.size());
+  for (int number = 0; const Detection& found : detections) {
+    const std::string name = fmt::format("{}/{}_{}.jpg", class_folders_[found.label], stem, ++number);
+    const cv::Rect part = pixels_touched(found.box) & cv::Rect({}, rgb.size());
     if (part.empty()) continue;
     crops.emplace_back(name, part);
     std::error_code missing;

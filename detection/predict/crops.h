@@ -2,9 +2,9 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include "apps/predict_sources.h"
 #include "common/files.h"
 #include "detection/io/outputs.h"
+#include "detection/predict/sources.h"
 
 namespace frcnn {
 
@@ -12,9 +12,10 @@ namespace frcnn {
 // removes that source's crops, and no file that was cut from another source, or moved or renamed by the user.
 class PredictCrops {
  public:
-  // `wishes` are the stems that the sources would have. One that another source's crops have is numbered.
-  PredictCrops(fs::path folder, const std::vector<Source>& sources, const std::vector<std::string>& wishes,
-               const std::vector<ClassInfo>& classes);
+  // `wanted_stems` are the stems that the sources would have. One that another source's crops have is
+  // numbered.
+  PredictCrops(fs::path folder, const std::vector<Source>& sources,
+               const std::vector<std::string>& wanted_stems, const std::vector<ClassInfo>& classes);
 
   void add_outputs(Outputs& outputs) const;  // InputError for a source that lies among the crops
   void add(const Picture& picture, const cv::Mat& rgb, const std::vector<Detection>& detections);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -28,8 +29,10 @@ struct Picture {
   double share_done = 1;  // of its source
 };
 
-// Calls `use` for each image and each frame of each video, in order, while it returns true.
-void detect_in_sources(const Detector& detector, const std::vector<Source>& sources,
-                       const std::function<bool(const Picture&, Findings)>& use);
+using PictureUse = std::function<void(const Picture&, Findings)>;
+
+// Calls `use` for each image and each frame of each video, in order, until a stop is requested.
+void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, const PictureUse& use,
+                       const std::stop_token& stop);
 
 }  // namespace frcnn

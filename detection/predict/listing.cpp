@@ -1,6 +1,7 @@
+#include "data/files/listing.h"
+
 #include <map>
 
-#include "apps/predict_sources.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "common/log.h"
@@ -8,40 +9,32 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "data/files/digest.h"
-#include "data/files/file_index.h"
 #include "data/files/limits.h"
 #include "data/files/paths.h"
+#include "data/images/decoders.h"
 #include "data/images/image_header.h"
-#include "data/images/image_heif.h"
 #include "data/video/video.h"
+#include "detection/predict/sources.h"
 
 namespace frcnn {
 namespace {
 
-enum class Contents { kImage, kVideo, kOther };
-
-// A file that is named as an image and is none counts as a damaged one, so that it gets an error.
-Contents contents_of(const std::string& path) {
-  constexpr uint64_t kHeadBytes = 256;
-  const InputFile file(path);
-  const std::string head = file.read(0, std::min(file.size(), kHeadBytes));
-  const std::optional<ImageFormat> format = image_format_of(head);
-  // Motion JPEG and an animated AVIF begin as a still does.
-  const bool may_move =
-      !format || is_heif_sequence(head) || (format == ImageFormat::kJpeg && !has_image_extension(path));
-  if (may_move && holds_a_video(path)) return Contents::kVideo;
-  return has_image_extension(path) || holds_an_image(path) ? Contents::kImage : Contents::kOther;
-}
-
-// Fills in what `source` is. False if it is neither an image nor a video.
+// Fills in what `source` is. False if it is neither an image nor a video. A file that is named as an image
+// and is none counts as a damaged one, so that it gets an error.
 bool identify(Source& source) {
+  constexpr uint64_t kHeadBytes = 256;
+  const std::string& path = source.path;
   try {
-    const Contents contents = contents_of(source.path);
-    source.is_video = contents == Contents::kVideo;
-    return contents != Contents::kOther;
+    const std::string head = InputFile(path).head(kHeadBytes);
+    const std::optional<ImageFormat> format = image_format_of(head);
+    // Motion JPEG and an animated AVIF begin as a still does.
+    const bool may_be_video =
+        !format || is_heif_sequence(head) || (format == ImageFormat::kJpeg && !has_image_extension(path));
+    source.is_video = may_be_video && holds_a_video(path);
+    return source.is_video || has_image_extension(path) || holds_an_image(path);
   } catch (const InputError& error) {
     source.fault = error.what();
-    return has_image_extension(source.path) || is_file(source.path);
+    return has_image_extension(path) || is_file(path);
   }
 }
 

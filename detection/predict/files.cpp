@@ -1,29 +1,12 @@
-#include "apps/predict_files.h"
-
-#include <set>
+#include "detection/predict/files.h"
 
 #include "common/log.h"
 #include "data/files/paths.h"
-#include "detection/io/outputs.h"
+#include "detection/predict/names.h"
 #include "detection/report/draw.h"
 
 namespace frcnn {
 namespace {
-
-// Equal names are numbered.
-class DistinctNames {
- public:
-  std::string take(const std::string& wish, const std::string& ending = "") {
-    std::string name = wish;
-    for (int& number = numbers_[wish]; !taken_.insert(name + ending).second;)
-      name = fmt::format("{}-{}", wish, 2 + number++);
-    return name;
-  }
-
- private:
-  std::set<std::string> taken_;
-  std::map<std::string, int> numbers_;
-};
 
 std::string drawing_extension(const Source& source) {
   if (source.is_video) return ".mp4";
@@ -35,19 +18,19 @@ std::string drawing_extension(const Source& source) {
 PredictFiles::PredictFiles(FileRequest request, const std::vector<Source>& sources, const Model& model,
                            const std::string& model_file)
     : request_(std::move(request)), sources_(sources), model_(model) {
-  if (request_.drawings.empty() && request_.crops.empty() && request_.labels.empty()) return;
+  if (request_.is_empty()) return;
   // Drawings alone can keep a.jpg and a.png apart by their extensions.
   const bool by_stem = !request_.labels.empty() || !request_.crops.empty();
   DistinctNames stems;
-  std::vector<std::string> wishes;
+  std::vector<std::string> wanted_stems;
   for (const Source& source : sources) {
     const fs::path name = source.path.substr(source.folder_length);
-    wishes.push_back(request_.keeps_tree ? name.parent_path() / name.stem() : name.stem());
-    stems_.push_back(stems.take(wishes.back(), by_stem ? "" : drawing_extension(source)));
+    wanted_stems.push_back(request_.keeps_tree ? name.parent_path() / name.stem() : name.stem());
+    stems_.push_back(stems.take(wanted_stems.back(), by_stem ? "" : drawing_extension(source)));
   }
-  if (!request_.crops.empty()) crops_.emplace(request_.crops, sources, wishes, model.classes);
+  if (!request_.crops.empty()) crops_.emplace(request_.crops, sources, wanted_stems, model.classes);
   if (!request_.labels.empty())
-    labels_.emplace(request_.labels, request_.format, sources, request_.keeps_tree, model);
+    labels_.emplace(request_.labels, request_.format, sources, wanted_stems, model);
   check_outputs(model_file);
 }
 
@@ -64,7 +47,6 @@ void PredictFiles::check_outputs(const std::string& model_file) const {
   if (labels_) labels_->add_outputs(outputs);
   outputs.spare(model_file);
   for (const Source& source : sources_) outputs.spare(source.path);
-
   if (crops_) crops_->add_outputs(outputs);
   outputs.check();
 }
@@ -72,8 +54,8 @@ void PredictFiles::check_outputs(const std::string& model_file) const {
 void PredictFiles::add(const Picture& picture, const std::vector<Detection>& detections) {
   const Frame& frame = picture.frame;
   if (picture.number.value_or(0) == 0) finish_video();
-  if (labels_) labels_->add(picture, detections);
   if (stems_.empty() || frame.rgb.empty()) return;
+  if (labels_) labels_->add(picture, detections);
   ++pictures_;
   if (request_.crops.empty() && request_.drawings.empty()) return;
   const cv::Mat rgb = frame.size() == frame.full
@@ -99,9 +81,9 @@ void PredictFiles::finish_video() {
   video_file_->commit();
 }
 
-void PredictFiles::finish() {
+void PredictFiles::finish(bool is_complete) {
   finish_video();
-  if (labels_) labels_->finish();
+  if (labels_) labels_->close(is_complete);
   if (pictures_ == 0) return;
   if (!request_.drawings.empty()) log_info("drew {} images into {}", pictures_, request_.drawings);
   if (crops_) log_info("cut {} crops into {}", crops_->count(), request_.crops);

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "apps/predict_crops.h"
-#include "apps/predict_labels.h"
-#include "apps/predict_sources.h"
 #include "data/video/video.h"
+#include "detection/predict/crops.h"
+#include "detection/predict/labels.h"
+#include "detection/predict/sources.h"
 
 namespace frcnn {
 
@@ -16,6 +16,8 @@ struct FileRequest {
   std::string labels;
   DataFormat format = DataFormat::kCoco;
   bool keeps_tree = false;
+
+  bool is_empty() const { return drawings.empty() && crops.empty() && labels.empty(); }
 };
 
 // The files that `predict` writes: drawings, crops and labels.
@@ -27,7 +29,7 @@ class PredictFiles {
                const std::string& model_file);
 
   void add(const Picture& picture, const std::vector<Detection>& detections);
-  void finish();
+  void finish(bool is_complete);  // which it is not after a stop, or a source that could not be read
 
  private:
   fs::path drawing_of(size_t source) const;

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "detection/eval/evaluation.h"
+
+namespace frcnn {
+
+struct ScoreRequest {
+  std::string results_file;
+  std::vector<std::string> overrides;
+  std::vector<std::string> data;
+  std::string split;                  // by default val, or the only one
+  std::optional<int> max_detections;  // by default COCO's 100, or all where an image has more objects
+};
+
+// `frcnn score`
+Evaluation score_results(const ScoreRequest& request);
+
+}  // namespace frcnn
