@@ -6,6 +6,9 @@
 
 namespace frcnn {
 
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
 inline bool needs_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
 // An autograd function takes no undefined tensor, and so gets one that may be missing in this form.
@@ -18,10 +21,10 @@ template <typename Value>
 struct Saved : torch::CustomClassHolder {
   explicit Saved(Value given) : value(std::move(given)) {}
 
-  static void put(torch::autograd::AutogradContext* context, Value value) {
+  static void put(AutogradContext* context, Value value) {
     context->saved_data["value"] = c10::IValue::make_capsule(c10::make_intrusive<Saved>(std::move(value)));
   }
-  static const Value& get(torch::autograd::AutogradContext* context) {
+  static const Value& get(AutogradContext* context) {
     return static_cast<const Saved*>(context->saved_data["value"].toCapsule().get())->value;
   }
 

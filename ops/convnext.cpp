@@ -6,11 +6,7 @@
 namespace frcnn {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 using OptionalTensor = std::optional<at::Tensor>;
-
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
 struct Pass {
   const char* name;
@@ -20,24 +16,20 @@ struct Pass {
   at::Tensor factors;
 };
 
-at::ScalarType real_type(const at::Tensor& map) {
-  return map.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
-}
-
 // What both directions share.
 CellJob job_for(OpCall& call, const Pass& pass, const at::Tensor& map, const at::Tensor& bias,
                 const at::Tensor& weight) {
   const at::ScalarType type = map.scalar_type();
   CellJob job{.type = call.element_type(type), .epsilon = pass.epsilon};
-  job.input = call.input("the map", map, type, {kAnySize, kAnySize, kAnySize, kAnySize}, kChannelsLast);
-  job.channels = static_cast<int>(map.size(1));
+  job.input = call.input("the map", map, type, kAnyMap, kChannelsLast);
+  job.channels = int_size(map, 1);
   call.check_range("the number of channels", job.channels, 1, HUGE_VAL);
   job.cells_per_image = map.size(2) * map.size(3);
   job.cells = map.size(0) * job.cells_per_image;
   if (bias.defined()) job.bias = call.input("the bias", bias, type, {job.channels});
-  if (pass.sums > kOfWeight) job.weight = call.input("the weight", weight, real_type(map), {job.channels});
+  if (pass.sums > kOfWeight) job.weight = call.input("the weight", weight, sum_type(type), {job.channels});
   if (pass.factors.defined())
-    job.factors = call.input("the factors", pass.factors, real_type(map), {map.size(0)});
+    job.factors = call.input("the factors", pass.factors, sum_type(type), {map.size(0)});
   return job;
 }
 
@@ -46,14 +38,13 @@ struct OverCells : torch::autograd::Function<OverCells> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& map, const OptionalTensor& bias,
                             const OptionalTensor& weight, const OptionalTensor& shift,
                             const OptionalTensor& residual, const Pass& pass) {
+    const at::ScalarType type = map.scalar_type();
     OpCall call(pass.name, map.device());
     const variable_list saved{map, bias.value_or(at::Tensor()), weight.value_or(at::Tensor())};
     CellJob job = job_for(call, pass, map, saved[1], saved[2]);
-    if (shift) job.shift = call.input("the shift", *shift, real_type(map), {job.channels});
-    if (residual)
-      job.residual = call.input("the residual", *residual, map.scalar_type(), map.sizes(), kChannelsLast);
-    at::Tensor output = call.output(map.sizes(), map.scalar_type(), kChannelsLast);
-    job.output = output.data_ptr();
+    if (shift) job.shift = call.input("the shift", *shift, sum_type(type), {job.channels});
+    if (residual) job.residual = call.input_like("the residual", *residual, map);
+    at::Tensor output = call.output_for(job.output, map.sizes(), type, kChannelsLast);
     call.run(pass.kernel, job);
     context->save_for_backward(saved);
     Saved<Pass>::put(context, pass);
@@ -64,16 +55,15 @@ struct OverCells : torch::autograd::Function<OverCells> {
     const Pass& pass = Saved<Pass>::get(context);
     const variable_list saved = context->get_saved_variables();
     const at::Tensor& map = saved[0];
+    const at::ScalarType type = map.scalar_type();
     OpCall call(pass.name, map.device());
     CellJob job = job_for(call, pass, map, saved[1], saved[2]);
-    job.gradient = call.input("the gradient", gradients[0], map.scalar_type(), map.sizes(), kChannelsLast);
+    job.gradient = call.input_like("the gradient", gradients[0], map);
     variable_list results(6);
-    results[0] = call.output(map.sizes(), map.scalar_type(), kChannelsLast);
-    job.output = results[0].data_ptr();
-    for (int sum = 0; sum < pass.sums; ++sum) {
-      results[1 + sum] = call.output({job.channels}, sum == kOfBias ? map.scalar_type() : real_type(map));
-      job.sums[sum] = results[1 + sum].data_ptr();
-    }
+    results[0] = call.output_for(job.output, map.sizes(), type, kChannelsLast);
+    for (int sum = 0; sum < pass.sums; ++sum)
+      results[1 + sum] =
+          call.output_for(job.sums[sum], {job.channels}, sum == kOfBias ? type : sum_type(type));
     call.run(pass.kernel, job);
     if (job.bias == nullptr) results[1 + kOfBias].reset();
     if (pass.kernel == &Kernels::layer_scale) results[4] = gradients[0];

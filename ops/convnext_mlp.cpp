@@ -7,12 +7,9 @@
 namespace frcnn {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 using Filters = CpuConvolution::Filters;
 
 constexpr const char* kName = "apply_mlp";
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
 // The tensors that can have a gradient. The norm's three are in the order of CellSum.
 enum Input {
@@ -20,10 +17,10 @@ enum Input {
   kInputBias,
   kNormWeight,
   kNormShift,
-  kWidening,
-  kWideningBias,
-  kNarrowing,
-  kNarrowingBias,
+  kFc1,
+  kFc1Bias,
+  kFc2,
+  kFc2Bias,
   kScale,
   kResidual,
   kInputs
@@ -38,17 +35,16 @@ struct Settings {
 cpu::MlpJob job_for(OpCall& call, at::TensorList in, const Settings& settings) {
   const at::Tensor& map = in[kMap];
   const at::ScalarType type = map.scalar_type();
-  const void* input =
-      call.input("the map", map, type, {kAnySize, kAnySize, kAnySize, kAnySize}, kChannelsLast);
-  const auto channels = static_cast<int>(map.size(1));
+  const void* input = call.input("the map", map, type, kAnyMap, kChannelsLast);
+  const int channels = int_size(map, 1);
   TORCH_CHECK(
       (type == at::kFloat || type == at::kBFloat16) && channels > 0 && channels % cpu::kMlpChannels == 0,
       kName, " cannot compute on ", channels, " channels of ", type);
-  TORCH_CHECK(in[kWidening].sizes().equals({4 * channels, channels, 1, 1}) &&
-                  in[kNarrowing].sizes().equals({channels, 4 * channels, 1, 1}) &&
-                  in[kWidening].scalar_type() == type && in[kNarrowing].scalar_type() == type,
-              kName, ": weights of the shapes ", in[kWidening].sizes(), " and ", in[kNarrowing].sizes(),
-              " do not fit ", channels, " channels of ", type);
+  TORCH_CHECK(in[kFc1].sizes().equals({4 * channels, channels, 1, 1}) &&
+                  in[kFc2].sizes().equals({channels, 4 * channels, 1, 1}) && in[kFc1].scalar_type() == type &&
+                  in[kFc2].scalar_type() == type,
+              kName, ": weights of the shapes ", in[kFc1].sizes(), " and ", in[kFc2].sizes(), " do not fit ",
+              channels, " channels of ", type);
   const auto floats = [&](const char* what, const at::Tensor& values, int64_t size) {
     return call.input<float>(what, values.to(at::kFloat), at::kFloat, {size});
   };
@@ -62,8 +58,8 @@ cpu::MlpJob job_for(OpCall& call, at::TensorList in, const Settings& settings) {
       .norm_weight = floats("the norm's weight", in[kNormWeight], channels),
       .norm_shift = floats("the norm's shift", in[kNormShift], channels),
       .epsilon = settings.epsilon,
-      .fc1_bias = floats("the fc1 bias", in[kWideningBias], 4 * channels),
-      .fc2_bias = floats("the fc2 bias", in[kNarrowingBias], channels),
+      .fc1_bias = floats("the fc1 bias", in[kFc1Bias], 4 * channels),
+      .fc2_bias = floats("the fc2 bias", in[kFc2Bias], channels),
       .scale = floats("the scale", in[kScale], channels),
       .factors = settings.factors.defined() ? floats("the factors", settings.factors, map.size(0)) : nullptr,
       .cells_per_image = map.size(2) * map.size(3)};
@@ -81,13 +77,9 @@ at::Tensor run_forward(at::TensorList in, const ConvNextMlp& mlp, at::Tensor* be
   job.fc1 = fc1.panels();
   job.fc2 = fc2.panels();
   const at::ScalarType type = in[kMap].scalar_type();
-  if (before_gelu != nullptr) {
-    *before_gelu = call.output({job.cells, job.hidden}, type);
-    job.before_gelu = before_gelu->data_ptr();
-  }
+  if (before_gelu != nullptr) *before_gelu = call.output_for(job.before_gelu, {job.cells, job.hidden}, type);
   at::Tensor output = call.output(in[kMap].sizes(), type, kChannelsLast);
-  cpu::mlp_forward(job, call.input("the residual", in[kResidual], type, output.sizes(), kChannelsLast),
-                   output.data_ptr());
+  cpu::mlp_forward(job, call.input_like("the residual", in[kResidual], output), output.data_ptr());
   return output;
 }
 
@@ -105,28 +97,24 @@ struct Mlp : torch::autograd::Function<Mlp> {
     const variable_list in = context->get_saved_variables();
     OpCall call(kName, at::kCPU);
     cpu::MlpJob job = job_for(call, in, Saved<Settings>::get(context));
-    const Filters fc1 = CpuConvolution{}.pack_flipped(in[kWidening]);
-    const Filters fc2 = CpuConvolution{}.pack_flipped(in[kNarrowing]);
+    const Filters fc1 = CpuConvolution{}.pack_flipped(in[kFc1]);
+    const Filters fc2 = CpuConvolution{}.pack_flipped(in[kFc2]);
     job.fc1 = fc1.panels();
     job.fc2 = fc2.panels();
     job.before_gelu = in[kResidual].data_ptr();
 
     const at::ScalarType type = in[kMap].scalar_type();
     variable_list of(kInputs + 1);  // `mlp` has none.
-    for (const Input map : {kMap, kWidening, kNarrowing})
-      of[map] = call.output(in[map].sizes(), type, kChannelsLast);
-    for (const Input vector : {kWideningBias, kNarrowingBias, kScale})
-      of[vector] = call.output(in[vector].sizes(), at::kFloat);
-    const at::Tensor of_norm = call.output({kCellSums, job.channels}, at::kFloat);
-    cpu::mlp_backward(job, call.input("a weight", in[kNarrowing], type, in[kNarrowing].sizes()),
-                      call.input("the gradient", gradients[0], type, in[kMap].sizes(), kChannelsLast),
-                      {.input = of[kMap].data_ptr(),
-                       .fc1 = of[kWidening].data_ptr(),
-                       .fc2 = of[kNarrowing].data_ptr(),
-                       .norm = rows_of<float>(of_norm),
-                       .fc1_bias = rows_of<float>(of[kWideningBias]),
-                       .fc2_bias = rows_of<float>(of[kNarrowingBias]),
-                       .scale = rows_of<float>(of[kScale])});
+    cpu::MlpGradients to{};
+    of[kMap] = call.output_for(to.input, in[kMap].sizes(), type, kChannelsLast);
+    of[kFc1] = call.output_for(to.fc1, in[kFc1].sizes(), type, kChannelsLast);
+    of[kFc2] = call.output_for(to.fc2, in[kFc2].sizes(), type, kChannelsLast);
+    of[kFc1Bias] = call.output_for(to.fc1_bias, {job.hidden}, at::kFloat);
+    of[kFc2Bias] = call.output_for(to.fc2_bias, {job.channels}, at::kFloat);
+    of[kScale] = call.output_for(to.scale, {job.channels}, at::kFloat);
+    const at::Tensor of_norm = call.output_for(to.norm, {kCellSums, job.channels}, at::kFloat);
+    cpu::mlp_backward(job, call.input("a weight", in[kFc2], type, in[kFc2].sizes()),
+                      call.input_like("the gradient", gradients[0], in[kMap]), to);
     for (int sum = 0; sum < kCellSums; ++sum) of[kInputBias + sum] = of_norm[sum];
     of[kResidual] = gradients[0];
     return of;

@@ -1,14 +1,13 @@
 #include "ops/convolve.h"
 
 #include "ops/convolution/kernels.h"
-#include "ops/convolution/sparse.h"
 #include "ops/cpu/machine.h"
 #include "ops/op_call.h"
 
 namespace frcnn {
 namespace {
 
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+constexpr const char* kName = "CpuConvolution";
 constexpr int kColumnsPerTask = 64;
 
 using Filters = CpuConvolution::Filters;
@@ -32,16 +31,20 @@ int64_t output_side(const CpuConvolution& how, int64_t input_side) {
 
 cpu::Maps read_maps(OpCall& call, const char* what, const at::Tensor& maps, at::ScalarType type,
                     at::IntArrayRef shape) {
-  const void* data = call.input(what, maps, type, shape, kChannelsLast);
-  const auto size = [&](int axis) { return static_cast<int>(maps.size(axis)); };
-  return {call.element_type(type), const_cast<void*>(data), size(0), size(2), size(3), size(1)};
+  void* data = const_cast<void*>(call.input(what, maps, type, shape, kChannelsLast));
+  return {call.element_type(type), data, int_size(maps, 0), int_size(maps, 2), int_size(maps, 3),
+          int_size(maps, 1)};
+}
+
+cpu::Maps read_weight(OpCall& call, const at::Tensor& weight, int side) {
+  return read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
 }
 
 Filters blank_filters(const CpuConvolution& how, at::ScalarType type, int64_t inputs, int64_t outputs) {
   require_runnable(how, type, inputs, outputs);
   const int64_t depth = cpu::divide_up(inputs * how.side * how.side, has_pairs(how, type) ? 2 : 1);
-  return {OpCall("CpuConvolution", at::kCPU).output({cpu::Panels::words(1, outputs), depth}, at::kFloat),
-          inputs, outputs, type};
+  return {OpCall(kName, at::kCPU).output({cpu::Panels::words(1, outputs), depth}, at::kFloat), inputs,
+          outputs, type};
 }
 
 // A matrix of a weight's elements, from the one at `first` on.
@@ -54,7 +57,7 @@ cpu::Rows rows_from(const cpu::Maps& weight, int64_t first, int64_t count, int64
 
 at::Tensor convolve(const CpuConvolution& how, const at::Tensor& input, const Filters& filters,
                     const Epilogue& epilogue, bool skips_zeros) {
-  OpCall call("CpuConvolution", at::kCPU);
+  OpCall call(kName, at::kCPU);
   const cpu::Maps from =
       read_maps(call, "the input", input, filters.type, {kAnySize, filters.inputs, kAnySize, kAnySize});
   at::Tensor output =
@@ -89,7 +92,7 @@ DepthwiseOperands read_depthwise(OpCall& call, const at::Tensor& input, const at
   const at::ScalarType type = input.scalar_type();
   TORCH_CHECK(type == at::kFloat || type == at::kBFloat16, "a depthwise convolution cannot compute in ",
               type);
-  const cpu::Maps maps = read_maps(call, "the input", input, type, {kAnySize, kAnySize, kAnySize, kAnySize});
+  const cpu::Maps maps = read_maps(call, "the input", input, type, kAnyMap);
   TORCH_CHECK(maps.channels % cpu::kDepthwiseChannels == 0, "a depthwise convolution's ", maps.channels,
               " channels are no multiple of ", cpu::kDepthwiseChannels);
   return {maps, call.input("the weight", weight, type,
@@ -98,12 +101,11 @@ DepthwiseOperands read_depthwise(OpCall& call, const at::Tensor& input, const at
 
 }  // namespace
 
-cpu::Panels Filters::panels() const { return {rows_of<float>(words), words.size(1)}; }
+cpu::Panels Filters::panels() const { return {words.data_ptr<float>(), words.size(1)}; }
 
 Filters CpuConvolution::pack(const at::Tensor& weight) const {
-  OpCall call("CpuConvolution", at::kCPU);
-  const cpu::Maps from =
-      read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
+  OpCall call(kName, at::kCPU);
+  const cpu::Maps from = read_weight(call, weight, side);
   Filters filters = blank_filters(*this, weight.scalar_type(), from.channels, from.images);
   const cpu::Panels panels = filters.panels();
   const int64_t length = filters.inputs * side * side;
@@ -120,29 +122,28 @@ at::Tensor CpuConvolution::forward(const at::Tensor& input, const Filters& filte
 }
 
 Filters CpuConvolution::pack_flipped(const at::Tensor& weight) const {
-  OpCall call("CpuConvolution", at::kCPU);
-  const cpu::Maps from =
-      read_maps(call, "the weight", weight, weight.scalar_type(), {kAnySize, kAnySize, side, side});
-  Filters turned = blank_filters(*this, weight.scalar_type(), from.images, from.channels);
-  const bool pairs = has_pairs(*this, turned.type);
+  OpCall call(kName, at::kCPU);
+  const cpu::Maps from = read_weight(call, weight, side);
+  Filters flipped = blank_filters(*this, weight.scalar_type(), from.images, from.channels);
+  const bool pairs = has_pairs(*this, flipped.type);
   const int taps = side * side;
-  TORCH_CHECK(stride == 1 && padding < side && (!pairs || taps == 1 || turned.inputs % 2 == 0),
+  TORCH_CHECK(stride == 1 && padding < side && (!pairs || taps == 1 || flipped.inputs % 2 == 0),
               "CpuConvolution has no gradient by the input of this convolution");
-  const cpu::Panels panels = turned.panels();
-  cpu::run_ranges(turned.outputs, kColumnsPerTask, [&](int64_t begin, int64_t end) {
+  const cpu::Panels panels = flipped.panels();
+  cpu::run_ranges(flipped.outputs, kColumnsPerTask, [&](int64_t begin, int64_t end) {
     for (int tap = 0; tap < taps; ++tap) {
       cpu::pack_as_steps(
-          rows_from(from, (taps - 1 - tap) * turned.outputs + begin, turned.inputs, end - begin), pairs,
+          rows_from(from, (taps - 1 - tap) * flipped.outputs + begin, flipped.inputs, end - begin), pairs,
           {panels.at(tap * (panels.depth / taps), begin), panels.depth});
     }
   });
-  return turned;
+  return flipped;
 }
 
 at::Tensor CpuConvolution::input_gradient(const at::Tensor& weight, const at::Tensor& gradient) const {
-  OpCall call("CpuConvolution", at::kCPU);
+  OpCall call(kName, at::kCPU);
   const at::ScalarType type = weight.scalar_type();
-  const cpu::Maps filters = read_maps(call, "the weight", weight, type, {kAnySize, kAnySize, side, side});
+  const cpu::Maps filters = read_weight(call, weight, side);
   const cpu::Maps from =
       read_maps(call, "the gradient", gradient, type, {kAnySize, filters.images, kAnySize, kAnySize});
   require_runnable(*this, type, filters.channels, filters.images);
@@ -156,9 +157,9 @@ at::Tensor CpuConvolution::input_gradient(const at::Tensor& weight, const at::Te
 }
 
 at::Tensor CpuConvolution::weight_gradient(const at::Tensor& input, const at::Tensor& gradient) const {
-  OpCall call("CpuConvolution", at::kCPU);
+  OpCall call(kName, at::kCPU);
   const at::ScalarType type = input.scalar_type();
-  const cpu::Maps from = read_maps(call, "the input", input, type, {kAnySize, kAnySize, kAnySize, kAnySize});
+  const cpu::Maps from = read_maps(call, "the input", input, type, kAnyMap);
   const cpu::Maps to =
       read_maps(call, "the gradient", gradient, type,
                 {from.images, kAnySize, output_side(*this, from.height), output_side(*this, from.width)});

@@ -3,11 +3,6 @@
 #include "ops/op_call.h"
 
 namespace frcnn {
-namespace {
-
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
-
-}  // namespace
 
 EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue& epilogue) {
   const at::ScalarType type = values.scalar_type();
@@ -15,8 +10,8 @@ EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue&
   const int64_t height = values.size(2);
   EpilogueJob job{.type = call.element_type(type),
                   .rows = static_cast<int>(images * height),
-                  .width = static_cast<int>(values.size(3)),
-                  .channels = static_cast<int>(values.size(1)),
+                  .width = int_size(values, 3),
+                  .channels = int_size(values, 1),
                   .values = values.data_ptr(),
                   .residual_shift = epilogue.upsample_residual ? 1 : 0,
                   .relu = epilogue.relu};
@@ -33,7 +28,7 @@ EpilogueJob epilogue_job(OpCall& call, const at::Tensor& values, const Epilogue&
 
 at::Tensor apply_epilogue(const at::Tensor& values, const Epilogue& epilogue) {
   OpCall call("apply_epilogue", values.device());
-  call.check("values", values, values.scalar_type(), {kAnySize, kAnySize, kAnySize, kAnySize});
+  call.check("values", values, values.scalar_type(), kAnyMap);
   at::Tensor result = values.contiguous(kChannelsLast);
   call.run(&Kernels::epilogue, epilogue_job(call, result, epilogue));
   return result;
@@ -45,14 +40,10 @@ at::Tensor sum_gradients(at::TensorList parts, const at::Tensor& relu_output) {
   const at::Tensor& first = parts.front();
   if (parts.size() == 1 && !relu_output.defined()) return first.contiguous(kChannelsLast);
   OpCall call("sum_gradients", first.device());
-  const auto like_first = [&](const char* what, const at::Tensor& tensor) {
-    return call.input(what, tensor, first.scalar_type(), first.sizes(), kChannelsLast);
-  };
-  at::Tensor sum = call.output(first.sizes(), first.scalar_type(), kChannelsLast);
-  GradientSumJob job{
-      .type = call.element_type(first.scalar_type()), .size = sum.numel(), .sum = sum.data_ptr()};
-  for (const at::Tensor& part : parts) job.parts[job.part_count++] = like_first("a part", part);
-  if (relu_output.defined()) job.relu_output = like_first("relu_output", relu_output);
+  GradientSumJob job{.type = call.element_type(first.scalar_type()), .size = first.numel()};
+  at::Tensor sum = call.output_for(job.sum, first.sizes(), first.scalar_type(), kChannelsLast);
+  for (const at::Tensor& part : parts) job.parts[job.part_count++] = call.input_like("a part", part, first);
+  if (relu_output.defined()) job.relu_output = call.input_like("relu_output", relu_output, first);
   call.run(&Kernels::sum_gradients, job);
   return sum;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include "ops/jobs/convnext.h"
 #include "ops/jobs/epilogue.h"
 #include "ops/jobs/group_norm.h"
@@ -46,7 +44,7 @@ using Kernel = void (*)(const Job&, Queue&);
   X(suppress, NmsJob)                  \
   X(propose, ProposalJob)              \
   X(detect, DetectionJob)              \
-  X(apply_deltas, DeltaJob)            \
+  X(apply_deltas, DetectionJob)        \
   X(sample, SamplingJob)               \
   X(normalize, NormalizeJob)           \
   X(resize, ResizeJob)                 \
@@ -57,7 +55,7 @@ using Kernel = void (*)(const Job&, Queue&);
   X(epilogue, EpilogueJob)             \
   X(sum_gradients, GradientSumJob)     \
   X(losses, LossJob)                   \
-  X(shrink, ShrinkJob)                 \
+  X(downsample, DownsampleJob)         \
   X(sum_channels, ChannelSumJob)       \
   X(space_to_depth, SpaceToDepthJob)   \
   X(store_gradients, GradientStoreJob) \
@@ -73,5 +71,16 @@ using Kernel = void (*)(const Job&, Queue&);
 struct Kernels {
   FRCNN_EACH_KERNEL(FRCNN_KERNEL_FIELD)
 };
+
+namespace cpu {
+FRCNN_EACH_KERNEL(FRCNN_DECLARE_KERNEL)
+inline constexpr Kernels kKernels{FRCNN_EACH_KERNEL(FRCNN_KERNEL_NAME)};
+}  // namespace cpu
+
+// Each of these only queues work on the queue's stream. A build without CUDA has none.
+namespace gpu {
+FRCNN_EACH_KERNEL(FRCNN_DECLARE_KERNEL)
+inline constexpr Kernels kKernels{FRCNN_EACH_KERNEL(FRCNN_KERNEL_NAME)};
+}  // namespace gpu
 
 }  // namespace frcnn

@@ -12,7 +12,7 @@ StageLosses run_losses(OpCall& call, LossJob job, const HeadOutput& head, at::In
   job.type = call.element_type(type);
   job.rows = static_cast<int>(samples[0] * samples[1]);
   job.values = call.input("the head's values", head.values, type, {job.rows, kAnySize});
-  job.width = static_cast<int>(head.values.size(1));
+  job.width = int_size(head.values, 1);
   head.check();
   job.classes = head.classes;
   job.boxes = head.boxes;
@@ -20,12 +20,9 @@ StageLosses run_losses(OpCall& call, LossJob job, const HeadOutput& head, at::In
   if (rule.scale.defined())
     job.loss_scale = call.input<double>("the loss scale", rule.scale, at::kDouble, {});
 
-  StageLosses losses{.terms = call.output({2}, type == at::kDouble ? at::kDouble : at::kFloat)};
-  job.terms = losses.terms.data_ptr();
-  if (head.values.requires_grad()) {
-    losses.gradient = call.output(head.values.sizes(), type);
-    job.gradients = losses.gradient.data_ptr();
-  }
+  StageLosses losses{.terms = call.output_for(job.terms, {2}, sum_type(type))};
+  if (head.values.requires_grad())
+    losses.gradient = call.output_for(job.gradients, head.values.sizes(), type);
   call.run(&Kernels::losses, job);
   return losses;
 }

@@ -9,8 +9,8 @@ namespace frcnn {
 
 struct StageLosses {
   at::Tensor terms;  // [2] float32, or float64 from float64: the loss on the classes, and on the boxes
-  at::Tensor
-      gradient;  // of their sum times the loss scale, by the head's values; undefined unless those need one
+  // Of their sum times the loss scale, by the head's values; undefined unless those need one.
+  at::Tensor gradient;
 };
 
 struct LossRule {

@@ -5,12 +5,8 @@
 
 #include <algorithm>
 
-#include "ops/cpu/kernels.h"
-
 #ifdef FRCNN_WITH_CUDA
 #include <c10/cuda/CUDAStream.h>
-
-#include "ops/cuda/kernels.h"
 #endif
 
 namespace frcnn {

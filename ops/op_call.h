@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <array>
 #include <vector>
 
 #include "ops/kernels.h"
@@ -10,6 +11,13 @@
 namespace frcnn {
 
 constexpr int64_t kAnySize = -1;
+inline constexpr std::array<int64_t, 4> kAnyMap{kAnySize, kAnySize, kAnySize, kAnySize};
+constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+
+inline int int_size(const at::Tensor& tensor, int axis) { return static_cast<int>(tensor.size(axis)); }
+
+// As SumOf.
+inline at::ScalarType sum_type(at::ScalarType type) { return type == at::kDouble ? at::kDouble : at::kFloat; }
 
 // What every wrapper does around its kernel: it makes the device current, checks the inputs, owns the
 // temporary tensors, and knows the device's kernels and stream.
@@ -32,9 +40,23 @@ class OpCall final : public Queue {
     return static_cast<const T*>(held_.emplace_back(tensor.contiguous(format)).const_data_ptr());
   }
 
+  // Channels-last, with the type and shape of `map`.
+  const void* input_like(const char* what, const at::Tensor& tensor, const at::Tensor& map) {
+    return input(what, tensor, map.scalar_type(), map.sizes(), kChannelsLast);
+  }
+
   // Uninitialised.
   at::Tensor output(at::IntArrayRef shape, at::ScalarType type,
                     at::MemoryFormat format = at::MemoryFormat::Contiguous) const;
+
+  // Also points a job's `field` at it.
+  template <typename T>
+  at::Tensor output_for(T*& field, at::IntArrayRef shape, at::ScalarType type,
+                        at::MemoryFormat format = at::MemoryFormat::Contiguous) const {
+    at::Tensor tensor = output(shape, type, format);
+    field = static_cast<T*>(tensor.data_ptr());
+    return tensor;
+  }
 
   template <typename Job>
   void run(Kernel<Job> Kernels::* kernel, const Job& job) {
@@ -52,11 +74,6 @@ class OpCall final : public Queue {
   const Kernels* kernels_;
   std::vector<at::Tensor> held_;
 };
-
-template <typename T>
-T* rows_of(const at::Tensor& tensor) {
-  return static_cast<T*>(tensor.data_ptr());
-}
 
 // Makes ops on CPU tensors run `kernels`, or their own again if that is null. It lets tests put the emulated
 // CUDA kernels behind the real wrappers, and must not be called while an op runs.

@@ -8,11 +8,7 @@
 namespace frcnn {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
 constexpr const char* kName = "roi_align";
-constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 constexpr int kMaxBins = 1024;
 constexpr int kFirstMap = 2;  // of the autograd function's outputs, after the ROIs and the patches
 
@@ -78,18 +74,15 @@ struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
     for (int i = 0; i < job.map_count; ++i) {
       job.maps[i].data = channels_last(call, "a map", maps[i], plan.type, plan.map_shape(i));
     }
-    const at::Tensor pooled = call.output(plan.pooled_shape(), plan.type, kChannelsLast);
-    const at::Tensor patches = call.output(plan.patches_shape(), plan.type, kChannelsLast);
-    job.pooled = pooled.data_ptr();
-    job.patches = patches.data_ptr();
-    at::Tensor winners;
+    const at::Tensor pooled = call.output_for(job.pooled, plan.pooled_shape(), plan.type, kChannelsLast);
+    const at::Tensor patches = call.output_for(job.patches, plan.patches_shape(), plan.type, kChannelsLast);
+    at::Tensor argmax;
     if (plan.mode == PoolMode::kMax) {
-      winners = call.output(plan.pooled_shape(), at::kInt, kChannelsLast);
-      call.run(&Kernels::max_pool_forward, {job, rows_of<int>(winners)});
+      argmax = call.output(plan.pooled_shape(), at::kInt, kChannelsLast);
+      call.run(&Kernels::max_pool_forward, {job, argmax.data_ptr<int>()});
     }
-    call.run(&Kernels::pool_forward, winners.defined() ? without_rois(job) : job);
-    context->save_for_backward(
-        {regions.boxes, regions.counts, regions.image_of_roi, regions.places, winners});
+    call.run(&Kernels::pool_forward, argmax.defined() ? without_rois(job) : job);
+    context->save_for_backward({regions.boxes, regions.counts, regions.image_of_roi, regions.places, argmax});
     variable_list outputs{pooled, patches};
     // variable_data() shares the memory, but autograd takes it for a tensor of its own.
     for (int i = 0; i < job.pooled_maps; ++i) outputs.push_back(maps[i].variable_data());
@@ -103,14 +96,13 @@ struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
     const variable_list saved = context->get_saved_variables();
     OpCall call(kName, saved[0].device());
     PoolJob job = job_for(call, plan, {saved[0], saved[1], saved[2], saved[3]});
-    for (const int i : {0, 1}) {
-      if (!gradients[i].defined())
-        gradients[i] =
-            call.output(i == 0 ? plan.pooled_shape() : plan.patches_shape(), plan.type, kChannelsLast)
-                .zero_();
-    }
-    job.pooled = channels_last(call, "the ROIs' gradient", gradients[0], plan.type, plan.pooled_shape());
-    job.patches = channels_last(call, "the patches' gradient", gradients[1], plan.type, plan.patches_shape());
+    const auto gradient_or_zeros = [&](const char* what, int index, at::IntArrayRef shape) {
+      if (!gradients[index].defined())
+        gradients[index] = call.output(shape, plan.type, kChannelsLast).zero_();
+      return channels_last(call, what, gradients[index], plan.type, shape);
+    };
+    job.pooled = gradient_or_zeros("the ROIs' gradient", 0, plan.pooled_shape());
+    job.patches = gradient_or_zeros("the patches' gradient", 1, plan.patches_shape());
     variable_list results(job.map_count + 2);  // `plan` and `regions` have none.
     for (int i = 0; i < job.map_count; ++i) {
       job.maps[i].adds = i < job.pooled_maps && gradients[kFirstMap + i].defined();
@@ -118,9 +110,9 @@ struct PoolPyramid : torch::autograd::Function<PoolPyramid> {
                                     : call.output(plan.map_shape(i), plan.type, kChannelsLast);
       job.maps[i].data = results[i].data_ptr();
     }
-    const at::Tensor& winners = saved[4];
-    call.run(&Kernels::pool_backward, winners.defined() ? without_rois(job) : job);
-    if (winners.defined()) call.run(&Kernels::max_pool_backward, {job, rows_of<int>(winners)});
+    const at::Tensor& argmax = saved[4];
+    call.run(&Kernels::pool_backward, argmax.defined() ? without_rois(job) : job);
+    if (argmax.defined()) call.run(&Kernels::max_pool_backward, {job, argmax.data_ptr<int>()});
     return results;
   }
 };
@@ -135,13 +127,13 @@ PoolPlan plan_for(const OpCall& call, at::TensorList maps, const RoiBins& bins) 
   PoolJob& job = plan.job;
   job.type = call.element_type(plan.type);
   for (const at::Tensor& map : maps) {
-    call.check("a map", map, plan.type, {kAnySize, kAnySize, kAnySize, kAnySize});
+    call.check("a map", map, plan.type, kAnyMap);
     TORCH_CHECK(map.size(2) > 0 && map.size(3) > 0, kName, ": a map of the shape ", map.sizes(),
                 " has no pixels");
-    job.maps[job.map_count++] = {nullptr, static_cast<int>(map.size(2)), static_cast<int>(map.size(3)), 1};
+    job.maps[job.map_count++] = {nullptr, int_size(map, 2), int_size(map, 3), 1};
   }
-  job.images = static_cast<int>(maps[0].size(0));
-  job.channels = static_cast<int>(maps[0].size(1));
+  job.images = int_size(maps[0], 0);
+  job.channels = int_size(maps[0], 1);
   job.pooled_maps = 1;
   job.bins_y = bins.height;
   job.bins_x = bins.width;
@@ -152,7 +144,7 @@ PoolPlan plan_for(const OpCall& call, at::TensorList maps, const RoiBins& bins) 
 }
 
 at::Tensor as_coordinates(const at::Tensor& boxes, const PoolPlan& plan) {
-  return boxes.detach().to(plan.type == at::kDouble ? at::kDouble : at::kFloat).contiguous();
+  return boxes.detach().to(sum_type(plan.type)).contiguous();
 }
 
 PooledPyramid pool(const Pyramid& pyramid, const Regions& regions, const RoiAlignOptions& options,
@@ -173,7 +165,7 @@ PooledPyramid pool(const Pyramid& pyramid, const Regions& regions, const RoiAlig
   for (int i = 0; i < job.map_count; ++i) job.maps[i].scale = std::ldexp(1.0, -(pyramid.first_level + i));
   if (regions.places.defined()) {
     call.check("places", regions.places, at::kInt, {job.images, kAnySize, 4});
-    job.places_per_image = static_cast<int>(regions.places.size(1));
+    job.places_per_image = int_size(regions.places, 1);
     job.patch_size = patch_size;
   }
   const variable_list results = PoolPyramid::apply(
@@ -208,7 +200,7 @@ at::Tensor roi_align(const at::Tensor& map, const at::Tensor& rois, double scale
   PoolPlan plan = plan_for(call, maps, bins);
   call.check("rois", rois, rois.scalar_type(), {kAnySize, 5});
   plan.job.maps[0].scale = scale;
-  plan.job.roi_count = static_cast<int>(rois.size(0));
+  plan.job.roi_count = int_size(rois, 0);
   const Regions regions{.boxes = as_coordinates(rois.narrow(1, 1, 4), plan),
                         .image_of_roi = rois.select(1, 0).to(at::kInt)};
   return PoolPyramid::apply(maps, plan, regions)[0];

@@ -15,18 +15,20 @@ float round_down(double value) {
   return nearest > value ? std::nextafter(nearest, -HUGE_VALF) : nearest;
 }
 
-struct ProposalRows {
-  int images;
-  int rows;
-  const Box* boxes;
-  const int* counts;
-};
-
-ProposalRows read_proposals(OpCall& call, const Proposals& proposals) {
-  const Box* boxes = call.input<Box>("proposals", proposals.boxes, at::kFloat, {kAnySize, kAnySize, 4});
-  const auto images = static_cast<int>(proposals.boxes.size(0));
-  return {images, static_cast<int>(proposals.boxes.size(1)), boxes,
-          call.input<int>("the proposals' counts", proposals.counts, at::kInt, {images})};
+// What decoding the box head's deltas needs.
+DetectionJob decoding_job(OpCall& call, const HeadOutput& head, const at::Tensor& proposals,
+                          const at::Tensor& image_sizes) {
+  DetectionJob job{.classes = head.classes - 1, .shares_box = head.boxes == 1, .coder = head.coder};
+  job.proposals = call.input<Box>("proposals", proposals, at::kFloat, {kAnySize, kAnySize, 4});
+  job.images = int_size(proposals, 0);
+  job.rois = int_size(proposals, 1);
+  job.image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {job.images, 2});
+  const at::ScalarType type = head.values.scalar_type();
+  job.head = {call.input("the head's values", head.values, type, {job.row(job.images, 0), kAnySize}),
+              call.element_type(type)};
+  job.width = int_size(head.values, 1);
+  head.check();
+  return job;
 }
 
 }  // namespace
@@ -36,27 +38,25 @@ KeptBoxes batched_nms(const at::Tensor& boxes, const at::Tensor& scores, const a
   OpCall call("nms", boxes.device());
   const bool is_double = call.element_type(boxes.scalar_type()) == ElementType::kFloat64;
   call.check("boxes", boxes, is_double ? at::kDouble : at::kFloat, {kAnySize, kAnySize, 4});
-  const auto groups = static_cast<int>(boxes.size(0));
-  const auto capacity = static_cast<int>(boxes.size(1));
+  const int groups = int_size(boxes, 0);
+  const int capacity = int_size(boxes, 1);
   call.check("scores", scores, scores.scalar_type(), {groups, capacity});
   call.check_range("the IoU threshold", iou, 0, HUGE_VAL);
-  const int* real_rows = call.input<int>("counts", counts, at::kInt, {groups});
+  NmsJob job{.is_double = is_double,
+             .lists = groups,
+             .capacity = capacity,
+             .counts = call.input<int>("counts", counts, at::kInt, {groups}),
+             .threshold = is_double ? iou : round_down(iou),
+             .limit = capacity};
 
   const at::Tensor padding = at::arange(capacity, counts.options()).ge(counts.unsqueeze(1));
   const at::Tensor order = std::get<1>(
       scores.detach().masked_fill(padding, -HUGE_VAL).sort(/*stable=*/true, 1, /*descending=*/true));
   const at::Tensor sorted = boxes.detach().gather(1, order.unsqueeze(2).expand_as(boxes)).contiguous();
-  const at::Tensor kept = call.output({groups, capacity}, at::kInt);
-  const at::Tensor kept_counts = call.output({groups}, at::kInt);
-  call.run(&Kernels::suppress, {.is_double = is_double,
-                                .lists = groups,
-                                .capacity = capacity,
-                                .boxes = sorted.const_data_ptr(),
-                                .counts = real_rows,
-                                .threshold = is_double ? iou : round_down(iou),
-                                .limit = capacity,
-                                .kept = rows_of<int>(kept),
-                                .kept_counts = rows_of<int>(kept_counts)});
+  job.boxes = sorted.const_data_ptr();
+  const at::Tensor kept = call.output_for(job.kept, {groups, capacity}, at::kInt);
+  const at::Tensor kept_counts = call.output_for(job.kept_counts, {groups}, at::kInt);
+  call.run(&Kernels::suppress, job);
   return {order.gather(1, kept.to(at::kLong)), kept_counts};
 }
 
@@ -71,22 +71,19 @@ Proposals propose(const std::vector<at::Tensor>& heads, const AnchorGrid& grid, 
   call.check_range("nms_iou", options.nms_iou, 0, 1);
   ProposalJob job{.grid = grid, .options = options};
   job.image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {kAnySize, 2});
-  job.images = static_cast<int>(image_sizes.size(0));
+  job.images = int_size(image_sizes, 0);
   for (int level = 0; level < grid.level_count; ++level) {
     const AnchorLevel& anchors = grid.levels[level];
     const at::Tensor& head = heads[level];
-    job.heads[level] = {
-        call.input("a head", head, head.scalar_type(), {job.images, kAnySize, anchors.height, anchors.width},
-                   at::MemoryFormat::ChannelsLast),
-        call.element_type(head.scalar_type())};
-    job.channels[level] = static_cast<int>(head.size(1));
+    job.heads[level] = {call.input("a head", head, head.scalar_type(),
+                                   {job.images, kAnySize, anchors.height, anchors.width}, kChannelsLast),
+                        call.element_type(head.scalar_type())};
+    job.channels[level] = int_size(head, 1);
     call.check_range("the number of anchor shapes", anchors.shape_count, 1, kMaxAnchorShapes);
     call.check_range("a head's number of channels", job.channels[level], 5 * anchors.shape_count, HUGE_VAL);
   }
-  Proposals result{call.output({job.images, options.count, 4}, at::kFloat),
-                   call.output({job.images}, at::kInt)};
-  job.boxes = rows_of<Box>(result.boxes);
-  job.counts = rows_of<int>(result.counts);
+  Proposals result{call.output_for(job.boxes, {job.images, options.count, 4}, at::kFloat),
+                   call.output_for(job.counts, {job.images}, at::kInt)};
   call.run(&Kernels::propose, job);
   return result;
 }
@@ -97,58 +94,36 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
   call.check_range("samples", options.samples, 1, kMaxCandidates);
   call.check_range("positive_share", options.positive_share, 0, 1);
   call.check_range("foreground_from", options.foreground_from, 0, 1);
-  const ProposalRows proposed = read_proposals(call, proposals);
-  const int images = proposed.images;
-  const Box* true_boxes = call.input<Box>("the true boxes", truth.boxes, at::kFloat, {images, kAnySize, 4});
-  const auto rows = static_cast<int>(truth.boxes.size(1));
-  SampledRois result{.boxes = call.output({images, options.samples, 4}, at::kFloat),
-                     .labels = call.output({images, options.samples}, at::kLong),
-                     .targets = call.output({images, options.samples, 4}, at::kFloat),
-                     .weights = call.output({images, options.samples}, at::kFloat),
-                     .counts = call.output({images}, at::kInt),
-                     .matches = call.output({images, options.samples}, at::kLong)};
-  call.run(&Kernels::sample,
-           {.images = images,
-            .proposal_rows = proposed.rows,
-            .truth_rows = rows,
-            .proposals = proposed.boxes,
-            .proposal_counts = proposed.counts,
-            .truth = true_boxes,
-            .truth_labels = call.input<int>("the true labels", truth.labels, at::kInt, {images, rows}),
-            .truth_weights = call.input<float>("the true weights", truth.weights, at::kFloat, {images, rows}),
-            .truth_counts = call.input<int>("the true counts", truth.counts, at::kInt, {images}),
-            .keys = call.input<int64_t>("keys", keys, at::kLong, {images}),
-            .options = options,
-            .coder = coder,
-            .max_positives = static_cast<int>(static_cast<float>(options.samples) * options.positive_share),
-            .boxes = rows_of<Box>(result.boxes),
-            .labels = rows_of<int64_t>(result.labels),
-            .targets = rows_of<BoxDeltas>(result.targets),
-            .weights = rows_of<float>(result.weights),
-            .matches = rows_of<int64_t>(result.matches),
-            .counts = rows_of<int>(result.counts)});
+  SamplingJob job{.options = options, .coder = coder};
+  job.max_positives = static_cast<int>(static_cast<float>(options.samples) * options.positive_share);
+  job.proposals = call.input<Box>("proposals", proposals.boxes, at::kFloat, {kAnySize, kAnySize, 4});
+  const int images = int_size(proposals.boxes, 0);
+  job.images = images;
+  job.proposal_rows = int_size(proposals.boxes, 1);
+  job.proposal_counts = call.input<int>("the proposals' counts", proposals.counts, at::kInt, {images});
+  job.truth = call.input<Box>("the true boxes", truth.boxes, at::kFloat, {images, kAnySize, 4});
+  job.truth_rows = int_size(truth.boxes, 1);
+  job.truth_labels = call.input<int>("the true labels", truth.labels, at::kInt, {images, job.truth_rows});
+  job.truth_weights =
+      call.input<float>("the true weights", truth.weights, at::kFloat, {images, job.truth_rows});
+  job.truth_counts = call.input<int>("the true counts", truth.counts, at::kInt, {images});
+  job.keys = call.input<int64_t>("keys", keys, at::kLong, {images});
+  SampledRois result{.boxes = call.output_for(job.boxes, {images, options.samples, 4}, at::kFloat),
+                     .labels = call.output_for(job.labels, {images, options.samples}, at::kLong),
+                     .targets = call.output_for(job.targets, {images, options.samples, 4}, at::kFloat),
+                     .weights = call.output_for(job.weights, {images, options.samples}, at::kFloat),
+                     .counts = call.output_for(job.counts, {images}, at::kInt),
+                     .matches = call.output_for(job.matches, {images, options.samples}, at::kLong)};
+  call.run(&Kernels::sample, job);
   return result;
 }
 
 Proposals apply_deltas(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes) {
   OpCall call("apply_deltas", head.values.device());
-  const Box* boxes = call.input<Box>("proposals", proposals.boxes, at::kFloat, {kAnySize, kAnySize, 4});
-  const auto images = static_cast<int>(proposals.boxes.size(0));
-  const auto rois = static_cast<int>(proposals.boxes.size(1));
-  const at::ScalarType type = head.values.scalar_type();
-  const void* values = call.input("the head's values", head.values, type, {int64_t{images} * rois, kAnySize});
-  head.check();
-  Proposals moved{call.output(proposals.boxes.sizes(), at::kFloat), proposals.counts};
-  call.run(&Kernels::apply_deltas,
-           {.images = images,
-            .rois = rois,
-            .head = {values, call.element_type(type)},
-            .width = static_cast<int>(head.values.size(1)),
-            .first_delta = head.classes,
-            .coder = head.coder,
-            .proposals = boxes,
-            .image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {images, 2}),
-            .boxes = rows_of<Box>(moved.boxes)});
+  DetectionJob job = decoding_job(call, head, proposals.boxes, image_sizes);
+  job.shares_box = true;
+  Proposals moved{call.output_for(job.boxes, proposals.boxes.sizes(), at::kFloat), proposals.counts};
+  call.run(&Kernels::apply_deltas, job);
   return moved;
 }
 
@@ -157,35 +132,17 @@ DetectionBatch select_detections(const HeadOutput& head, const Proposals& propos
   OpCall call("select_detections", head.values.device());
   call.check_range("max_detections", options.max_detections, 1, kMaxCandidates);
   call.check_range("nms_iou", options.nms_iou, 0, 1);
-  const ProposalRows proposed = read_proposals(call, proposals);
-  call.check_range("the number of proposals", proposed.rows, 0, kMaxCandidates);
-  const int images = proposed.images;
-  const int64_t rows = int64_t{images} * proposed.rows;
-  const at::ScalarType type = head.values.scalar_type();
-  const void* values = call.input("the head's values", head.values, type, {rows, kAnySize});
-  head.check();
-  const int classes = head.classes - 1;
-  call.check_range("the number of classes", classes, 1, 65535);
-  DetectionBatch result{.boxes = call.output({images, options.max_detections, 4}, at::kFloat),
-                        .scores = call.output({images, options.max_detections}, at::kFloat),
-                        .labels = call.output({images, options.max_detections}, at::kInt),
-                        .counts = call.output({images}, at::kInt)};
-  call.run(&Kernels::detect,
-           {.images = images,
-            .rois = proposed.rows,
-            .classes = classes,
-            .head = {values, call.element_type(type)},
-            .width = static_cast<int>(head.values.size(1)),
-            .shares_box = head.boxes == 1,
-            .coder = head.coder,
-            .proposals = proposed.boxes,
-            .proposal_counts = proposed.counts,
-            .image_sizes = call.input<ImageSize>("image_sizes", image_sizes, at::kInt, {images, 2}),
-            .options = options,
-            .boxes = rows_of<Box>(result.boxes),
-            .scores = rows_of<float>(result.scores),
-            .labels = rows_of<int>(result.labels),
-            .counts = rows_of<int>(result.counts)});
+  DetectionJob job = decoding_job(call, head, proposals.boxes, image_sizes);
+  call.check_range("the number of proposals", job.rois, 0, kMaxCandidates);
+  call.check_range("the number of classes", job.classes, 1, 65535);
+  job.proposal_counts = call.input<int>("the proposals' counts", proposals.counts, at::kInt, {job.images});
+  job.options = options;
+  const int slots = options.max_detections;
+  DetectionBatch result{.boxes = call.output_for(job.boxes, {job.images, slots, 4}, at::kFloat),
+                        .scores = call.output_for(job.scores, {job.images, slots}, at::kFloat),
+                        .labels = call.output_for(job.labels, {job.images, slots}, at::kInt),
+                        .counts = call.output_for(job.counts, {job.images}, at::kInt)};
+  call.run(&Kernels::detect, job);
   return result;
 }
 

@@ -49,8 +49,8 @@ void store_gradients(at::TensorList gradients, at::TensorList targets, bool adds
   for (size_t index = 0; index < targets.size(); ++index) {
     const at::Tensor& target = targets[index];
     const at::ScalarType type = gradients[index].scalar_type();
-    const auto format = target.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
-    call.check("a target", target, type == at::kDouble ? at::kDouble : at::kFloat, target.sizes());
+    const auto format = target.dim() == 4 ? kChannelsLast : at::MemoryFormat::Contiguous;
+    call.check("a target", target, sum_type(type), target.sizes());
     TORCH_CHECK(target.is_contiguous(format), "store_gradients: a target is not dense");
     job.parts[job.part_count++] = {call.input("a gradient", gradients[index], type, target.sizes(), format),
                                    target.data_ptr(), target.numel(), call.element_type(type)};

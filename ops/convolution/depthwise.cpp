@@ -123,7 +123,7 @@ void correlate_tile(const float* copy, const float* centres, const Tile tile, fl
   }
 }
 
-// The backward pass is the forward one with the filters turned around. It also correlates the gradient with
+// The backward pass is the forward one with the filters flipped. It also correlates the gradient with
 // `input`, for which `sums` has room for each tile.
 template <typename T>
 void filter_maps(const Maps& from, const T* weight, const Maps& to, const Maps* input, float* sums) {

@@ -1,4 +1,4 @@
-// A convolution as the product of its windows, one row for each output cell, with the filters.
+// A convolution as an implicit GEMM of the filters with the im2col matrix, which has a row for each window.
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ constexpr int kBlock = 256;  // A square of so many words stays in the second ca
 
 // The rows are read in place where the input holds them, and otherwise gathered.
 template <typename T, int kPerWord>
-struct Windows {
+struct Im2col {
   const Maps& input;
   Window window;
   const Maps& output;
@@ -124,7 +124,7 @@ Rows widened(const Rows rows, float* room) {
 }
 
 template <typename T, int kPerWord>
-void convolve(const Windows<T, kPerWord>& windows, const Panels& filters, const EpilogueJob& epilogue) {
+void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const EpilogueJob& epilogue) {
   constexpr bool kWidens = kPerWord * sizeof(T) < sizeof(float);
   constexpr int kColumns = 64, kLeastSteps = 96, kMostSteps = 1024;
   const int64_t cells = windows.output.cells();
@@ -167,7 +167,7 @@ void convolve(const Windows<T, kPerWord>& windows, const Panels& filters, const 
               .adds = step > 0,
               .has_pairs = kPerWord == 2};
           destinations.prefetch(column, product.columns);
-          multiply(product);
+          gemm(product);
           if (finishes)
             with_lanes([&]<typename L>(L) {
               destinations.template finish<L>(product.out, kColumns, column, product.columns);
@@ -180,7 +180,7 @@ void convolve(const Windows<T, kPerWord>& windows, const Panels& filters, const 
 
 // Each task sums a square of the weights over a share of the cells.
 template <typename T, int kPerWord>
-void sum_over_cells(const Windows<T, kPerWord>& windows, T* of_weight) {
+void weight_gradient(const Im2col<T, kPerWord>& windows, T* of_weight) {
   constexpr int kSteps = 128, kCells = kSteps * kPerWord, kStep = kBlock + kLineWords;
   constexpr int kSquare = kBlock * kStep, kEnoughTasks = 32, kLeastShare = 2048;
   const Maps& gradient = windows.output;
@@ -228,17 +228,17 @@ void sum_over_cells(const Windows<T, kPerWord>& windows, T* of_weight) {
                                  reinterpret_cast<T*>(room.data())),
                     kPerWord == 2, elements);
       for (int row = 0; row < square.filters; row += filters.width) {
-        multiply({.rows = std::min(filters.width, square.filters - row),
-                  .columns = square.elements,
-                  .depth = static_cast<int>(divide_up(count, kPerWord)),
-                  .left = filters.at(0, row),
-                  .row_step = 1,
-                  .depth_step = filters.width,
-                  .right = elements.from(),
-                  .out = sums + row * kStep,
-                  .out_step = kStep,
-                  .adds = cell > first,
-                  .has_pairs = kPerWord == 2});
+        gemm({.rows = std::min(filters.width, square.filters - row),
+              .columns = square.elements,
+              .depth = static_cast<int>(divide_up(count, kPerWord)),
+              .left = filters.at(0, row),
+              .row_step = 1,
+              .depth_step = filters.width,
+              .right = elements.from(),
+              .out = sums + row * kStep,
+              .out_step = kStep,
+              .adds = cell > first,
+              .has_pairs = kPerWord == 2});
       }
     }
     if (shares == 1) finish(square, sums);
@@ -253,13 +253,13 @@ void sum_over_cells(const Windows<T, kPerWord>& windows, T* of_weight) {
 void convolve_directly(const Maps& input, Window window, const Panels& filters, const Maps& output,
                        const EpilogueJob& epilogue) {
   with_strip_types(input.type, [&]<typename T, typename Element>(T, Element) {
-    convolve(Windows<T, Strip<Element>::kPerWord>{input, window, output}, filters, epilogue);
+    convolve(Im2col<T, Strip<Element>::kPerWord>{input, window, output}, filters, epilogue);
   });
 }
 
 void direct_weight_gradient(const Maps& input, Window window, const Maps& gradient, void* of_weight) {
   with_strip_types(input.type, [&]<typename T, typename Element>(T, Element) {
-    sum_over_cells(Windows<T, Strip<Element>::kPerWord>{input, window, gradient}, static_cast<T*>(of_weight));
+    weight_gradient(Im2col<T, Strip<Element>::kPerWord>{input, window, gradient}, static_cast<T*>(of_weight));
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/convolution/matrix.h"
+#include "ops/convolution/gemm.h"
 #include "ops/jobs/epilogue.h"
 
 // The CPU's convolutions, on channels-last maps of float32 or bf16. No result depends on the

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "ops/convolution/matrix.h"
+#include "ops/convolution/gemm.h"
 #include "ops/jobs/convnext.h"
 
-// All of a ConvNeXt block after its depthwise convolution: LayerNorm, a product that widens each cell, GELU,
-// a product that narrows it again, the layer scale and the residual. No result depends on the number of
-// threads.
+// All of a ConvNeXt block (Liu et al., 2022) after its depthwise convolution: LayerNorm, fc1, GELU, fc2, the
+// layer scale and the residual. No result depends on the number of threads.
 
 namespace frcnn::cpu {
 

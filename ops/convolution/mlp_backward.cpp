@@ -81,19 +81,12 @@ class Share {
     for (int begin = 0; begin < job_.hidden; begin += at_once_) {
       const int columns = std::min(at_once_, job_.hidden - begin);
       through_gelu(first, count, begin, columns);
-      sum_over_cells(of_branch_, job_.channels, activated_, columns, count, layout_.fc2 + begin, job_.hidden);
-      sum_over_cells(of_hidden_, columns, normalized_, job_.channels, count, begin * layout_.fc1_step,
-                     layout_.fc1_step);
-      multiply({.rows = count,
-                .columns = job_.channels,
-                .depth = columns / kPerWord,
-                .left = of_hidden_.words(),
-                .row_step = of_hidden_.step(),
-                .right = job_.fc1.from(begin / kPerWord, 0),
-                .out = of_normalized_.words(),
-                .out_step = of_normalized_.step(),
-                .adds = begin > 0,
-                .has_pairs = kPerWord == 2});
+      add_weight_gradient(of_branch_, job_.channels, activated_, columns, count, layout_.fc2 + begin,
+                          job_.hidden);
+      add_weight_gradient(of_hidden_, columns, normalized_, job_.channels, count, begin * layout_.fc1_step,
+                          layout_.fc1_step);
+      multiply_strip(of_hidden_, 0, count, columns, job_.fc1.from(begin / kPerWord, 0), job_.channels,
+                     of_normalized_, /*adds=*/begin > 0);
     }
     vectorized([&] {
       for (int row = 0; row < count; ++row)
@@ -116,11 +109,11 @@ class Share {
       cells_.write(row, job_.norm_shift, normalized_[row]);
       const float factor = job_.factor(first + row);
       const T* from = gradient + (first + row) * channels;
-      Element *of_branch = of_branch_[row], *of_narrowed = of_narrowed_[row];
+      Element *of_branch = of_branch_[row], *of_fc2 = of_fc2_[row];
       for (int at = 0; at < channels; at += L::kCount) {
         const auto values = factor * L::load(from + at);
         L::store(of_branch + at, values);
-        L::store(of_narrowed + at, values * L::load(scale + at));
+        L::store(of_fc2 + at, values * L::load(scale + at));
         L::store(of_bias + at, L::load(of_bias + at) + values);
       }
     }
@@ -132,15 +125,7 @@ class Share {
     float* of_bias = sums_ + layout_.fc1_bias + begin;
     for (int row = 0; row < count; row += kTileRows) {
       const int rows = std::min(kTileRows, count - row);
-      multiply({.rows = rows,
-                .columns = columns,
-                .depth = job_.channels / kPerWord,
-                .left = of_narrowed_.words(row),
-                .row_step = of_narrowed_.step(),
-                .right = job_.fc2.from(0, begin),
-                .out = of_activated_.words(),
-                .out_step = of_activated_.step(),
-                .has_pairs = kPerWord == 2});
+      multiply_strip(of_fc2_, row, rows, job_.channels, job_.fc2.from(0, begin), columns, of_activated_);
       with_lanes([&]<typename L>(L) {
         const int64_t hidden = job_.hidden;
         for (int cell = 0; cell < rows; ++cell) {
@@ -167,19 +152,19 @@ class Share {
     of_hidden_.update_steps(count, columns);
   }
 
-  void sum_over_cells(const Operand<Element>& left, int rows, const Operand<Element>& right, int columns,
-                      int count, int64_t offset, int64_t step) const {
-    multiply({.rows = rows,
-              .columns = columns,
-              .depth = static_cast<int>(divide_up(count, kPerWord)),
-              .left = left.steps().words(),
-              .row_step = 1,
-              .depth_step = left.steps().step(),
-              .right = {right.steps().words(), right.steps().step(), 1},
-              .out = sums_ + offset,
-              .out_step = step,
-              .adds = has_sums_,
-              .has_pairs = kPerWord == 2});
+  void add_weight_gradient(const Operand<Element>& left, int rows, const Operand<Element>& right, int columns,
+                           int count, int64_t offset, int64_t step) const {
+    gemm({.rows = rows,
+          .columns = columns,
+          .depth = static_cast<int>(divide_up(count, kPerWord)),
+          .left = left.steps().words(),
+          .row_step = 1,
+          .depth_step = left.steps().step(),
+          .right = {right.steps().words(), right.steps().step(), 1},
+          .out = sums_ + offset,
+          .out_step = step,
+          .adds = has_sums_,
+          .has_pairs = kPerWord == 2});
   }
 
   const MlpJob& job_;
@@ -192,7 +177,7 @@ class Share {
   Operand<Element> activated_{at_once_};
   // The gradients, from the block's end to its start.
   Operand<Element> of_branch_{job_.channels};
-  Strip<Element> of_narrowed_{kCells, job_.channels};
+  Strip<Element> of_fc2_{kCells, job_.channels};
   Strip<float> of_activated_{kTileRows, at_once_};
   Operand<Element> of_hidden_{at_once_};
   Strip<float> of_normalized_{kCells, job_.channels};

@@ -57,42 +57,26 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
   constexpr int kPerWord = Strip<Element>::kPerWord;
   const int at_once = hidden_at_once(job.channels, kWeightWords);
   const Strip<Element> normalized(count, job.channels), activated(count, at_once);
-  const Strip<float> widened(kTileRows, at_once), narrowed(count, job.channels);
+  const Strip<float> fc1_sums(kTileRows, at_once), fc2_sums(count, job.channels);
   normalize_strip<T>(job, first, count, normalized);
   for (int begin = 0; begin < job.hidden; begin += at_once) {
     const int columns = std::min(at_once, job.hidden - begin);
     for (int row = 0; row < count; row += kTileRows) {
       const int rows = std::min(kTileRows, count - row);
-      multiply({.rows = rows,
-                .columns = columns,
-                .depth = job.channels / kPerWord,
-                .left = normalized.words(row),
-                .row_step = normalized.step(),
-                .right = job.fc1.from(0, begin),
-                .out = widened.words(),
-                .out_step = widened.step(),
-                .has_pairs = kPerWord == 2});
+      multiply_strip(normalized, row, rows, job.channels, job.fc1.from(0, begin), columns, fc1_sums);
       with_lanes([&]<typename L>(L) {
         auto* saved = static_cast<T*>(job.before_gelu);
         for (int cell = 0; cell < rows; ++cell) {
-          activate_row<L>(widened[cell], job.fc1_bias + begin, columns,
+          activate_row<L>(fc1_sums[cell], job.fc1_bias + begin, columns,
                           saved != nullptr ? saved + (first + row + cell) * job.hidden + begin : nullptr,
                           activated[row + cell]);
         }
       });
     }
-    multiply({.rows = count,
-              .columns = job.channels,
-              .depth = columns / kPerWord,
-              .left = activated.words(),
-              .row_step = activated.step(),
-              .right = job.fc2.from(begin / kPerWord, 0),
-              .out = narrowed.words(),
-              .out_step = narrowed.step(),
-              .adds = begin > 0,
-              .has_pairs = kPerWord == 2});
+    multiply_strip(activated, 0, count, columns, job.fc2.from(begin / kPerWord, 0), job.channels, fc2_sums,
+                   /*adds=*/begin > 0);
   }
-  vectorized([&] { finish_strip(job, first, count, narrowed, residual, output); });
+  vectorized([&] { finish_strip(job, first, count, fc2_sums, residual, output); });
 }
 
 }  // namespace

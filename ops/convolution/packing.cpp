@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "ops/convolution/gemm.h"
 #include "ops/convolution/lanes.h"
-#include "ops/convolution/matrix.h"
 
 namespace frcnn::cpu {
 namespace {

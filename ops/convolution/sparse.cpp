@@ -1,12 +1,11 @@
 // A task takes a band of the result's columns. It copies a few rows of the right operand's band into the
 // first cache, and each of the left one's rows then adds those that its nonzeros name.
 
-#include "ops/convolution/sparse.h"
-
 #include <algorithm>
 #include <span>
 #include <vector>
 
+#include "ops/convolution/gemm.h"
 #include "ops/convolution/lanes.h"
 
 namespace frcnn::cpu {

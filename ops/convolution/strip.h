@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/convolution/gemm.h"
 #include "ops/convolution/lanes.h"
-#include "ops/convolution/matrix.h"
 
 namespace frcnn::cpu {
 
@@ -26,6 +26,23 @@ class Strip {
   int64_t step_;
   Scratch words_;
 };
+
+// out = left right, or with `adds` out += left right, for the `rows` of `left` from `first_row` on. `depth`
+// counts elements.
+template <typename Element>
+void multiply_strip(const Strip<Element>& left, int first_row, int rows, int depth, RightOperand right,
+                    int columns, const Strip<float>& out, bool adds = false) {
+  gemm({.rows = rows,
+        .columns = columns,
+        .depth = depth / Strip<Element>::kPerWord,
+        .left = left.words(first_row),
+        .row_step = left.step(),
+        .right = right,
+        .out = out.words(),
+        .out_step = out.step(),
+        .adds = adds,
+        .has_pairs = Strip<Element>::kPerWord == 2});
+}
 
 // Calls `body(T, Element)` with the type of the maps, and that of the strips which are multiplied.
 template <typename Body>

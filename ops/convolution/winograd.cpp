@@ -1,7 +1,8 @@
-// Tiles go in blocks through three passes: they are transformed, multiplied point by point, and transformed
-// back. The transformed filters are several times the filters. Where they still fit the cache, each thread
-// takes blocks of its own through all passes. Otherwise the threads share each pass of a block, and each task
-// transforms its part of the filters anew. Both ways give the same bits.
+// Winograd convolution (Lavin and Gray, 2016). Tiles go in blocks through three passes: they are transformed,
+// multiplied point by point, and transformed back. The transformed filters are several times the filters.
+// Where they still fit the cache, each thread takes blocks of its own through all passes. Otherwise the
+// threads share each pass of a block, and each task transforms its part of the filters anew. Both ways give
+// the same bits.
 
 #include <algorithm>
 #include <optional>
@@ -196,14 +197,14 @@ void multiply_by_filters(const Points& inputs, int tiles, const Panels& filters,
     const Points transformed(F::kSide, depth, columns, /*as_panels=*/true);
     with_lanes([&]<typename L>(L) { transform_filters<F, L>(filters, row, first, columns, transformed); });
     for (int column = 0; column < F::kSide; ++column) {
-      multiply({.rows = std::min(part_size, tiles - tile),
-                .columns = columns,
-                .depth = depth,
-                .left = inputs.point(row * F::kSide + column) + tile * inputs.tile_step,
-                .row_step = inputs.tile_step,
-                .right = Panels{transformed.point(column), depth}.from(),
-                .out = outputs.point(row * F::kSide + column) + tile * outputs.tile_step + first,
-                .out_step = outputs.tile_step});
+      gemm({.rows = std::min(part_size, tiles - tile),
+            .columns = columns,
+            .depth = depth,
+            .left = inputs.point(row * F::kSide + column) + tile * inputs.tile_step,
+            .row_step = inputs.tile_step,
+            .right = Panels{transformed.point(column), depth}.from(),
+            .out = outputs.point(row * F::kSide + column) + tile * outputs.tile_step + first,
+            .out_step = outputs.tile_step});
     }
   });
 }
@@ -259,14 +260,14 @@ void convolve_in_own_blocks(const Maps& input, std::span<const Tile> tiles, cons
                                     /*as_panels=*/false);
                transform_tiles<F, F::kFromInputs>(input, block, outputs, 1);
                for (int point = 0; point < F::kPoints; ++point) {
-                 multiply({.rows = static_cast<int>(end - begin),
-                           .columns = output.channels,
-                           .depth = input.channels,
-                           .left = outputs.point(point + 1),
-                           .row_step = outputs.tile_step,
-                           .right = Panels{transformed.point(point), input.channels}.from(),
-                           .out = outputs.point(point),
-                           .out_step = outputs.tile_step});
+                 gemm({.rows = static_cast<int>(end - begin),
+                       .columns = output.channels,
+                       .depth = input.channels,
+                       .left = outputs.point(point + 1),
+                       .row_step = outputs.tile_step,
+                       .right = Panels{transformed.point(point), input.channels}.from(),
+                       .out = outputs.point(point),
+                       .out_step = outputs.tile_step});
                }
                finish_tiles<F>(outputs, block, output, epilogue);
              });
@@ -300,14 +301,14 @@ void convolve(const Maps& input, const Panels& filters, const Maps& output, cons
 
 void convolve_by_winograd(const Maps& input, const Panels& filters, const Maps& output,
                           const EpilogueJob& epilogue, bool skips_zeros) {
-  if (input.type == ElementType::kBFloat16 && cost<Sixes>(input) < cost<Fours>(input))
-    return convolve<Sixes>(input, filters, output, epilogue, skips_zeros);
-  convolve<Fours>(input, filters, output, epilogue, skips_zeros);
+  if (input.type == ElementType::kBFloat16 && cost<F6x6>(input) < cost<F4x4>(input))
+    return convolve<F6x6>(input, filters, output, epilogue, skips_zeros);
+  convolve<F4x4>(input, filters, output, epilogue, skips_zeros);
 }
 
 // G' [the sum over the tiles of (A y A') * (B' d B)] G, where y is a tile of the gradient.
 void winograd_weight_gradient(const Maps& input, const Maps& gradient, void* of_weight) {
-  using F = Fours;
+  using F = F4x4;
   const std::vector<Tile> tiles = list_tiles<F>(gradient, 0);
   const int64_t size = block_size(std::ssize(tiles));
   const Points inputs(F::kPoints, size, input.channels, /*as_panels=*/true),
@@ -319,16 +320,16 @@ void winograd_weight_gradient(const Maps& input, const Maps& gradient, void* of_
     transform_tiles<F, F::kFromInputs>(input, block, inputs);
     transform_tiles<F, F::kFromOutputs>(gradient, block, outputs);
     run_tasks(F::kPoints, [&](int64_t point) {
-      multiply({.rows = gradient.channels,
-                .columns = input.channels,
-                .depth = static_cast<int>(block.size()),
-                .left = outputs.point(point),
-                .row_step = 1,
-                .depth_step = outputs.tile_step,
-                .right = Panels{inputs.point(point), size}.from(),
-                .out = sums.point(point),
-                .out_step = sums.tile_step,
-                .adds = first > 0});
+      gemm({.rows = gradient.channels,
+            .columns = input.channels,
+            .depth = static_cast<int>(block.size()),
+            .left = outputs.point(point),
+            .row_step = 1,
+            .depth_step = outputs.tile_step,
+            .right = Panels{inputs.point(point), size}.from(),
+            .out = sums.point(point),
+            .out_step = sums.tile_step,
+            .adds = first > 0});
     });
   }
   run_typed(gradient.channels, input.type, [&]<typename L, typename T>(L, T, int64_t filter) {

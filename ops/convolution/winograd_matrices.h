@@ -2,8 +2,9 @@
 
 #include "ops/convolution/lanes.h"
 
-// Winograd's F(m x m, 3 x 3): the outputs of a tile are A' [(G g G') * (B' d B)] A, for a filter g and inputs
-// d of m + 2 a side. G and A evaluate polynomials at m + 1 nodes and at infinity, and B interpolates.
+// Winograd's F(m x m, 3 x 3) (Lavin and Gray, 2016): the outputs of a tile are A' [(G g G') * (B' d B)] A,
+// for a filter g and inputs d of m + 2 a side. G and A evaluate polynomials at m + 1 nodes and at infinity,
+// and B interpolates.
 
 namespace frcnn::cpu::winograd {
 
@@ -64,10 +65,10 @@ struct Scheme {
 
 // These nodes round less than the usual 0, 1 and 2 do.
 inline constexpr std::array kFiveNodes{0.0, 0.625, -0.625, 1.5, -1.5};
-using Fours = Scheme<kFiveNodes>;
+using F4x4 = Scheme<kFiveNodes>;
 // A fifth fewer products, for errors that only bf16 hides.
 inline constexpr std::array kSevenNodes{0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0};
-using Sixes = Scheme<kSevenNodes>;
+using F6x6 = Scheme<kSevenNodes>;
 
 // Row `kRow` of the matrix times the values that `get` gives, with no work for its zeros.
 template <const auto& kMatrix, int kRow, typename Get>

@@ -2,9 +2,9 @@
 #include <vector>
 
 #include "ops/convolution/gelu.h"
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/layer_norm.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {
@@ -34,7 +34,7 @@ void over_cells(const CellJob& job, const Work& work) {
   if (const auto* given = static_cast<const T*>(job.bias))
     std::transform(given, given + channels, bias.begin(), [](T value) { return widen(value); });
   const int64_t size = std::max(kElementsPerTask / channels, kCellsAtOnce);
-  std::vector<std::vector<Real>> parts(job.is_backward() ? (job.cells + size - 1) / size : 0);
+  std::vector<std::vector<Real>> parts(job.is_backward() ? divide_up(job.cells, size) : 0);
   run_ranges(job.cells, size, [&](int64_t begin, int64_t end) {
     Cells<T> cells{begin,
                    static_cast<int>(end - begin),
@@ -94,12 +94,12 @@ void gelu_or_slope(std::vector<float>& values, bool slopes) {
 }
 
 void gelu_or_slope(std::vector<double>& values, bool slopes) {
-  for (double& value : values) value = slopes ? gelu_slope(value) : value * normal_share_below(value);
+  for (double& value : values) value = slopes ? gelu_slope(value) : value * normal_cdf(value);
 }
 
 template <typename T>
 void activate(const int channels, const Cells<T> cells) {
-  std::vector<SumOf<T>> row((channels + kGeluRun - 1) / kGeluRun * kGeluRun);
+  std::vector<SumOf<T>> row(round_up(channels, kGeluRun));
   SumOf<T>* values = row.data();
   for (int64_t at = 0; at < int64_t{cells.count} * channels; at += channels) {
     vectorized([=] {

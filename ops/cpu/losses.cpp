@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 constexpr int kRowsPerTask = 256;
 
 template <typename T>
-SumOf<T> log_sum_of(const T* logits, int count, SoftmaxClasses softmax) {
+SumOf<T> log_sum_exp(const T* logits, int count, SoftmaxClasses softmax) {
   SumOf<T> largest = widen(logits[0]);
   for (int i = 1; i < count; ++i) {
     if (softmax.has(i)) largest = larger(largest, widen(logits[i]));
@@ -25,7 +25,7 @@ template <typename T>
 RowLoss<SumOf<T>> finish_row(const LossJob& job, int row) {
   const T* own = static_cast<const T*>(job.values) + int64_t{row} * job.width;
   const auto loss = job.loss_of(
-      row, own, job.has_softmax() ? log_sum_of(own, job.classes, job.softmax_of(row)) : SumOf<T>{0});
+      row, own, job.has_softmax() ? log_sum_exp(own, job.classes, job.softmax_of(row)) : SumOf<T>{0});
   if (job.gradients == nullptr) return loss;
   T* gradients = static_cast<T*>(job.gradients) + int64_t{row} * job.width;
   for (int i = 0; i < job.width; ++i) gradients[i] = narrow<T>(job.gradient(loss, i, widen(own[i])));

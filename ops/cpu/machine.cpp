@@ -23,7 +23,7 @@ void run_tasks(int64_t count, const std::function<void(int64_t)>& task) {
 }
 
 void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, int64_t)>& task) {
-  run_tasks((count + size - 1) / size, [&](int64_t i) { task(i * size, std::min(count, (i + 1) * size)); });
+  run_tasks(divide_up(count, size), [&](int64_t i) { task(i * size, std::min(count, (i + 1) * size)); });
 }
 
 int thread_count() { return at::get_num_threads(); }

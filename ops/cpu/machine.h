@@ -7,6 +7,9 @@
 
 namespace frcnn::cpu {
 
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+constexpr int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
+
 // Calls `task(i)` for each i below `count` on LibTorch's threads, each of which takes the next i when it is
 // free. Tasks are cut without regard to the number of threads, so that results do not depend on it.
 void run_tasks(int64_t count, const std::function<void(int64_t)>& task);

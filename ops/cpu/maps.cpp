@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {
 
 template <typename T>
-void shrink_row(const ShrinkJob job, int row, SumOf<T>* cell) {
+void downsample_row(const DownsampleJob job, int row, SumOf<T>* cell) {
   const int first = job.takes_maximum ? -1 : 0;
   T* output = static_cast<T*>(job.output) + int64_t{row} * job.to.width * job.channels;
   for (int x = 0; x < job.to.width; ++x, output += job.channels) {
@@ -17,8 +17,8 @@ void shrink_row(const ShrinkJob job, int row, SumOf<T>* cell) {
       for (int across = first; across <= 1; ++across) {
         const T* input = static_cast<const T*>(job.input) + job.source(row, x, down, across);
         for (int i = 0; i < job.channels; ++i)
-          cell[i] =
-              job.takes_maximum ? ShrinkJob::maximum(cell[i], widen(input[i])) : cell[i] + widen(input[i]);
+          cell[i] = job.takes_maximum ? DownsampleJob::maximum(cell[i], widen(input[i]))
+                                      : cell[i] + widen(input[i]);
       }
     }
     for (int i = 0; i < job.channels; ++i) output[i] = narrow<T>(cell[i]);
@@ -27,12 +27,12 @@ void shrink_row(const ShrinkJob job, int row, SumOf<T>* cell) {
 
 }  // namespace
 
-void shrink(const ShrinkJob& job, Queue& /*queue*/) {
+void downsample(const DownsampleJob& job, Queue& /*queue*/) {
   with_type(job.type, [&]<typename T>(T) {
     run_ranges(int64_t{job.images} * job.to.height, 4, [&](int begin, int end) {
       std::vector<SumOf<T>> cell(job.channels);
       vectorized([&] {
-        for (int row = begin; row < end; ++row) shrink_row<T>(job, row, cell.data());
+        for (int row = begin; row < end; ++row) downsample_row<T>(job, row, cell.data());
       });
     });
   });
@@ -42,7 +42,7 @@ void sum_channels(const ChannelSumJob& job, Queue& /*queue*/) {
   with_type(job.type, [&]<typename T>(T) {
     constexpr int64_t kCellsPerTask = 1024;
     const int channels = job.channels;
-    std::vector<std::vector<double>> parts((job.cells + kCellsPerTask - 1) / kCellsPerTask);
+    std::vector<std::vector<double>> parts(divide_up(job.cells, kCellsPerTask));
     run_ranges(job.cells, kCellsPerTask, [&](int64_t begin, int64_t end) {
       double* part = (parts[begin / kCellsPerTask] = std::vector<double>(channels)).data();
       vectorized([&] {

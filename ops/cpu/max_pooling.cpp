@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 

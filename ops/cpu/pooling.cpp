@@ -2,8 +2,8 @@
 #include <span>
 #include <vector>
 
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {
@@ -88,7 +88,7 @@ void for_channel_runs(int channels, const Body& body) {
 }
 
 template <typename T>
-void apply_layer_scale(SumOf<T>* sums, const T* values, SumOf<T> weight, int count) {
+void add_scaled(SumOf<T>* sums, const T* values, SumOf<T> weight, int count) {
 #pragma omp simd
   for (int i = 0; i < count; ++i) sums[i] += weight * widen(values[i]);
 }
@@ -112,7 +112,7 @@ void pool_roi(const PoolJob& job, const RoiTaps<SumOf<T>>& roi, T* out) {
         for (const auto& y : roi.y.of(bin_y)) {
           const T* row = image + y.index * row_size + first;
           for (const auto& x : roi.x.of(bin_x)) {
-            apply_layer_scale(sums, row + x.index * channels, y.weight * x.weight, width());
+            add_scaled(sums, row + x.index * channels, y.weight * x.weight, width());
           }
         }
         store(out + first, sums, width());
@@ -188,11 +188,10 @@ void spread_over_row(const PoolJob& job, const T* gradient, const std::vector<Ta
     for_channel_runs(job.channels, [&](auto width, int first) {
       SumOf<T> sums[width()] = {};
       for (const auto& y : readers) {
-        apply_layer_scale(sums, gradient + (y.index * job.bins_x + bin_x) * channels + first, y.weight,
-                          width());
+        add_scaled(sums, gradient + (y.index * job.bins_x + bin_x) * channels + first, y.weight, width());
       }
       for (const auto& x : columns.of(bin_x)) {
-        apply_layer_scale(row + x.index * channels + first, sums, x.weight, width());
+        add_scaled(row + x.index * channels + first, sums, x.weight, width());
       }
     });
   }
@@ -233,9 +232,8 @@ void add_patches(const PoolJob& job, const Strip& strip, SumOf<T>* sums) {
     const int end = std::min(left + size, width);
     for (int y = std::max(top, strip.rows.begin); y < std::min(top + size, strip.rows.end); ++y) {
       const int64_t cell = (patch * size + y - top) * size + begin - left;
-      apply_layer_scale(sums + ((y - strip.rows.begin) * width + begin) * channels,
-                        static_cast<const T*>(job.patches) + cell * channels, 1,
-                        (end - begin) * job.channels);
+      add_scaled(sums + ((y - strip.rows.begin) * width + begin) * channels,
+                 static_cast<const T*>(job.patches) + cell * channels, 1, (end - begin) * job.channels);
     }
   }
 }
@@ -265,7 +263,7 @@ void backward(const PoolJob& job) {
       std::vector<Real> sums(size);
       add_all(sums.data());
       vectorized([&] {
-        if (map.adds) apply_layer_scale(sums.data(), out, 1, static_cast<int>(size));
+        if (map.adds) add_scaled(sums.data(), out, 1, static_cast<int>(size));
         store(out, sums.data(), size);
       });
     }

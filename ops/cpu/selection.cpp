@@ -1,12 +1,42 @@
 #include <algorithm>
+#include <functional>
 #include <vector>
 
-#include "ops/cpu/best_ranks.h"
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {
+
+// The `wanted` highest of the ranks that it is offered. Most of a long stream costs one comparison each.
+class TopK {
+ public:
+  explicit TopK(int wanted) : wanted_(wanted) {}
+
+  void offer(Rank rank) {
+    if (rank <= threshold_) return;
+    ranks_.push_back(rank);
+    if (ranks_.size() > 2 * wanted_) trim();
+  }
+
+  // Best first.
+  std::vector<Rank> take() {
+    if (ranks_.size() > wanted_) trim();
+    std::sort(ranks_.begin(), ranks_.end(), std::greater<>());
+    return std::move(ranks_);
+  }
+
+ private:
+  void trim() {
+    std::nth_element(ranks_.begin(), ranks_.begin() + wanted_, ranks_.end(), std::greater<>());
+    threshold_ = ranks_[wanted_];
+    ranks_.resize(wanted_);
+  }
+
+  size_t wanted_;
+  Rank threshold_ = kUnranked;
+  std::vector<Rank> ranks_;
+};
 
 // The boxes that greedy NMS has kept so far, laid out so that a newcomer meets many of them at once.
 template <typename Real>
@@ -75,7 +105,7 @@ struct RankedBox {
 
 std::vector<RankedBox> propose_on_level(const ProposalJob& job, int image, int level) {
   const AnchorLevel& anchors = job.grid.levels[level];
-  BestRanks best(job.options.top_per_level);
+  TopK best(job.options.top_per_level);
   for (int cell = 0; cell < anchors.height * anchors.width; ++cell) {
     for (int shape = 0; shape < anchors.shape_count; ++shape) best.offer(job.rank(image, level, cell, shape));
   }
@@ -92,7 +122,7 @@ std::vector<RankedBox> propose_on_level(const ProposalJob& job, int image, int l
 }
 
 void merge_levels(const ProposalJob& job, int64_t image, const std::vector<RankedBox>* levels) {
-  BestRanks best(job.options.count);
+  TopK best(job.options.count);
   for (int level = 0; level < job.grid.level_count; ++level) {
     for (const RankedBox& survivor : levels[level]) best.offer(survivor.rank);
   }
@@ -103,6 +133,22 @@ void merge_levels(const ProposalJob& job, int64_t image, const std::vector<Ranke
   }
   std::fill(out + count, out + job.options.count, Box{});
   job.counts[image] = count;
+}
+
+void sample_image(const SamplingJob& job, int image, const int* matches) {
+  int count = 0;
+  for (const bool positive : {true, false}) {
+    TopK best(positive ? job.max_positives : job.options.samples - count);
+    for (int i = 0; i < job.candidates(); ++i) {
+      if (positive ? matches[i] >= 0 : matches[i] == kBackground) best.offer(job.rank(image, i));
+    }
+    for (const Rank rank : best.take()) {
+      const auto candidate = static_cast<int>(index_of(rank));
+      job.write(image, count++, candidate, matches[candidate]);
+    }
+  }
+  job.counts[image] = count;
+  for (int slot = count; slot < job.options.samples; ++slot) job.write_padding(image, slot);
 }
 
 // Takes the candidates of all classes best first, and so can stop at the last detection.
@@ -144,8 +190,18 @@ void propose(const ProposalJob& job, Queue& /*queue*/) {
   run_tasks(job.images, [&](int64_t image) { merge_levels(job, image, &survivors[image * levels]); });
 }
 
-void apply_deltas(const DeltaJob& job, Queue& /*queue*/) {
-  for (int64_t row = 0; row < int64_t{job.images} * job.rois; ++row) job.apply(row);
+void sample(const SamplingJob& job, Queue& queue) {
+  const int64_t candidates = job.candidates();
+  int* matches = queue.scratch<int>(job.images * candidates);
+  run_ranges(job.images * candidates, 512, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      matches[i] = job.match(i / candidates, static_cast<int>(i % candidates));
+  });
+  run_tasks(job.images, [&](int image) { sample_image(job, image, matches + image * candidates); });
+}
+
+void apply_deltas(const DetectionJob& job, Queue& /*queue*/) {
+  for (int row = 0; row < job.images * job.rois; ++row) job.write_decoded(row);
 }
 
 void detect(const DetectionJob& job, Queue& queue) {

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <vector>
 
-#include "ops/cpu/kernels.h"
 #include "ops/cpu/machine.h"
+#include "ops/kernels.h"
 
 namespace frcnn::cpu {
 namespace {

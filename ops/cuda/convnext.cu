@@ -1,7 +1,6 @@
 // A block takes a run of cells. A thread keeps to one pack of channels, and so holds that pack's parameters
 // and the sums of their gradients in registers. A second kernel adds up the blocks' sums.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {
@@ -22,11 +21,6 @@ struct Runs {
     return static_cast<int>(smaller<int64_t>(length, job.cells - first()));
   }
 };
-
-template <int kPack, typename T>
-__device__ __forceinline__ Floats<kPack> load_or_zeros(const void* array, int64_t offset) {
-  return array != nullptr ? load<kPack>(static_cast<const T*>(array) + offset) : Floats<kPack>{};
-}
 
 // Of one element.
 struct Operands {
@@ -90,12 +84,6 @@ struct CellMoments {
   float product;   // of that and the normalized input
 };
 
-__device__ __forceinline__ float sum_over_lanes(float value, int lanes) {
-  for (int distance = lanes / 2; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(kAllLanes, value, distance);
-  return value;
-}
-
 // `lanes` neighbouring threads share the cell. The second pass over it reads the cache.
 template <typename T, int kPack, bool kBackward>
 __device__ __forceinline__ CellMoments moments_of(const CellJob& job, int64_t cell, int lanes) {
@@ -106,9 +94,7 @@ __device__ __forceinline__ CellMoments moments_of(const CellJob& job, int64_t ce
     values.add(load_or_zeros<kPack, T>(job.bias, channel), 1);
     return values;
   };
-  const auto mean_of = [&](float sum) {
-    return sum_over_lanes(sum, lanes) / static_cast<float>(job.channels);
-  };
+  const auto mean_of = [&](float sum) { return warp_sum(sum, lanes) / static_cast<float>(job.channels); };
   float sum = 0;
   for (int channel = first; channel < job.channels; channel += lanes * kPack) {
     const Floats<kPack> values = input_at(channel);
@@ -169,7 +155,7 @@ template <typename T, int kPack, bool kBackward>
 __global__ void __launch_bounds__(kThreads, 2)
     gelu_kernel(const __grid_constant__ CellJob job, const Runs runs) {
   over_run<T, kPack, kBackward ? 1 : 0>(job, runs, [](int /*cell*/, const Operands& in, float* /*sums*/) {
-    return kBackward ? in.other * gelu_slope(in.input) : in.input * normal_share_below(in.input);
+    return kBackward ? in.other * gelu_slope(in.input) : in.input * normal_cdf(in.input);
   });
 }
 

@@ -1,7 +1,7 @@
 // A block for each image and class runs NMS by picking the best candidate left, again and again. That takes
 // no sorting and no matrix of overlaps, and ends at once for the many classes that have no candidate.
 
-#include "ops/cuda/best_ranks.cuh"
+#include "ops/cuda/top_k.cuh"
 
 namespace frcnn::gpu {
 namespace {
@@ -9,9 +9,9 @@ namespace {
 constexpr int kRowThreads = 64;
 constexpr int kRoisPerThread = kMaxCandidates / kRankingThreads;
 
-__global__ void delta_kernel(const DeltaJob job) {
-  const int64_t row = int64_t{blockIdx.x} * kRowThreads + thread_index();
-  if (row < int64_t{job.images} * job.rois) job.apply(row);
+__global__ void delta_kernel(const DetectionJob job) {
+  const int row = static_cast<int>(blockIdx.x) * kRowThreads + thread_index();
+  if (row < job.images * job.rois) job.write_decoded(row);
 }
 
 __global__ void softmax_kernel(const DetectionJob job, Softmax* rows) {
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kRankingThreads, 1)
   const auto image = static_cast<int>(blockIdx.x);
   const int limit = job.options.max_detections;
   const Rank* own = survivors + int64_t{image} * job.classes * limit;
-  const SortedRanks best = sorted_best(job.classes * limit, limit, [&](int i) { return own[i]; });
+  const SortedRanks best = top_k(job.classes * limit, limit, [&](int i) { return own[i]; });
   for (int slot = thread_index(); slot < limit; slot += kRankingThreads) {
     job.write(image, slot, slot < best.count ? best.ranks[slot] : Rank{kUnranked}, rows);
   }
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kRankingThreads, 1)
 
 }  // namespace
 
-void apply_deltas(const DeltaJob& job, Queue& queue) {
+void apply_deltas(const DetectionJob& job, Queue& queue) {
   launch(delta_kernel, {divide_up(int64_t{job.images} * job.rois, kRowThreads)}, kRowThreads, queue, job);
 }
 

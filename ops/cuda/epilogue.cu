@@ -1,6 +1,5 @@
 // A thread for each pack of neighbouring elements.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {
@@ -18,11 +17,8 @@ __global__ void epilogue_kernel(const __grid_constant__ EpilogueJob job) {
   T* values = static_cast<T*>(job.values) + job.offset(row, x) + channel;
   Floats<kSize> sum = load<kSize>(values);
   if (job.bias != nullptr) sum.add(load<kSize>(static_cast<const T*>(job.bias) + channel), 1);
-  if (job.residual != nullptr) {
-    sum.add(
-        load<kSize>(static_cast<const T*>(job.residual) + job.offset(row, x, job.residual_shift) + channel),
-        1);
-  }
+  if (const auto* residual = static_cast<const T*>(job.residual))
+    sum.add(load<kSize>(residual + job.offset(row, x, job.residual_shift) + channel), 1);
 #pragma unroll
   for (int i = 0; i < kSize; ++i) sum.at[i] = job.activate(sum.at[i]);
   store(values, sum);

@@ -1,7 +1,6 @@
 // In the two passes over the map, a block takes a run of one image's cells. A warp has a cell at a time, and
 // a lane a pack of its channels.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {
@@ -104,8 +103,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   for (int cell = run.first_cell; cell < run.end_cell; cell += kWarps) {
     const int64_t offset = run.offset(job, cell);
     Floats<kPack> values = load<kPack>(static_cast<const T*>(job.input) + offset);
-    const Floats<kPack> gradient =
-        job.gradient != nullptr ? load<kPack>(static_cast<const T*>(job.gradient) + offset) : Floats<kPack>{};
+    const Floats<kPack> gradient = load_or_zeros<kPack, T>(job.gradient, offset);
 #pragma unroll
     for (int i = 0; i < kPack; ++i)
       values.at[i] =

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "ops/cuda/kernels.h"
+#include "ops/kernels.h"
 
 namespace frcnn::gpu {
 

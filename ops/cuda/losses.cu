@@ -10,7 +10,7 @@ constexpr int kRowsPerBlock = kThreads / kWarp;
 constexpr int kTotalThreads = 1024;
 
 template <typename T>
-__device__ __forceinline__ float log_sum_of(const T* logits, int count, SoftmaxClasses softmax) {
+__device__ __forceinline__ float log_sum_exp(const T* logits, int count, SoftmaxClasses softmax) {
   float largest = -HUGE_VALF;
   for (int i = lane_index(); i < count; i += kWarp) {
     if (softmax.has(i)) largest = larger(largest, widen(logits[i]));
@@ -20,7 +20,7 @@ __device__ __forceinline__ float log_sum_of(const T* logits, int count, SoftmaxC
   for (int i = lane_index(); i < count; i += kWarp) {
     if (softmax.has(i)) sum += ::expf(widen(logits[i]) - largest);
   }
-  return largest + ::logf(warp_reduce(sum, [](float a, float b) { return a + b; }));
+  return largest + ::logf(warp_sum(sum));
 }
 
 // `of_row` is [2, rows].
@@ -30,7 +30,7 @@ __global__ void row_loss_kernel(const __grid_constant__ LossJob job, float* of_r
   if (row >= job.rows) return;
   const T* own = static_cast<const T*>(job.values) + int64_t{row} * job.width;
   const RowLoss<float> loss =
-      job.loss_of(row, own, job.has_softmax() ? log_sum_of(own, job.classes, job.softmax_of(row)) : 0.0F);
+      job.loss_of(row, own, job.has_softmax() ? log_sum_exp(own, job.classes, job.softmax_of(row)) : 0.0F);
   if (lane_index() < 2)
     of_row[lane_index() * job.rows + row] = lane_index() == 0 ? loss.of_class : loss.of_box;
   if (job.gradients == nullptr) return;
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(kTotalThreads) total_loss_kernel(const LossJob
   double sum = 0;
   for (int row = thread_index(); row < job.rows; row += kTotalThreads)
     sum += of_row[blockIdx.x * job.rows + row];
-  sum = block_reduce(sum, [](double a, double b) { return a + b; });
+  sum = block_sum(sum);
   if (thread_index() == 0) static_cast<float*>(job.terms)[blockIdx.x] = static_cast<float>(sum);
 }
 

@@ -1,6 +1,5 @@
 // A thread for each pack of neighbouring channels.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {
@@ -12,7 +11,7 @@ constexpr int kMostSumParts = 256;
 constexpr int kCellsPerPart = 512;
 
 template <typename T, int kSize, bool kMaximum>
-__global__ void shrink_kernel(const __grid_constant__ ShrinkJob job) {
+__global__ void downsample_kernel(const __grid_constant__ DownsampleJob job) {
   const auto row = static_cast<int>(blockIdx.x);
   const int element = (static_cast<int>(blockIdx.y) * kThreads + thread_index()) * kSize;
   const int x = element / job.channels;
@@ -28,7 +27,8 @@ __global__ void shrink_kernel(const __grid_constant__ ShrinkJob job) {
       const Floats<kSize> cell = load<kSize>(input + job.source(row, x, down, across));
 #pragma unroll
       for (int i = 0; i < kSize; ++i)
-        result.at[i] = kMaximum ? ShrinkJob::maximum(result.at[i], cell.at[i]) : result.at[i] + cell.at[i];
+        result.at[i] =
+            kMaximum ? DownsampleJob::maximum(result.at[i], cell.at[i]) : result.at[i] + cell.at[i];
     }
   }
   store(static_cast<T*>(job.output) + int64_t{row} * job.to.width * job.channels + element, result);
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp)
 }
 
 template <typename T>
-__global__ void pixel_block_kernel(const __grid_constant__ SpaceToDepthJob job) {
+__global__ void space_to_depth_kernel(const __grid_constant__ SpaceToDepthJob job) {
   constexpr int kSize = kBlockChannels / 2;
   const auto row = static_cast<int>(blockIdx.x);
   const int pack = static_cast<int>(blockIdx.y) * kThreads + thread_index();
@@ -73,11 +73,11 @@ __global__ void pixel_block_kernel(const __grid_constant__ SpaceToDepthJob job) 
 
 }  // namespace
 
-void shrink(const ShrinkJob& job, Queue& queue) {
+void downsample(const DownsampleJob& job, Queue& queue) {
   with_packs(job.type, job.channels, {job.input, job.output}, [&](auto element, auto size) {
     using T = decltype(element);
     constexpr int kSize = decltype(size)::value;
-    launch(job.takes_maximum ? shrink_kernel<T, kSize, true> : shrink_kernel<T, kSize, false>,
+    launch(job.takes_maximum ? downsample_kernel<T, kSize, true> : downsample_kernel<T, kSize, false>,
            {job.images * job.to.height, divide_up(int64_t{job.to.width} * job.channels, kThreads * kSize)},
            kThreads, queue, job);
   });
@@ -98,7 +98,7 @@ void sum_channels(const ChannelSumJob& job, Queue& queue) {
 
 void space_to_depth(const SpaceToDepthJob& job, Queue& queue) {
   with_gpu_type(job.type, [&](auto element) {
-    launch(pixel_block_kernel<decltype(element)>,
+    launch(space_to_depth_kernel<decltype(element)>,
            {job.images * job.blocks.height, divide_up(2 * job.blocks.width, kThreads)}, kThreads, queue, job);
   });
 }

@@ -2,7 +2,7 @@
 
 #include <initializer_list>
 
-#include "ops/cuda/launch.cuh"
+#include "ops/cuda/block.cuh"
 
 // Runs of elements that a thread moves with the widest loads and stores, and holds as floats.
 
@@ -54,6 +54,11 @@ __device__ __forceinline__ Floats<kSize> unpack(const typename Pack<T, kSize>::W
 template <int kSize, typename T>
 __device__ __forceinline__ Floats<kSize> load(const T* from) {
   return unpack<kSize, T>(fetch<kSize>(from));
+}
+
+template <int kSize, typename T>
+__device__ __forceinline__ Floats<kSize> load_or_zeros(const void* array, int64_t offset) {
+  return array != nullptr ? load<kSize>(static_cast<const T*>(array) + offset) : Floats<kSize>{};
 }
 
 template <int kSize, typename T>

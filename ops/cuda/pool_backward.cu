@@ -2,7 +2,6 @@
 // registers in the order of their indices, and writes the tile once. A warp has one row, and a lane some
 // channels of it.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {

@@ -1,7 +1,6 @@
 // One launch: a block for each ROI, then a block for each patch. Neighbouring threads take neighbouring
 // channels.
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/packs.cuh"
 
 namespace frcnn::gpu {

@@ -2,7 +2,7 @@
 // anchors, then among a level's chunks. NMS then runs on a list for each image and level, and the lists are
 // merged.
 
-#include "ops/cuda/best_ranks.cuh"
+#include "ops/cuda/top_k.cuh"
 
 namespace frcnn::gpu {
 namespace {
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kRankingThreads)
   Rank* best = shortlists.at(job, image, chunk);
   const int wanted = job.options.top_per_level;
   const int found =
-      gather_best(smaller(job.grid.levels[level].count() - first, kChunk), wanted, rank_of, best);
+      unsorted_top_k(smaller(job.grid.levels[level].count() - first, kChunk), wanted, rank_of, best);
   for (int i = found + thread_index(); i < wanted; i += kRankingThreads) best[i] = kUnranked;
 }
 
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kRankingThreads)
   const int wanted = job.options.top_per_level;
   const Rank* listed = shortlists.at(job, image, shortlists.first_chunk[level]);
   const int chunks = shortlists.first_chunk[level + 1] - shortlists.first_chunk[level];
-  const SortedRanks best = sorted_best(chunks * wanted, wanted, [&](int i) { return listed[i]; });
+  const SortedRanks best = top_k(chunks * wanted, wanted, [&](int i) { return listed[i]; });
 
   const int64_t list = int64_t{image} * job.grid.level_count + level;
   int count = 0;
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kRankingThreads)
     const int candidate = level * nms.capacity + nms.kept[first_list * nms.limit + i];
     return with_index(candidates.ranks[first_list * nms.capacity + candidate], candidate);
   };
-  const SortedRanks best = sorted_best(job.grid.level_count * nms.limit, job.options.count, rank_of);
+  const SortedRanks best = top_k(job.grid.level_count * nms.limit, job.options.count, rank_of);
   for (int i = thread_index(); i < job.options.count; i += kRankingThreads) {
     job.boxes[image * job.options.count + i] =
         i < best.count ? candidates.boxes[first_list * nms.capacity + index_of(best.ranks[i])] : Box{};

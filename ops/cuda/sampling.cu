@@ -1,4 +1,4 @@
-#include "ops/cuda/best_ranks.cuh"
+#include "ops/cuda/top_k.cuh"
 
 namespace frcnn::gpu {
 namespace {
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kRankingThreads)
       return (positive ? matches[i] >= 0 : matches[i] == kBackground) ? job.rank(image, i) : Rank{kUnranked};
     };
     const SortedRanks drawn =
-        sorted_best(job.candidates(), positive ? job.max_positives : job.options.samples - count, rank_of);
+        top_k(job.candidates(), positive ? job.max_positives : job.options.samples - count, rank_of);
     for (int i = thread_index(); i < drawn.count; i += kRankingThreads) {
       const auto candidate = static_cast<int>(index_of(drawn.ranks[i]));
       job.write(image, count + i, candidate, matches[candidate]);

@@ -40,15 +40,15 @@ struct CellJob {
   }
 };
 
-// GELU is x times this, the standard normal distribution's function.
+// GELU (Hendrycks and Gimpel, 2016) is x times this.
 template <typename Real>
-FRCNN_HOST_DEVICE Real normal_share_below(Real x) {
+FRCNN_HOST_DEVICE Real normal_cdf(Real x) {
   return Real{0.5} + Real{0.5} * std::erf(x * static_cast<Real>(0.70710678118654752));
 }
 
 template <typename Real>
 FRCNN_HOST_DEVICE Real gelu_slope(Real x) {
-  return normal_share_below(x) + x * static_cast<Real>(0.39894228040143268) * std::exp(Real{-0.5} * x * x);
+  return normal_cdf(x) + x * static_cast<Real>(0.39894228040143268) * std::exp(Real{-0.5} * x * x);
 }
 
 }  // namespace frcnn

@@ -20,8 +20,8 @@ struct NormFactors {
   Real constant;
 };
 
-// Either pass of GroupNorm on channels-last maps: moments, then factors, then one pass over the map.
-// All but the maps have the type's SumOf.
+// Either pass of GroupNorm (Wu and He, 2018) on channels-last maps: moments, then factors, then one pass over
+// the map. All but the maps have the type's SumOf.
 struct GroupNormJob {
   ElementType type;
   int images;

@@ -11,11 +11,11 @@ struct CanvasOutput {
   void* data;  // [N, size.height, size.width, 3]
   ImageSize size;
   float mean[3];
-  float spread[3];
+  float deviation[3];
 
   template <typename Real>
   FRCNN_HOST_DEVICE Real normalize(Real value, int channel) const {
-    return (value / 255 - mean[channel]) / spread[channel];
+    return (value / 255 - mean[channel]) / deviation[channel];
   }
 };
 

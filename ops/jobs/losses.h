@@ -4,6 +4,8 @@
 #include "ops/jobs/ranking.h"
 #include "ops/options.h"
 
+// Faster R-CNN's losses (Ren et al., 2015), with L1, smooth L1 or GIoU (Rezatofighi et al., 2019) on boxes.
+
 namespace frcnn {
 
 constexpr double kSmoothL1Beta = 1.0 / 9;
@@ -20,8 +22,8 @@ struct BoxError {
 template <typename Real>
 struct GiouAxis {
   Real side, wanted_side, shared, hull;
-  Real low_inside,
-      high_inside;  // 1 where the predicted edge bounds the overlap, 0 where the hull; a tie halves
+  // 1 where the predicted edge bounds the overlap, 0 where the hull; a tie halves.
+  Real low_inside, high_inside;
 
   FRCNN_HOST_DEVICE static Real side_of(Real delta, CoderWeights coder) {
     return std::exp(smaller<Real>(delta / coder.size, kMaxLogScale));

@@ -8,7 +8,7 @@
 namespace frcnn {
 
 // A map of half the height and width, rounded up.
-struct ShrinkJob {
+struct DownsampleJob {
   ElementType type;
   bool takes_maximum;  // of 3 x 3 cells around every second one; otherwise the sum of 2 x 2
   int images;

@@ -4,11 +4,11 @@
 
 namespace frcnn {
 
-// Max pooling of the ROIs of `pool`. The forward pass writes `pool.pooled` and `winners`. The backward pass
-// adds the gradients in `pool.pooled` to what the maps hold.
+// Fast R-CNN's ROI pooling (Girshick, 2015). The forward pass writes `pool.pooled` and `argmax`. The backward
+// pass adds the gradients in `pool.pooled` to what the maps hold.
 struct MaxPoolJob {
   PoolJob pool;
-  int* winners;  // shaped as `pool.pooled`: y * width + x of each maximum, or -1 for an empty bin
+  int* argmax;  // shaped as `pool.pooled`: y * width + x of each maximum, or -1 for an empty bin
 };
 
 // One direction of an ROI that is rounded to whole pixels, both ends included.
@@ -18,7 +18,8 @@ struct RoundedAxis {
   Real bin_size;
   int extent;  // of the map
 
-  FRCNN_HOST_DEVICE static RoundedAxis spanning(Real from, Real to, int bins, int extent) {
+  FRCNN_HOST_DEVICE static RoundedAxis spanning(Real from, Real to, int bins, int extent,
+                                                const PoolJob& /*job*/) {
     const int length = larger(nearest(to) - nearest(from) + 1, 1);
     return {nearest(from), static_cast<Real>(length) / static_cast<Real>(bins), extent};
   }
@@ -35,26 +36,6 @@ struct RoundedAxis {
   }
 };
 
-template <typename Real>
-struct RoundedRoi {
-  int image;  // -1 for padding, whose bins are empty
-  int map;
-  RoundedAxis<Real> y;
-  RoundedAxis<Real> x;
-};
-
-template <typename Real>
-FRCNN_HOST_DEVICE RoundedRoi<Real> round_roi(const PoolJob& job, int roi) {
-  const int image = owner_of_roi(job, roi);
-  if (image < 0) return {-1, 0, {}, {}};
-  const BasicBox<Real> box = static_cast<const BasicBox<Real>*>(job.boxes)[roi];
-  const int map = map_for_area(static_cast<float>(box.area()), job);
-  const MapView& view = job.maps[map];
-  const auto scale = static_cast<Real>(view.scale);
-  return {image, map, RoundedAxis<Real>::spanning(box.y1 * scale, box.y2 * scale, job.bins_y, view.height),
-          RoundedAxis<Real>::spanning(box.x1 * scale, box.x2 * scale, job.bins_x, view.width)};
-}
-
 // The channels that one thread takes.
 struct ChannelSlice {
   int first;
@@ -65,7 +46,7 @@ struct ChannelSlice {
 template <typename T>
 FRCNN_HOST_DEVICE void pool_maxima(const MaxPoolJob& job, int roi, int bin, ChannelSlice slice) {
   const PoolJob& pool = job.pool;
-  const auto placed = round_roi<SumOf<T>>(pool, roi);
+  const auto placed = place_roi<SumOf<T>, RoundedAxis<SumOf<T>>>(pool, roi);
   const MapView& map = pool.maps[placed.map];
   const IndexRange rows = placed.y.pixels(bin / pool.bins_x);
   const IndexRange columns = placed.x.pixels(bin % pool.bins_x);
@@ -84,7 +65,7 @@ FRCNN_HOST_DEVICE void pool_maxima(const MaxPoolJob& job, int roi, int bin, Chan
       }
     }
     static_cast<T*>(pool.pooled)[out + channel] = narrow<T>(best);
-    job.winners[out + channel] = winner;
+    job.argmax[out + channel] = winner;
   }
 }
 
@@ -104,7 +85,7 @@ FRCNN_HOST_DEVICE void unpool_row(const MaxPoolJob& job, int map_index, int row,
   }
   const IndexRange rois = rois_around(pool, row / map.height);
   for (int roi = rois.begin; roi < rois.end; ++roi) {
-    const auto placed = round_roi<SumOf<T>>(pool, roi);
+    const auto placed = place_roi<SumOf<T>, RoundedAxis<SumOf<T>>>(pool, roi);
     if (placed.image != row / map.height || placed.map != map_index) continue;
     for (int bin_y = 0; bin_y < pool.bins_y; ++bin_y) {
       const IndexRange rows = placed.y.pixels(bin_y);
@@ -112,7 +93,7 @@ FRCNN_HOST_DEVICE void unpool_row(const MaxPoolJob& job, int map_index, int row,
       for (int bin_x = 0; bin_x < pool.bins_x; ++bin_x) {
         const int64_t in = ((int64_t{roi} * pool.bins_y + bin_y) * pool.bins_x + bin_x) * pool.channels;
         for (int channel = slice.first; channel < pool.channels; channel += slice.step) {
-          const int x = job.winners[in + channel] - y * map.width;
+          const int x = job.argmax[in + channel] - y * map.width;
           if (x < 0 || x >= map.width) continue;
           sums[x * pool.channels + channel] += widen(static_cast<const T*>(pool.pooled)[in + channel]);
         }

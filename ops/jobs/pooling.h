@@ -1,9 +1,10 @@
 #pragma once
 
 #include "ops/anchor_grid.h"
-#include "ops/elements.h"
 #include "ops/jobs/ranking.h"
 #include "ops/options.h"
+
+// ROIAlign (He et al., 2017) on the levels of an FPN (Lin et al., 2017).
 
 namespace frcnn {
 
@@ -130,12 +131,12 @@ struct RoiAxis {
   }
 };
 
-template <typename Real>
+template <typename Real, typename Axis = RoiAxis<Real>>
 struct PlacedRoi {
   int image;  // -1 for padding
   int map;
-  RoiAxis<Real> y;
-  RoiAxis<Real> x;
+  Axis y;
+  Axis x;
 };
 
 FRCNN_HOST_DEVICE int map_for_area(float area, const PoolJob& job) {
@@ -161,17 +162,17 @@ FRCNN_HOST_DEVICE IndexRange rois_around(const PoolJob& job, int image) {
   return {image * per_image, (image + 1) * per_image};
 }
 
-// Padding has no samples.
-template <typename Real>
-FRCNN_HOST_DEVICE PlacedRoi<Real> place_roi(const PoolJob& job, int roi) {
+// The bins of padding are empty.
+template <typename Real, typename Axis = RoiAxis<Real>>
+FRCNN_HOST_DEVICE PlacedRoi<Real, Axis> place_roi(const PoolJob& job, int roi) {
   const int image = owner_of_roi(job, roi);
   if (image < 0) return {-1, 0, {}, {}};
   const BasicBox<Real> box = static_cast<const BasicBox<Real>*>(job.boxes)[roi];
   const int map = map_for_area(static_cast<float>(box.area()), job);
   const MapView& view = job.maps[map];
   const auto scale = static_cast<Real>(view.scale);
-  return {image, map, RoiAxis<Real>::spanning(box.y1 * scale, box.y2 * scale, job.bins_y, view.height, job),
-          RoiAxis<Real>::spanning(box.x1 * scale, box.x2 * scale, job.bins_x, view.width, job)};
+  return {image, map, Axis::spanning(box.y1 * scale, box.y2 * scale, job.bins_y, view.height, job),
+          Axis::spanning(box.x1 * scale, box.x2 * scale, job.bins_x, view.width, job)};
 }
 
 // False for padding.

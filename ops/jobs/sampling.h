@@ -10,7 +10,8 @@ namespace frcnn {
 constexpr int kBackground = -1;
 constexpr int kNeverSampled = -2;
 
-// An image's candidates are its rows of proposals followed by its rows of true boxes.
+// Fast R-CNN's ROI sampling (Girshick, 2015). An image's candidates are its rows of proposals followed by its
+// rows of true boxes.
 struct SamplingJob {
   int images;
   int proposal_rows;

@@ -4,7 +4,8 @@
 #include "ops/jobs/ranking.h"
 #include "ops/options.h"
 
-// The jobs that choose among boxes by score. Each writes all of its outputs, padding included.
+// NMS, and the proposals and detections of Faster R-CNN (Ren et al., 2015). Each job writes all of its
+// outputs, padding included.
 
 namespace frcnn {
 
@@ -50,32 +51,14 @@ struct ProposalJob {
   }
 };
 
-// The boxes that a stage of a cascade hands to the next.
-struct DeltaJob {
-  int images;
-  int rois;       // of each image
-  AnyArray head;  // [N * rois, width]
-  int width;
-  int first_delta;  // in a row
-  CoderWeights coder;
-  const Box* proposals;
-  const ImageSize* image_sizes;
-  Box* boxes;  // [N, rois]
-
-  FRCNN_HOST_DEVICE void apply(int64_t row) const {
-    const int64_t at = row * width + first_delta;
-    const BoxDeltas shift{head[at], head[at + 1], head[at + 2], head[at + 3]};
-    boxes[row] = clip(decode(shift, proposals[row], coder), image_sizes[row / rois]);
-  }
-};
-
 // What turns the logits of one ROI into probabilities.
 struct Softmax {
   float largest;
   float sum;
 };
 
-// Candidate `roi * classes + label` of an image is that ROI's box for that class.
+// Candidate `roi * classes + label` of an image is that ROI's box for that class. Between the stages of a
+// cascade, `apply_deltas` takes the fields that `box` reads, and writes `boxes` as [N, rois].
 struct DetectionJob {
   int images;
   int rois;       // of each image
@@ -113,6 +96,10 @@ struct DetectionJob {
     return clip(decode(shift, proposals[row(image, roi)], coder), image_sizes[image]);
   }
 
+  FRCNN_HOST_DEVICE void write_decoded(int at_row) const {
+    boxes[at_row] = box(at_row / rois, at_row % rois, 0);
+  }
+
   // Unranked if the score is too low or the box too thin.
   FRCNN_HOST_DEVICE Rank rank(int image, int roi, int label, const Softmax* rows) const {
     const float probability = score(row(image, roi), label, rows);
@@ -121,7 +108,8 @@ struct DetectionJob {
     return passes ? rank_by_score(probability, roi * classes + label) : kUnranked;
   }
 
-  // A vote weighs as much as its score and overlap exceed their limits, so that rounding cannot tip one.
+  // Box voting (Gidaris and Komodakis, 2015). A vote weighs as much as its score and overlap exceed their
+  // limits, so that rounding cannot tip one.
   FRCNN_HOST_DEVICE Box voted_box(int image, int roi, int label, const Softmax* rows) const {
     const Box own = box(image, roi, label);
     if (options.voting_iou >= 1) return own;

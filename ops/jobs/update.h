@@ -6,6 +6,8 @@
 #include "ops/elements.h"
 #include "ops/update_rule.h"
 
+// SGD with momentum, AdamW (Loshchilov and Hutter, 2019), and loss scaling (Micikevicius et al., 2018).
+
 namespace frcnn {
 
 // The buffers of FlatParameters; null where a tensor is undefined.

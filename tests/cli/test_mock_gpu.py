@@ -237,7 +237,7 @@ def test_a_run_outlives_a_failed_capture(mock, tiny, operations, ranks):
     ("model", "key", "mark", "name"),
     [
         ("model.norm=frozen", "gpu.fused_convolutions", "+ activation", "fused convolutions"),
-        ("model.norm=frozen", "gpu.blocked_stem", "pixel_block", "blocked stem"),
+        ("model.norm=frozen", "gpu.blocked_stem", "gpu::space_to_depth", "blocked stem"),
         ("model.backbone=convnext_atto", "gpu.fused_convnext", "gpu::layer_norm", "fused ConvNeXt kernels"),
         ("model.norm=frozen", "train.cuda_graphs", "replay", "CUDA graphs"),
     ],

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/cuda/kernels.h"
+#include "ops/kernels.h"
 
 namespace frcnn::emulator {
 namespace {

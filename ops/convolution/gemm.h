@@ -3,18 +3,16 @@
 #include <cstdlib>
 #include <memory>
 
+#include "ops/cpu/machine.h"
 #include "ops/elements.h"
 
-// The matrix product under the CPU's convolutions. Its operands are made of words: a word is a float, or a
-// pair of bf16 that follow each other in the sum. Sums are floats.
+// The GEMM under the CPU's convolutions, on packed panels (Goto and van de Geijn, 2008). Its operands are
+// made of words: a word is a float, or a pair of bf16 that follow each other in the sum. Sums are floats.
 
 namespace frcnn::cpu {
 
 constexpr int kTileRows = 6;    // that are multiplied at once
 constexpr int kLineWords = 16;  // of a cache line, and of the widest vector
-
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-constexpr int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
 
 // Uninitialised words that begin a cache line.
 class Scratch {
@@ -73,7 +71,7 @@ struct Product {
 };
 
 // The order of each sum follows from the depth alone. `right` should fit the second cache.
-void multiply(const Product& product);
+void gemm(const Product& product);
 
 // A row-major matrix of floats or bf16.
 struct Rows {
@@ -87,5 +85,14 @@ struct Rows {
 // Make a right operand whose steps are the rows, or whose columns are. Bf16 is paired or widened.
 void pack_as_steps(const Rows& rows, bool pairs, const Panels& panels);
 void pack_as_columns(const Rows& rows, bool pairs, const Panels& panels);
+
+// A ReLU leaves a half to three quarters of a linear layer's gradient zero, so both of that layer's backward
+// products have a sparse left operand. This tells whether `multiply_sparse` is then faster than `gemm`, for a
+// right operand of so many columns.
+bool is_sparse_enough(const Rows& left, int64_t columns);
+
+// `out` has the operands' type and `right`'s step: it is `left`, or its transpose, times `right`. The order
+// of each sum follows from the zeros' places alone.
+void multiply_sparse(const Rows& left, bool transposes, const Rows& right, void* out);
 
 }  // namespace frcnn::cpu

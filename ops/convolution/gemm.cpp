@@ -1,8 +1,4 @@
-#include "ops/convolution/matrix.h"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "ops/convolution/gemm.h"
 
 #include <algorithm>
 
@@ -50,9 +46,9 @@ void keep_in_register(T& value) {
   asm("" : "+r"(value));
 }
 
-// The sums of a tile, which stay in registers.
+// The sums of a tile stay in registers.
 template <typename L, typename Words, int kRows, int kVectors>
-struct Tile {
+struct MicroKernel {
   static constexpr int kUnrolled = 4;
   static constexpr int kAhead = 24;  // steps by which the right operand is fetched early
 
@@ -148,7 +144,7 @@ struct Tile {
 
 template <typename L, typename Words, int kRows, int kVectors>
 void multiply_tile(const Product& product, const float* left, const float* right, float* out) {
-  Tile<L, Words, kRows, kVectors> tile;
+  MicroKernel<L, Words, kRows, kVectors> tile;
   tile.multiply(product, left, right, out);
 }
 
@@ -189,7 +185,7 @@ int panel_width() {
   return width;
 }
 
-void multiply(const Product& product) {
+void gemm(const Product& product) {
 #ifdef __x86_64__
   static const Vectors vectors = usable_vectors();
   if (product.has_pairs)

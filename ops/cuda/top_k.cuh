@@ -12,15 +12,15 @@ constexpr int kDigitBits = 11;
 constexpr int kDigitValues = 1 << kDigitBits;
 static_assert(kDigitValues == 2 * kRankingThreads, "Each thread looks after two values of a digit.");
 
-// The bar that exactly `wanted` ranks reach, or all if there are fewer. It is found digit by digit from the
-// top, each time from a histogram of the ranks that share the digits so far.
+// The threshold that exactly `wanted` ranks reach, or all if there are fewer. It is found digit by digit from
+// the top, each time from a histogram of the ranks that share the digits so far.
 template <typename RankOf>
-__device__ __forceinline__ Rank find_bar(int count, int wanted, const RankOf& rank_of) {
+__device__ __forceinline__ Rank radix_select(int count, int wanted, const RankOf& rank_of) {
   __shared__ int histogram[kDigitValues];
-  __shared__ int bar_digit;
+  __shared__ int chosen_digit;
   __shared__ int ranks_above;
   const int digit = kDigitValues - 1 - 2 * thread_index();
-  Rank bar = 0;
+  Rank threshold = 0;
   Rank known_bits = 0;
   for (int shift = 64 - kDigitBits;; shift = larger(shift - kDigitBits, 0)) {
     histogram[digit] = 0;
@@ -29,48 +29,48 @@ __device__ __forceinline__ Rank find_bar(int count, int wanted, const RankOf& ra
 #pragma unroll 4
     for (int i = thread_index(); i < count; i += kRankingThreads) {
       const Rank rank = rank_of(i);
-      if (rank != kUnranked && (rank & known_bits) == bar)
+      if (rank != kUnranked && (rank & known_bits) == threshold)
         atomicAdd(&histogram[(rank >> shift) % kDigitValues], 1);
     }
     __syncthreads();
     const int upper = histogram[digit];
     const int both = upper + histogram[digit - 1];
     const PrefixSum higher = block_prefix_sum(both);
-    if (higher.total <= wanted) return bar;
+    if (higher.total <= wanted) return threshold;
     if (higher.before < wanted && wanted <= higher.before + both) {
       const bool in_upper = wanted <= higher.before + upper;
-      bar_digit = in_upper ? digit : digit - 1;
+      chosen_digit = in_upper ? digit : digit - 1;
       ranks_above = higher.before + (in_upper ? 0 : upper);
     }
     __syncthreads();
-    bar |= static_cast<Rank>(bar_digit) << shift;
+    threshold |= static_cast<Rank>(chosen_digit) << shift;
     known_bits |= Rank{kDigitValues - 1} << shift;
     wanted -= ranks_above;
-    const bool takes_whole_digit = histogram[bar_digit] == wanted;
+    const bool takes_whole_digit = histogram[chosen_digit] == wanted;
     __syncthreads();
-    if (takes_whole_digit || shift == 0) return bar;
+    if (takes_whole_digit || shift == 0) return threshold;
   }
 }
 
 // Writes the `wanted` highest ranks to `best` in any order, and returns how many there are.
 template <typename RankOf>
-__device__ __forceinline__ int gather_best(int count, int wanted, const RankOf& rank_of, Rank* best) {
+__device__ __forceinline__ int unsorted_top_k(int count, int wanted, const RankOf& rank_of, Rank* best) {
   __shared__ int found;
   if (wanted == 0) return 0;
-  const Rank bar = count > wanted ? find_bar(count, wanted, rank_of) : kUnranked;
+  const Rank threshold = count > wanted ? radix_select(count, wanted, rank_of) : kUnranked;
   __syncthreads();
   if (thread_index() == 0) found = 0;
   __syncthreads();
   for (int i = thread_index(); i < count; i += kRankingThreads) {
     const Rank rank = rank_of(i);
-    if (rank != kUnranked && rank >= bar) best[atomicAdd(&found, 1)] = rank;
+    if (rank != kUnranked && rank >= threshold) best[atomicAdd(&found, 1)] = rank;
   }
   __syncthreads();
   return found;
 }
 
-// A bitonic sort, best first. `ranks` has room up to the next power of two.
-__device__ __forceinline__ void sort_ranks(Rank* ranks, int count) {
+// Best first. `ranks` has room up to the next power of two.
+__device__ __forceinline__ void bitonic_sort(Rank* ranks, int count) {
   int size = 1;
   while (size < count) size *= 2;
   for (int i = count + thread_index(); i < size; i += kRankingThreads) ranks[i] = kUnranked;
@@ -103,10 +103,10 @@ __device__ __forceinline__ Rank* ranking_buffer() {
 
 // The `wanted` highest ranks, best first; `wanted` is at most kMaxCandidates.
 template <typename RankOf>
-__device__ __forceinline__ SortedRanks sorted_best(int count, int wanted, const RankOf& rank_of) {
+__device__ __forceinline__ SortedRanks top_k(int count, int wanted, const RankOf& rank_of) {
   Rank* best = ranking_buffer();
-  const int found = gather_best(count, wanted, rank_of, best);
-  if (found > 0) sort_ranks(best, found);
+  const int found = unsorted_top_k(count, wanted, rank_of, best);
+  if (found > 0) bitonic_sort(best, found);
   return {best, found};
 }
 
