@@ -15,8 +15,7 @@
 namespace frcnn {
 namespace {
 
-// The Unicode encoding that ICU finds `bytes` to have, or nothing. Its verdicts on code pages are of no use
-// here: a few class names are too little text to tell those apart.
+// The Unicode encoding that ICU finds `bytes` to have, or nothing.
 std::string unicode_form(std::string_view bytes) {
   constexpr int kConfidenceInAnyBytes = 10;
   const std::string_view head = bytes.substr(0, kTellingBytes);

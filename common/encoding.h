@@ -14,8 +14,11 @@ struct Text {
 };
 
 // The one place where a file's bytes become text. `encoding` is a name that iconv knows, and yields only to a
-// byte-order mark; without one ICU tells UTF-8 from UTF-16. InputError naming `origin` if the bytes do not
-// fit.
+// byte-order mark. Without either, the text is UTF-16 or UTF-8 if ICU finds it to be, and else Windows-1252,
+// as docs/datasets.md promises. InputError naming `origin` if the bytes do not fit.
+//
+// ICU's one call for this (ucsdet_detect) needs more text than a list of class names has. Of 12 such lists in
+// Western languages, it misread 3 in Windows-1252 and 1 in UTF-8.
 Text decode_text(std::string_view bytes, const std::string& origin, const std::string& encoding = {});
 
 bool is_known_encoding(const std::string& name);

@@ -24,6 +24,9 @@ class InputFile {
 
   void read_into(uint64_t offset, uint64_t count, void* out) const;
   std::string read(uint64_t offset, uint64_t count) const;
+  std::string head(uint64_t count) const {
+    return read(0, count < size_ ? count : size_);
+  }  // or all, if less
   void require_range(uint64_t offset, uint64_t count) const;
 
  private:

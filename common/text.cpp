@@ -54,6 +54,10 @@ std::string lower_case(std::string_view text) {
   return lowered;
 }
 
+bool is_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
@@ -68,21 +72,35 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return fmt::to_string(fmt::join(parts, separator));
 }
 
-std::string printable(std::string_view text) {
+std::string list_some(std::vector<std::string> names, size_t most) {
+  if (const size_t count = names.size(); count > most) {
+    names.resize(most);
+    names.push_back(fmt::format("and {} more", count - most));
+  }
+  return join(names, ", ");
+}
+
+void for_each_code_point(std::string_view text, const std::function<void(int32_t, std::string_view)>& visit) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-  std::string safe;
   for (size_t at = 0; at < text.size();) {
     const size_t start = at;
     UChar32 code = 0;
     U8_NEXT(bytes, at, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
+    visit(code, text.substr(start, at - start));
+  }
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  for_each_code_point(text, [&](int32_t code, std::string_view bytes) {
     if (code < 0) {
-      for (size_t index = start; index < at; ++index) safe += fmt::format("\\x{:02x}", bytes[index]);
+      for (const char byte : bytes) safe += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
     } else if (u_isISOControl(code) != 0) {
       safe += fmt::format("\\x{:02x}", code);
     } else {
-      safe += text.substr(start, at - start);
+      safe += bytes;
     }
-  }
+  });
   return safe;
 }
 
@@ -102,6 +120,11 @@ std::string_view message_of(const std::exception& error) {
   const std::string_view message = error.what();
   return trim(
       message.substr(0, std::min(message.find("\nException raised from"), message.find("\nframe #"))));
+}
+
+std::string cause_of(const std::exception& error, const std::string& file) {
+  const std::string_view message = error.what();
+  return std::string(message.starts_with(file + ": ") ? message.substr(file.size() + 2) : message);
 }
 
 std::string json_text(const nlohmann::ordered_json& value) {

@@ -9,6 +9,7 @@ find_library(FRCNN_EXIF exif REQUIRED)
 
 frcnn_library(frcnn_data
   SOURCES files/*.cpp dataset/*.cpp images/*.cpp formats/*.cpp check/*.cpp
+          formats/syntax/*.cpp formats/support/*.cpp formats/readers/*.cpp formats/writers/*.cpp
   PUBLIC frcnn_common frcnn::opencv
   PRIVATE CURL::libcurl ICU::uc JPEG::JPEG OpenSSL::Crypto pugixml::pugixml simdjson::simdjson
           TIFF::TIFF yaml-cpp::yaml-cpp "${FRCNN_EXIF}" ${CMAKE_DL_LIBS})
@@ -23,14 +24,14 @@ add_dependencies(frcnn_data frcnn_heif)
 # libcsv cuts tables into cells. conda-forge lacks it, and has GDAL's reader instead.
 find_library(FRCNN_CSV csv)
 if(FRCNN_CSV)
-  target_sources(frcnn_data PRIVATE formats/cells/libcsv.cpp)
+  target_sources(frcnn_data PRIVATE formats/readers/csv_cells/libcsv.cpp)
   target_link_libraries(frcnn_data PRIVATE "${FRCNN_CSV}")
 else()
   find_package(GDAL 3.6 CONFIG)
   if(NOT GDAL_FOUND)
     message(FATAL_ERROR "Neither libcsv nor GDAL was found; run tools/setup.sh")
   endif()
-  target_sources(frcnn_data PRIVATE formats/cells/gdal.cpp)
+  target_sources(frcnn_data PRIVATE formats/readers/csv_cells/gdal.cpp)
   target_link_libraries(frcnn_data PRIVATE GDAL::GDAL)
 endif()
 

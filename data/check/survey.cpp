@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <set>
 #include <unordered_map>
 
+#include "common/error.h"
 #include "common/files.h"
 #include "common/log.h"
 #include "common/parallel.h"
 #include "data/dataset/splits.h"
+#include "data/files/fold.h"
 #include "data/files/limits.h"
 #include "data/files/paths.h"
-#include "data/formats/draft.h"
 #include "data/formats/load_dataset.h"
 #include "data/images/images.h"
 
@@ -113,14 +113,6 @@ void inspect_classes(Dataset& dataset, const Survey& survey, const std::string& 
   }
 }
 
-// Each file's problems stay in the order in which they were found.
-void sort_by_file(std::vector<Problem>& problems) {
-  std::map<std::string, std::vector<Problem>> by_file;
-  for (Problem& problem : problems) by_file[problem.file].push_back(std::move(problem));
-  problems.clear();
-  for (auto& [file, own] : by_file) std::ranges::move(own, std::back_inserter(problems));
-}
-
 // Throws what training would.
 void require_trainable(Dataset dataset, const DataOptions& options) {
   refuse_invalid_annotations(dataset);
@@ -153,7 +145,7 @@ Survey survey_dataset(Dataset& dataset, const DataOptions& data, const InputOpti
   for (const Split& split : dataset.splits) survey.splits.push_back(count_split(dataset, split));
   inspect_classes(dataset, survey, normal_path(data.path));
   inspect_images(dataset, survey.bit_depth);
-  sort_by_file(dataset.problems);
+  std::ranges::stable_sort(dataset.problems, {}, &Problem::file);
   try {
     require_trainable(dataset, data);
   } catch (const InputError& error) {

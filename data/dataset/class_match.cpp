@@ -1,27 +1,12 @@
 #include "data/dataset/class_match.h"
 
-#include <unicode/normalizer2.h>
-
 #include <map>
 
 #include "common/error.h"
 #include "common/text.h"
+#include "data/files/fold.h"
 
 namespace frcnn {
-namespace {
-
-// Unicode's NFKC_Casefold, which also makes every kind of space a plain one, and then without spaces.
-std::string without_spelling(std::string_view name) {
-  std::string folded;
-  icu::StringByteSink<std::string> sink(&folded);
-  UErrorCode status = U_ZERO_ERROR;
-  icu::Normalizer2::getNFKCCasefoldInstance(status)->normalizeUTF8(
-      0, {name.data(), static_cast<int32_t>(name.size())}, sink, nullptr, status);
-  std::erase_if(folded, [](char letter) { return letter == ' ' || letter == '\t'; });
-  return folded;
-}
-
-}  // namespace
 
 NameMatcher::NameMatcher(const std::vector<std::vector<std::string>>& lists) {
   for (const std::vector<std::string>& list : lists) {

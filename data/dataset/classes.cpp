@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "data/dataset/coverage.h"
 #include "data/dataset/splits.h"
+#include "data/files/fold.h"
 #include "data/files/paths.h"
 
 namespace frcnn {
@@ -48,7 +49,7 @@ void merge_namesakes(Dataset& dataset) {
   reorder_classes(dataset, distinct);
 }
 
-void rename_classes(Dataset& dataset, const DataOptions& options) {
+void rename_classes(Dataset& dataset, const DataOptions& options, const DataUse& use) {
   std::vector<std::string> old_names;
   std::vector<std::string> new_names;
   for (const auto& [name, new_name] : options.rename) {
@@ -56,7 +57,7 @@ void rename_classes(Dataset& dataset, const DataOptions& options) {
     new_names.push_back(composed(trim(new_name)));
   }
   const std::vector<std::string> names = class_names(dataset.classes);
-  if (options.needs_every_rename)
+  if (use.needs_every_rename)
     require_classes(old_names, names, "data.rename", join(options.paths(), " with "));
   const std::vector<int> renamed = match_names(names, old_names);
   // A class that keeps its name joins the renamed ones that match it.
@@ -64,7 +65,7 @@ void rename_classes(Dataset& dataset, const DataOptions& options) {
   for (size_t label = 0; label < names.size(); ++label) {
     if (renamed[label] >= 0) kept[label].clear();
   }
-  const std::vector<int> joined = match_names(kept, new_names, options.model_classes);
+  const std::vector<int> joined = match_names(kept, new_names, use.model_classes);
   for (size_t label = 0; label < names.size(); ++label) {
     const int index = renamed[label] >= 0 ? renamed[label] : joined[label];
     if (index >= 0) dataset.classes[label].name = new_names[index];
@@ -125,9 +126,10 @@ std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<Clas
   return dropped;
 }
 
-NameMatcher class_matcher(std::vector<std::vector<std::string>> lists, const DataOptions& options) {
+NameMatcher class_matcher(std::vector<std::vector<std::string>> lists, const DataOptions& options,
+                          const DataUse& use) {
   // A spelling that is renamed to another word stays apart from one that the model has.
-  std::vector<std::string> of_model = options.model_classes;
+  std::vector<std::string> of_model = use.model_classes;
   std::vector<std::string> renamed;
   for (const auto& [name, new_name] : options.rename) {
     renamed.push_back(name);
@@ -137,11 +139,11 @@ NameMatcher class_matcher(std::vector<std::vector<std::string>> lists, const Dat
   return NameMatcher(lists);
 }
 
-void merge_spellings(Dataset& dataset, const DataOptions& options) {
+void merge_spellings(Dataset& dataset, const DataOptions& options, const DataUse& use) {
   std::vector<std::vector<std::string>> lists;
   lists.reserve(dataset.splits.size());
   for (const Split& split : dataset.splits) lists.push_back(names_in(split, dataset.classes));
-  const NameMatcher matcher = class_matcher(lists, options);
+  const NameMatcher matcher = class_matcher(lists, options, use);
   std::map<std::string, std::string> first_spellings;
   std::map<std::string, std::string> changes;
   for (const std::vector<std::string>& names : lists) {
@@ -162,10 +164,10 @@ void merge_spellings(Dataset& dataset, const DataOptions& options) {
   merge_namesakes(dataset);
 }
 
-void choose_classes(Dataset& dataset, const DataOptions& options) {
+void choose_classes(Dataset& dataset, const DataOptions& options, const DataUse& use) {
   if (options.unlabelled_classes == UnlabelledClasses::kAbsent) forget_coverage(dataset);
   if (dataset.classes.empty()) return;
-  if (!options.rename.empty()) rename_classes(dataset, options);
+  if (!options.rename.empty()) rename_classes(dataset, options, use);
   if (options.classes.empty()) return;
   require_classes(options.classes, class_names(dataset.classes), "data.classes",
                   join(options.paths(), " with "));

@@ -17,14 +17,15 @@ std::vector<std::string> class_names(const std::vector<ClassInfo>& classes);
 std::map<std::string, size_t> reorder_classes(Dataset& dataset, std::vector<ClassInfo> order);
 
 // For the classes of one dataset that come from several lists. The user's keys and the model are lists too.
-NameMatcher class_matcher(std::vector<std::vector<std::string>> lists, const DataOptions& options);
+NameMatcher class_matcher(std::vector<std::vector<std::string>> lists, const DataOptions& options,
+                          const DataUse& use);
 
 // Makes one class of those that the splits spell differently.
-void merge_spellings(Dataset& dataset, const DataOptions& options);
+void merge_spellings(Dataset& dataset, const DataOptions& options, const DataUse& use);
 
 // Applies data.unlabelled_classes, data.rename and then data.classes. InputError for a name that the dataset
 // lacks.
-void choose_classes(Dataset& dataset, const DataOptions& options);
+void choose_classes(Dataset& dataset, const DataOptions& options, const DataUse& use);
 
 // For each of `classes`, whether `names`, the value of test.classes, lists it or is empty. InputError for
 // another name.

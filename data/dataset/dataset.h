@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "common/text.h"
+#include "data/dataset/shape.h"
 #include "ops/box.h"
 
 namespace frcnn {
@@ -39,6 +41,14 @@ struct Object {
   int label = 0;           // an index into the dataset's classes
   bool crowd = false;      // A region of many objects, which any number of detections may fall into.
   bool difficult = false;  // One object that counts neither as found nor as missed.
+  SharedShape shape;       // null for a plain box
+
+  static Object from_corners(double x1, double y1, double x2, double y2) {
+    return {x1, y1, x2 - x1, y2 - y1};
+  }
+  static Object from_centre(double across, double down, double box_width, double box_height) {
+    return {across - box_width / 2, down - box_height / 2, box_width, box_height};
+  }
 
   bool ignored() const { return crowd || difficult; }
   void scale(double across, double down) {  // all but `area`
@@ -46,6 +56,10 @@ struct Object {
     width *= across;
     y *= down;
     height *= down;
+    if (!shape) return;
+    shape = transform_shape(shape, [&](Point at) {
+      return Point{static_cast<float>(at.x * across), static_cast<float>(at.y * down)};
+    });
   }
   Box box() const {
     return {static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
@@ -68,6 +82,9 @@ struct ImageRecord {
   std::shared_ptr<const Coverage> coverage;  // null if the labels cover every class
 };
 
+// The first split to name a class gives it its label and id.
+inline constexpr std::array kSplitNames{"train", "all", "val", "test"};
+
 struct Split {
   std::string name;
   std::vector<ImageRecord> images;
@@ -80,6 +97,14 @@ struct Problem {
   std::string kind;
   std::string message;
 };
+
+// Kinds of problem that callers act on.
+constexpr const char* kInvalidAnnotation = "invalid_annotation";
+constexpr const char* kMissingImage = "missing_image";
+constexpr const char* kUnreadableImage = "unreadable_image";
+constexpr const char* kSizeMismatch = "size_mismatch";
+constexpr const char* kEmptyLabels = "empty_labels";
+constexpr const char* kClassNeverLearnt = "class_never_learnt";
 
 struct UnusedField {
   size_t shapes = 0;         // that have it

@@ -12,4 +12,17 @@ struct Detection {
   SharedShape shape;
 };
 
+// For a change of scale or origin, given as what it does to a box.
+inline void transform(Detection& detection, const std::function<Box(const Box&)>& change) {
+  detection.box = change(detection.box);
+  detection.shape = transform_shape(detection.shape, [&](Point point) {
+    const Box moved = change({point.x, point.y, point.x, point.y});
+    return Point{moved.x1, moved.y1};
+  });
+}
+
+// As they travel between ranks.
+std::vector<float> pack_detections(const std::vector<Detection>& detections);
+std::vector<Detection> unpack_detections(const std::vector<float>& floats);
+
 }  // namespace frcnn

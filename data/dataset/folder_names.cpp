@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "data/files/fold.h"
 
 namespace frcnn {
 namespace {
@@ -55,6 +56,10 @@ std::string split_of_folder(std::string_view relative) {
     if (std::string named = split_named(name); !named.empty()) found = std::move(named);
   }
   return found;
+}
+
+std::string split_of_path(std::string_view file, std::string_view top) {
+  return split_of_folder(relative_to(parent_of(file), top));
 }
 
 bool is_usual_folder(std::string_view name) {

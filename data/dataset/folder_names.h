@@ -14,6 +14,7 @@ std::string split_named(std::string_view name);
 
 // The split that the innermost of the folders in `relative` is named for; otherwise empty.
 std::string split_of_folder(std::string_view relative);
+std::string split_of_path(std::string_view file, std::string_view top);  // by its folders below `top`
 
 // Whether a folder is named for what it holds (images, labels, Annotations) or for a split.
 bool is_usual_folder(std::string_view name);

@@ -10,6 +10,7 @@
 #include "data/dataset/related_images.h"
 #include "data/dataset/video_frames.h"
 #include "data/files/digest.h"
+#include "data/files/fold.h"
 #include "data/files/paths.h"
 
 namespace frcnn {
@@ -144,9 +145,7 @@ class GroupChooser {
 }  // namespace
 
 HoldoutBy holdout_rule(const DataOptions& options) {
-  if (options.holdout_by != HoldoutBy::kAuto) return options.holdout_by;
-  if (!options.holds_out_by_source()) return HoldoutBy::kName;
-  return options.is_of_a_run ? HoldoutBy::kSource : HoldoutBy::kScene;
+  return options.holdout_by == HoldoutBy::kAuto ? HoldoutBy::kScene : options.holdout_by;
 }
 
 Split take_holdout(Split& train, const DataOptions& options) {

@@ -5,7 +5,7 @@
 
 namespace frcnn {
 
-// What data.holdout_by means. A run that records none keeps the rule that it began with.
+// data.holdout_by, with `auto` resolved.
 HoldoutBy holdout_rule(const DataOptions& options);
 
 // Moves a seeded part of `train` into a new split `val`, and logs that. The part follows from the files'

@@ -1,5 +1,7 @@
 #include "data/dataset/join.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
@@ -7,7 +9,6 @@
 #include "data/dataset/coverage.h"
 #include "data/dataset/splits.h"
 #include "data/files/paths.h"
-#include "data/formats/draft.h"
 
 namespace frcnn {
 namespace {
@@ -27,11 +28,12 @@ void make_ids_distinct(Split& split) {
 }
 
 // Each class once, as the first part that has it spells it. The other parts take that spelling.
-std::vector<ClassInfo> join_classes(std::vector<Dataset>& parts, const DataOptions& options) {
+std::vector<ClassInfo> join_classes(std::vector<Dataset>& parts, const DataOptions& options,
+                                    const DataUse& use) {
   std::vector<std::vector<std::string>> lists;
   lists.reserve(parts.size());
   for (const Dataset& part : parts) lists.push_back(class_names(part.classes));
-  const NameMatcher matcher = class_matcher(lists, options);
+  const NameMatcher matcher = class_matcher(lists, options, use);
   std::vector<ClassInfo> classes;
   std::map<std::string, size_t> labels;
   for (Dataset& part : parts) {
@@ -46,11 +48,11 @@ std::vector<ClassInfo> join_classes(std::vector<Dataset>& parts, const DataOptio
 
 // The classes of `joined` that a part with the classes `own` does not have, once both are renamed and chosen.
 std::vector<std::string> classes_not_among(std::vector<ClassInfo> own, const Dataset& joined,
-                                           DataOptions options) {
-  options.needs_every_rename = false;
+                                           DataOptions options, DataUse use) {
+  use.needs_every_rename = false;
   options.classes.clear();
   Dataset part{.classes = std::move(own)};
-  choose_classes(part, options);
+  choose_classes(part, options, use);
   const std::vector<int> found = match_names(class_names(joined.classes), class_names(part.classes));
   std::vector<std::string> names;
   for (size_t label = 0; label < found.size() && !part.classes.empty(); ++label) {
@@ -60,28 +62,23 @@ std::vector<std::string> classes_not_among(std::vector<ClassInfo> own, const Dat
 }
 
 void note_unlisted_classes(Dataset& joined, const std::vector<std::vector<ClassInfo>>& classes_of_parts,
-                           const DataOptions& options) {
-  constexpr size_t kMostNamed = 8;
+                           const DataOptions& options, const DataUse& use) {
   const std::vector<std::string> paths = options.paths();
   for (size_t part = 0; part < paths.size(); ++part) {
-    std::vector<std::string> names = classes_not_among(classes_of_parts[part], joined, options);
+    const std::vector<std::string> names = classes_not_among(classes_of_parts[part], joined, options, use);
     if (names.empty()) continue;
-    if (const size_t count = names.size(); count > kMostNamed) {
-      names.resize(kMostNamed);
-      names.back() = fmt::format("{} more", count - kMostNamed + 1);
-    }
     joined.problems.push_back(
         {normal_path(paths[part]), "unknown_classes",
          fmt::format("does not list {}. In its images they are unknown: neither taught as background nor "
                      "scored. If it shows none of them, set data.unlabelled_classes=absent",
-                     join(names, ", "))});
+                     list_some(names))});
   }
 }
 
 }  // namespace
 
-Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options) {
-  Dataset joined{.classes = join_classes(parts, options)};
+Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, const DataUse& use) {
+  Dataset joined{.classes = join_classes(parts, options, use)};
   std::vector<std::string> formats;
   bool has_train = false;
   for (const Dataset& part : parts) {
@@ -110,9 +107,9 @@ Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options) {
     if (!images[name].empty())
       make_ids_distinct(joined.splits.emplace_back(Split{name, std::move(images[name])}));
   }
-  choose_classes(joined, options);
+  choose_classes(joined, options, use);
   if (options.unlabelled_classes == UnlabelledClasses::kUnknown)
-    note_unlisted_classes(joined, classes_of_parts, options);
+    note_unlisted_classes(joined, classes_of_parts, options, use);
   return joined;
 }
 

@@ -1,5 +1,6 @@
 #include "data/dataset/options.h"
 
+#include <array>
 #include <set>
 
 #include "common/encoding.h"
@@ -9,6 +10,11 @@
 #include "ops/options.h"
 
 namespace frcnn {
+
+const char* format_name(DataFormat format) {
+  constexpr std::array kNames{"auto", "coco", "voc", "yolo", "cvat", "labelme", "csv"};
+  return kNames.at(static_cast<size_t>(format));
+}
 
 std::vector<std::string> DataOptions::paths() const {
   std::vector<std::string> all = more_paths;

@@ -11,6 +11,8 @@ namespace frcnn {
 
 enum class DataFormat { kAuto, kCoco, kVoc, kYolo, kCvat, kLabelme, kCsv };
 
+const char* format_name(DataFormat format);
+
 enum class Crowds {
   kAuto,  // ignored, but for the masks that CVAT marks so
   kIgnored,
@@ -18,7 +20,7 @@ enum class Crowds {
 };
 
 enum class HoldoutBy {
-  kAuto,    // kScene for a new run; see `holdout_rule`
+  kAuto,    // kScene
   kSource,  // Tiles and augmented copies of one photo stay together.
   kName,    // Each file goes by itself.
   kScene,   // As kSource, and the frames of one video stay together too.
@@ -49,20 +51,22 @@ struct DataOptions {
   double max_unreadable_share = 0.01;
   int workers = 0;  // 0 chooses by the number of cores.
   int prefetch = 4;
-  // No key sets this. A run has used the dataset at `path`, so a second one there leaves no doubt.
-  bool is_of_a_run = false;
-  bool needs_every_rename = true;  // Nor this. Data other than a model's own may lack a class of `rename`.
-  // Nor this. The classes of the model that the data is read for: two that it tells apart stay apart.
-  std::vector<std::string> model_classes;
 
   std::vector<std::string> paths() const;
   void set_paths(const std::vector<std::string>& all);
-
-  bool holds_out_by_source() const {
-    return holdout_by == HoldoutBy::kAuto ? holdout_of.empty() : holdout_by != HoldoutBy::kName;
-  }
   void validate() const;
 };
+
+// What the caller knows about the data, beyond the settings.
+struct DataUse {
+  bool is_of_a_run = false;  // A run has used the dataset at `path`, so a second one there leaves no doubt.
+  bool needs_every_rename = true;  // Data other than a model's own may lack a class of `rename`.
+  // The classes of the model that the data is read for: two that it tells apart stay apart.
+  std::vector<std::string> model_classes;
+};
+
+// Whether the images are located and measured, or only the annotations are read.
+enum class Images { kNeeded, kNotNeeded };
 
 enum class SizeRounding { kNearest, kFloor };
 

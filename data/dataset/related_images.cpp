@@ -15,6 +15,7 @@
 #include "common/text.h"
 #include "data/dataset/holdout.h"
 #include "data/dataset/video_frames.h"
+#include "data/files/fold.h"
 #include "data/files/paths.h"
 
 namespace frcnn {
@@ -26,10 +27,6 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr auto kCopyWords = std::to_array<std::string_view>({"aug", "augment", "augmented", "flip", "flipped",
                                                              "hflip", "vflip", "mirror", "mirrored", "rot",
                                                              "rotate", "rotated", "tile", "patch", "slice"});
-
-bool is_number(std::string_view word) {
-  return !word.empty() && word.find_first_not_of(kDigits) == word.npos;
-}
 
 // NAME__SIZE__X___Y, and NAME__X_Y_WIDTH_HEIGHT
 size_t window_words(const Words& words) {
@@ -46,7 +43,7 @@ size_t corner_words(const Words& words) {
   std::array<int64_t, 4> corners{};
   for (size_t index = 0; index < corners.size(); ++index) {
     const std::string& word = words[words.size() - corners.size() + index];
-    if (!is_number(word) || word.size() > 6 || (word != "0" && word.starts_with('0'))) return 0;
+    if (!is_digits(word) || word.size() > 6 || (word != "0" && word.starts_with('0'))) return 0;
     corners[index] = parse_integer(word).value_or(0);
   }
   return corners[2] - corners[0] >= kLeastSide && corners[3] - corners[1] >= kLeastSide ? corners.size() : 0;
@@ -57,14 +54,14 @@ size_t copy_words(const Words& words) {
   for (size_t count = 1; count <= 3 && count < words.size(); ++count) {
     const std::string& word = words[words.size() - count];
     if (std::ranges::count(kCopyWords, word.substr(0, word.find_last_not_of(kDigits) + 1)) > 0) return count;
-    if (!is_number(word)) break;
+    if (!is_digits(word)) break;
   }
   return 0;
 }
 
 // Roboflow turns the extension into one more word, each time that it exports an image.
 void drop_extensions(Words& words) {
-  while (words.size() > 1 && is_image_name("." + words.back())) words.pop_back();
+  while (words.size() > 1 && has_image_extension("." + words.back())) words.pop_back();
 }
 
 bool is_derived(const std::string& path, const std::string& source) {
@@ -135,7 +132,7 @@ constexpr const char* kTrainedOn = "trained_on";
 constexpr const char* kRelated = "related_across_splits";
 
 std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file,
-                                  bool leaves_files_out) {
+                                  const std::function<bool()>& leaves_files_out) {
   KnownFiles files;
   std::unordered_map<std::string, const ImageRecord*> sources, videos;
   for (const ImageRecord& image : train.images) {
@@ -174,7 +171,7 @@ std::vector<Problem> find_overlap(const Split& train, const Split& held, const s
   if (same > 0) {
     problems.push_back(
         {file, kTrainedOn,
-         leaves_files_out
+         leaves_files_out && leaves_files_out()
              ? fmt::format("{} in 'train' too; training leaves those out", share(same))
              : fmt::format("{} trained on too, so the AP on '{}' flatters", share(same), held.name)});
   }
@@ -192,7 +189,7 @@ void note_overlaps(Dataset& dataset, const std::string& file, const DataOptions&
     return problem.kind == kTrainedOn || problem.kind == kRelated;
   });
   const Split& first = dataset.splits.front();
-  const bool leaves_files_out = !held_files(dataset, options).empty();
+  const auto leaves_files_out = [&] { return !held_files(dataset, options).empty(); };
   for (const Split& split : dataset.splits) {
     if (first.name == "train" && &split != &first)
       std::ranges::move(find_overlap(first, split, file, leaves_files_out),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,9 @@ namespace frcnn {
 std::string source_of(const std::string& path, bool trusts_words = true);
 
 // The problems of `held`, a split that is kept out of training, if it shares files or sources with `train`.
-// They are given as of `file`.
+// They are given as of `file`. `leaves_files_out` is asked only if files are shared.
 std::vector<Problem> find_overlap(const Split& train, const Split& held, const std::string& file,
-                                  bool leaves_files_out = false);
+                                  const std::function<bool()>& leaves_files_out = {});
 
 // Adds those of each split beside the dataset's `train`. They replace those that its parts had before they
 // were joined.

@@ -12,9 +12,8 @@
 #include "data/dataset/holdout.h"
 #include "data/dataset/related_images.h"
 #include "data/files/digest.h"
-#include "data/files/file_index.h"
 #include "data/files/limits.h"
-#include "data/formats/load_dataset.h"
+#include "data/files/listing.h"
 
 namespace frcnn {
 namespace {
@@ -39,7 +38,7 @@ void require_an_image_file(const Dataset& dataset, const DataOptions& options) {
   const std::string path = normal_path(options.path);
   const std::vector<std::string> files =
       is_folder(path) ? list_files(path, kMaxFolderDepth) : list_files(std::string(parent_of(path)), 1);
-  const auto other = std::ranges::find_if(files, is_image_name);
+  const auto other = std::ranges::find_if(files, has_image_extension);
   throw InputError("{}: none of its {} images was found, such as {}; {}, or set data.images to their folder",
                    options.path, images, name_of(dataset.splits.front().images.front().path),
                    other == files.end()

@@ -1,14 +1,15 @@
+#include "data/files/fold.h"
+
 #include <curl/curl.h>
 #include <unicode/casemap.h>
 #include <unicode/normalizer2.h>
 #include <unicode/uniset.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "common/text.h"
-#include "data/files/paths.h"
-#include "data/files/portable_names.h"
 
 namespace frcnn {
 namespace {
@@ -20,13 +21,18 @@ const icu::Normalizer2& decomposer() {
   return *icu::Normalizer2::getNFDInstance(status);
 }
 
+std::string normalized(std::string_view text, const icu::Normalizer2& normalizer) {
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  UErrorCode status = U_ZERO_ERROR;
+  normalizer.normalizeUTF8(0, piece_of(text), sink, nullptr, status);
+  return result;
+}
+
 // macOS stores an accent apart from its letter, and others don't. Bytes that are not UTF-8 stay.
 std::string without_accents(std::string_view path, const icu::Normalizer2& normalizer) {
   static const icu::UnicodeSet accents(0x300, 0x36f);
-  std::string apart;
-  icu::StringByteSink<std::string> sink(&apart);
-  UErrorCode status = U_ZERO_ERROR;
-  normalizer.normalizeUTF8(0, piece_of(without_percent_escapes(path)), sink, nullptr, status);
+  const std::string apart = normalized(without_percent_escapes(path), normalizer);
   std::string bare;
   for (std::string_view rest = apart; !rest.empty();) {
     const auto span = [&](USetSpanCondition condition) {
@@ -62,17 +68,27 @@ std::string fold(std::string_view path) {
 }
 
 std::string composed(std::string_view name) {
-  std::string joined;
-  icu::StringByteSink<std::string> sink(&joined);
   UErrorCode status = U_ZERO_ERROR;
-  icu::Normalizer2::getNFCInstance(status)->normalizeUTF8(0, piece_of(name), sink, nullptr, status);
-  return joined;
+  return normalized(name, *icu::Normalizer2::getNFCInstance(status));
+}
+
+std::string without_spelling(std::string_view name) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string folded = normalized(name, *icu::Normalizer2::getNFKCCasefoldInstance(status));
+  std::erase_if(folded, [](char letter) { return letter == ' ' || letter == '\t'; });
+  return folded;
 }
 
 std::string fold_latin(std::string_view path) {
   static const icu::UnicodeSet latin(0xc0, 0x17f);
   static const icu::FilteredNormalizer2 normalizer(decomposer(), latin);
   return lower_case(without_accents(path, normalizer));
+}
+
+int shared_tail(std::string_view a, std::string_view b) {
+  const std::array names{split(fold(a), '/'), split(fold(b), '/')};
+  const auto ends = std::mismatch(names[0].rbegin(), names[0].rend(), names[1].rbegin(), names[1].rend());
+  return static_cast<int>(ends.first - names[0].rbegin());
 }
 
 }  // namespace frcnn

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <string>
+#include "common/files.h"
 
 namespace frcnn {
+
+fs::path own_file();  // the program or the shared library that this code was linked into
 
 // A decoder whose libraries are loaded only for a file that needs them.
 struct Module {

@@ -59,10 +59,9 @@ std::string_view image_stem(std::string_view path) {
   return has_image_extension(path) ? stem_of(path) : name_of(path);
 }
 
-int shared_tail(std::string_view a, std::string_view b) {
-  const std::array names{split(fold(a), '/'), split(fold(b), '/')};
-  const auto ends = std::mismatch(names[0].rbegin(), names[0].rend(), names[1].rbegin(), names[1].rend());
-  return static_cast<int>(ends.first - names[0].rbegin());
+std::string name_some(std::vector<std::string> paths, std::string_view folder) {
+  for (std::string& path : paths) path = std::string(path == folder ? "." : relative_to(path, folder));
+  return list_some(std::move(paths));
 }
 
 }  // namespace frcnn

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-// Paths as strings with forward slashes. Only `is_image_name` touches the disk.
+// Paths as strings with forward slashes. Nothing here touches the disk.
 
 namespace frcnn {
 
@@ -29,21 +29,7 @@ std::string_view relative_to(std::string_view path, std::string_view folder);  /
 bool has_image_extension(std::string_view path);
 std::string_view image_stem(std::string_view path);  // keeps any other extension
 
-// Whether a dataset counts the file among its images. With an image's extension it does, so that a damaged
-// one is reported. Under any other absolute path its contents decide, unless it is named as annotations are,
-// or as the backup of an image beside it.
-bool is_image_name(std::string_view path);
-
-// What stays of a path when it moves between systems: no letter case, accents, %20 or backslashes.
-std::string fold(std::string_view path);
-
-// With each accent joined to its letter, so that names which look the same are.
-std::string composed(std::string_view name);
-
-// `fold` for Latin letters alone. Hold-outs depend on its results, which must never change.
-std::string fold_latin(std::string_view path);
-
-// How many names at the ends of two paths are the same once folded.
-int shared_tail(std::string_view a, std::string_view b);
+// The first few of `paths`, relative to `folder`, for a message.
+std::string name_some(std::vector<std::string> paths, std::string_view folder);
 
 }  // namespace frcnn

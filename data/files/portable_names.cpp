@@ -3,26 +3,14 @@
 #include <fmt/core.h>
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
-#include <unicode/utf8.h>
 
 #include "common/text.h"
-#include "data/files/file_index.h"
+#include "data/files/listing.h"
 
 namespace frcnn {
 namespace {
 
 constexpr int32_t kNoBreakSpace = 0xa0;
-
-// Calls `visit` with each letter's code and bytes. The code is negative for bytes that are not UTF-8.
-void for_each_letter(std::string_view text, const std::function<void(int32_t, std::string_view)>& visit) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-  for (size_t at = 0; at < text.size();) {
-    const size_t start = at;
-    UChar32 code = 0;
-    U8_NEXT(bytes, at, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
-    visit(code, text.substr(start, at - start));
-  }
-}
 
 bool is_odd(int32_t code) {
   return u_isISOControl(code) != 0 || code == kNoBreakSpace || code == 0x2028 || code == 0x2029 ||
@@ -37,7 +25,7 @@ std::string portable_name(std::string_view name) {
     if (plain.size() < kLongest)
       icu::UnicodeString(is_odd(code) || code == '\\' ? '_' : code).toUTF8String(plain);
   };
-  for_each_letter(name, [&](int32_t code, std::string_view bytes) {
+  for_each_code_point(name, [&](int32_t code, std::string_view bytes) {
     if (code >= 0) return add(code);
     for (const char byte : bytes) add(static_cast<uint8_t>(byte));
   });
@@ -55,7 +43,7 @@ std::string portable_path(std::string_view path) {
 
 std::string escaped_path(std::string_view path) {
   std::string escaped;
-  for_each_letter(path, [&](int32_t code, std::string_view bytes) {
+  for_each_code_point(path, [&](int32_t code, std::string_view bytes) {
     const bool is_at_an_end = bytes.begin() == path.begin() || bytes.end() == path.end();
     if (code >= 0 && !is_odd(code) && !(code == ' ' && is_at_an_end)) {
       escaped += bytes;
@@ -68,7 +56,7 @@ std::string escaped_path(std::string_view path) {
 
 std::string with_escapes(std::string_view text, const std::function<std::string(int32_t)>& escape) {
   std::string escaped;
-  for_each_letter(text, [&](int32_t code, std::string_view bytes) {
+  for_each_code_point(text, [&](int32_t code, std::string_view bytes) {
     if (code != '\n' && is_odd(code)) {
       escaped += escape(code);
     } else {

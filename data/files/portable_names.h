@@ -15,7 +15,6 @@ std::string portable_path(std::string_view path);
 
 // For a file that keeps its name: what a line of text cannot hold of `path` becomes %NN, as readers undo.
 std::string escaped_path(std::string_view path);
-std::string without_percent_escapes(std::string_view text);
 
 // `text` with `escape(code)` for each letter that a reader of text would change or refuse, line ends aside.
 std::string with_escapes(std::string_view text, const std::function<std::string(int32_t)>& escape);

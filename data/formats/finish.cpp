@@ -1,3 +1,5 @@
+#include "data/formats/finish.h"
+
 #include <algorithm>
 #include <optional>
 
@@ -6,9 +8,8 @@
 #include "data/dataset/classes.h"
 #include "data/dataset/related_images.h"
 #include "data/files/paths.h"
-#include "data/formats/locate.h"
-#include "data/formats/readers.h"
-#include "data/formats/relative_boxes.h"
+#include "data/formats/support/bounds.h"
+#include "data/formats/support/locate.h"
 #include "data/images/image_header.h"
 
 namespace frcnn {
@@ -87,6 +88,50 @@ void measure_all(Draft& draft, std::vector<DraftImage>& images) {
     std::ranges::move(problems, std::back_inserter(draft.problems));
 }
 
+Object as_centred(const Object& box) { return Object::from_centre(box.x, box.y, box.width, box.height); }
+
+bool all_boxes(const std::vector<DraftImage>& images, const std::function<bool(const Object&)>& holds) {
+  return std::ranges::all_of(
+      images, [&](const DraftImage& image) { return std::ranges::all_of(image.record.objects, holds); });
+}
+
+// Whether there are boxes and all lie at the first pixel, so that they must be shares of their images' sides.
+bool boxes_are_relative(const std::vector<DraftImage>& images) {
+  constexpr double kLargest = 1.5;
+  const auto has_boxes = [](const DraftImage& image) { return !image.record.objects.empty(); };
+  return std::ranges::any_of(images, has_boxes) && all_boxes(images, [](const Object& box) {
+           return std::max(box.x + box.width, box.y + box.height) <= kLargest;
+         });
+}
+
+// A converter that took YOLO's values for pixels has also taken their centres for corners. This moves such
+// boxes to their corners. A file that could mean either is noted as invalid.
+void settle_relative_corners(Draft& draft, std::vector<DraftImage>& images, DataFormat format) {
+  const std::string& file = images.front().source;
+  // A box that is drawn a little past the edge is no evidence for centres.
+  const bool fits_as_corners =
+      all_boxes(images, [](const Object& box) { return overhang(box, {1, 1}) <= 0.05; });
+  const bool fits_as_centres =
+      all_boxes(images, [](const Object& box) { return overhang(as_centred(box), {1, 1}) <= 0.01; });
+  const bool are_centres = fits_as_centres && !fits_as_corners;
+  // Where the file names its corners, boxes that fit only as centres are more likely broken.
+  const bool leaves_it_open = format == DataFormat::kCoco || images.front().may_give_centres;
+  if (leaves_it_open ? fits_as_corners == fits_as_centres : are_centres) {
+    draft.note(file, kInvalidAnnotation,
+               "its boxes are shares of the image, from a corner or from the centre; write them in pixels");
+    return;
+  }
+  draft.note(file, "relative_boxes", "no box passes 1, so they are read as shares of the image's size{}",
+             are_centres ? ", around their centres" : "");
+  if (!are_centres) return;
+  for (DraftImage& image : images) {
+    for (Object& box : image.record.objects) {
+      box.x -= box.width / 2;
+      box.y -= box.height / 2;
+    }
+  }
+}
+
 void scale_to_pixels(ImageRecord& record) {
   const ImageSize size = is_known(record.size) ? record.size : ImageSize{1, 1};
   for (Object& object : record.objects) {
@@ -99,10 +144,8 @@ void hold_boxes_to_image(Draft& draft, DraftImage& image) {
   constexpr double kRoundingPixels = 0.05;
   const ImageSize size = image.record.size;
   std::erase_if(image.record.objects, [&](const Object& object) {
-    const double overhang = std::max(
-        {-object.x, -object.y, object.x + object.width - size.width, object.y + object.height - size.height});
     const bool is_outside = clip(object.box(), size).area() <= 0;
-    if (!is_outside && overhang <= kRoundingPixels) return false;
+    if (!is_outside && overhang(object, size) <= kRoundingPixels) return false;
     draft.note(image.source, is_outside ? "box_outside_image" : "box_past_edge",
                "[{:g}, {:g}, {:g}, {:g}] {} {} ({}x{}); {}", object.x, object.y, object.width, object.height,
                is_outside ? "lies outside" : "passes the edge of", name_of(image.record.path), size.width,
@@ -131,12 +174,12 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
   DraftSplit from = std::move(draft.splits.at(name));
   if (format != DataFormat::kCoco) number_images(from.images, format);
   if (draft.images == Images::kNeeded) measure_all(draft, from.images);
-  const bool are_shares = format == DataFormat::kYolo || boxes_are_shares(from.images);
-  if (are_shares && format != DataFormat::kYolo) settle_corners_of_shares(draft, from.images, format);
+  const bool are_relative = format == DataFormat::kYolo || boxes_are_relative(from.images);
+  if (are_relative && format != DataFormat::kYolo) settle_relative_corners(draft, from.images, format);
   Split split{.name = name};
   split.images.reserve(from.images.size());
   for (DraftImage& image : from.images) {
-    if (are_shares) scale_to_pixels(image.record);
+    if (are_relative) scale_to_pixels(image.record);
     if (draft.images == Images::kNotNeeded && image.boxes_are_upright &&
         boxes_fit_only_turned(image.record)) {
       std::swap(image.record.size.height, image.record.size.width);
@@ -183,15 +226,14 @@ void note_classes_never_learnt(Dataset& dataset, const Split& train, const std::
   }
 }
 
-// What only the whole of the training split shows.
-void review_training(Dataset& dataset, const Draft& draft) {
-  if (dataset.splits.empty() || draft.images == Images::kNotNeeded) return;
-  const Split& first = dataset.splits.front();
-  if (first.name == "train" || first.name == "all") note_classes_never_learnt(dataset, first, draft.path);
-  note_overlaps(dataset, draft.path, draft.options);
-}
-
 }  // namespace
+
+bool needs_image_sizes(const Draft& draft) {
+  const auto lacks_size = [](const DraftImage& image) { return !is_known(image.record.size); };
+  return std::ranges::any_of(draft.splits, [&](const auto& entry) {
+    return boxes_are_relative(entry.second.images) && std::ranges::any_of(entry.second.images, lacks_size);
+  });
+}
 
 Dataset finish(Draft& draft, DataFormat format) {
   if (draft.splits.contains("train") && draft.splits.contains("all")) {
@@ -216,10 +258,14 @@ Dataset finish(Draft& draft, DataFormat format) {
     reorder_classes(dataset, draft.classes);
   }
   // A YOLO dataset has one list of names.
-  if (format != DataFormat::kYolo) merge_spellings(dataset, draft.options);
-  choose_classes(dataset, draft.options);
+  if (format != DataFormat::kYolo) merge_spellings(dataset, draft.options, draft.use);
+  choose_classes(dataset, draft.options, draft.use);
   settle_class_ids(dataset);
-  review_training(dataset, draft);
+  if (!dataset.splits.empty() && draft.images == Images::kNeeded) {
+    const Split& first = dataset.splits.front();
+    if (first.name == "train" || first.name == "all") note_classes_never_learnt(dataset, first, draft.path);
+    note_overlaps(dataset, draft.path, draft.options);
+  }
   dataset.unused_fields = std::move(draft.unused_fields);
   dataset.text_files = draft.texts.take_paths();
   return dataset;

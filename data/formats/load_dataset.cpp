@@ -11,8 +11,8 @@
 #include "data/dataset/join.h"
 #include "data/dataset/related_images.h"
 #include "data/files/paths.h"
-#include "data/formats/readers.h"
-#include "data/formats/relative_boxes.h"
+#include "data/formats/finish.h"
+#include "data/formats/readers/readers.h"
 #include "data/formats/rival_formats.h"
 
 namespace frcnn {
@@ -27,7 +27,7 @@ Dataset read_layout(Draft& draft, const Layout& layout) {
   if (layout.format == DataFormat::kLabelme) read_labelme(draft, layout);
   if (layout.format == DataFormat::kCsv) read_csv(draft, layout);
   if (draft.images == Images::kNeeded || !needs_image_sizes(draft)) return finish(draft, layout.format);
-  Draft with_images(draft.options, Images::kNeeded);
+  Draft with_images(draft.options, Images::kNeeded, draft.use);
   if (draft.path == draft.folder) with_images.files.add_tree(draft.folder);
   return read_layout(with_images, layout);
 }
@@ -35,14 +35,15 @@ Dataset read_layout(Draft& draft, const Layout& layout) {
 // No order of formats can say which of two different sets of labels is meant.
 void require_agreement(Dataset& dataset, const Layout& layout, const Draft& draft) {
   std::set<std::string> agreeing;
+  DataUse use = draft.use;
+  use.needs_every_rename = false;
   for (const Layout& rival : layout.rivals) {
     DataOptions options = draft.options;
-    options.needs_every_rename = false;
     if (rival.format != DataFormat::kYolo) options.classes.clear();
     const char* name = format_name(rival.format);
     Dataset other;
     try {
-      Draft second(options, Images::kNotNeeded);
+      Draft second(options, Images::kNotNeeded, use);
       second.files.add_tree(second.folder);
       other = read_layout(second, rival);
       if (other.splits.empty()) refuse_invalid_annotations(other);
@@ -82,8 +83,9 @@ bool is_a_second_dataset(const Layout& other, const Dataset& dataset, const Layo
     return is_file(image.path) && (next == known.end() || next->first != name_of(image.path));
   };
   const DataOptions options{.path = other.folder, .format = other.format};
+  const DataUse use;
   try {
-    Draft draft(options, Images::kNeeded);
+    Draft draft(options, Images::kNeeded, use);
     const Dataset second = read_layout(draft, detect_layout(draft));
     if (is_under(other.folder, layout.folder)) {
       return !second.splits.empty() && std::ranges::all_of(second.splits, [&](const Split& split) {
@@ -99,7 +101,7 @@ bool is_a_second_dataset(const Layout& other, const Dataset& dataset, const Layo
 
 void account_for_bystanders(Dataset& dataset, const Layout& layout, const Draft& draft) {
   for (const Layout& other : layout.bystanders) {
-    const bool is_chosen = draft.options.is_of_a_run || !draft.options.train.empty();
+    const bool is_chosen = draft.use.is_of_a_run || !draft.options.train.empty();
     if (!is_chosen && is_a_second_dataset(other, dataset, layout)) {
       throw InputError("{}: holds several datasets ({}); give one of them", draft.options.path,
                        name_some({layout.folder, other.folder}, draft.folder));
@@ -111,7 +113,7 @@ void account_for_bystanders(Dataset& dataset, const Layout& layout, const Draft&
   }
 }
 
-Dataset inspect_several(const DataOptions& options, Images images, OtherFormats others) {
+Dataset inspect_several(const DataOptions& options, Images images, const DataUse& use, OtherFormats others) {
   std::vector<Dataset> parts;
   std::set<fs::path> places;
   for (const std::string& path : options.paths()) {
@@ -119,10 +121,10 @@ Dataset inspect_several(const DataOptions& options, Images images, OtherFormats 
     own.set_paths({path});
     own.classes.clear();
     own.rename.clear();
-    parts.push_back(inspect_dataset(own, images, others));
+    parts.push_back(inspect_dataset(own, images, use, others));
     if (!places.insert(fs::canonical(path)).second) throw InputError("{}: is given twice as a dataset", path);
   }
-  Dataset joined = join_datasets(std::move(parts), options);
+  Dataset joined = join_datasets(std::move(parts), options, use);
   settle_class_ids(joined);
   if (images != Images::kNotNeeded) note_overlaps(joined, join(options.paths(), " with "), options);
   return joined;
@@ -130,9 +132,9 @@ Dataset inspect_several(const DataOptions& options, Images images, OtherFormats 
 
 }  // namespace
 
-Dataset inspect_dataset(const DataOptions& options, Images images, OtherFormats others) {
-  if (!options.more_paths.empty()) return inspect_several(options, images, others);
-  Draft draft(options, images);
+Dataset inspect_dataset(const DataOptions& options, Images images, const DataUse& use, OtherFormats others) {
+  if (!options.more_paths.empty()) return inspect_several(options, images, use, others);
+  Draft draft(options, images, use);
   const Layout layout = detect_layout(draft);
   Dataset dataset = read_layout(draft, layout);
   account_for_bystanders(dataset, layout, draft);
@@ -157,21 +159,15 @@ void refuse_invalid_annotations(const Dataset& dataset) {
                    others > 0 ? fmt::format("\n`frcnn check` lists {} more such files", others) : "");
 }
 
-Dataset load_dataset(const DataOptions& options, Images images, OtherFormats others) {
-  Dataset dataset = inspect_dataset(options, images, others);
+Dataset load_dataset(const DataOptions& options, Images images, const DataUse& use, OtherFormats others) {
+  Dataset dataset = inspect_dataset(options, images, use, others);
   refuse_invalid_annotations(dataset);
   return dataset;
 }
 
 void announce(const Dataset& dataset) {
-  constexpr size_t kMostClassesNamed = 12;
-  std::vector<std::string> names = class_names(dataset.classes);
-  if (names.size() > kMostClassesNamed) {
-    names.resize(kMostClassesNamed);
-    names.emplace_back("...");
-  }
   log_info("data: {} format, {} classes ({})", dataset.format, dataset.classes.size(),
-           printable(join(names, ", ")));
+           printable(list_some(class_names(dataset.classes))));
   for (const Split& split : dataset.splits) {
     size_t boxes = 0;
     for (const ImageRecord& image : split.images) boxes += image.objects.size();
@@ -188,8 +184,7 @@ void announce(const Dataset& dataset) {
   for (const auto& [name, field] : dataset.unused_fields) {
     if (!field.is_harmless) unknown.push_back(name);
   }
-  if (!unknown.empty())
-    log_info("  fields of unknown meaning, which are not used: {}", name_some(unknown, "/"));
+  if (!unknown.empty()) log_info("  fields of unknown meaning, which are not used: {}", list_some(unknown));
 }
 
 }  // namespace frcnn

@@ -7,8 +7,6 @@
 
 namespace frcnn {
 
-enum class Images { kNeeded, kNotNeeded };
-
 // The other formats in a dataset's folder must agree with the one that is read, unless the caller holds the
 // result to a fingerprint.
 enum class OtherFormats { kCompared, kIgnored };
@@ -16,20 +14,12 @@ enum class OtherFormats { kCompared, kIgnored };
 // Detects the format, splits and classes at each of `options.paths()` and reads the annotations. With
 // Images::kNeeded every image is also located and has a size; one that is missing or has a broken header
 // stays in its split (1 x 1 if no size is annotated), is listed as a problem, and fails in `read_image`.
-Dataset load_dataset(const DataOptions& options, Images images,
+Dataset load_dataset(const DataOptions& options, Images images, const DataUse& use = {},
                      OtherFormats others = OtherFormats::kCompared);
-
-// Kinds of problem that callers act on.
-constexpr const char* kInvalidAnnotation = "invalid_annotation";
-constexpr const char* kMissingImage = "missing_image";
-constexpr const char* kUnreadableImage = "unreadable_image";
-constexpr const char* kSizeMismatch = "size_mismatch";
-constexpr const char* kEmptyLabels = "empty_labels";
-constexpr const char* kClassNeverLearnt = "class_never_learnt";
 
 // `load_dataset` that goes on past the annotation files that it would refuse, and lists each as a
 // kInvalidAnnotation. `refuse_invalid_annotations` then throws what it would have thrown.
-Dataset inspect_dataset(const DataOptions& options, Images images,
+Dataset inspect_dataset(const DataOptions& options, Images images, const DataUse& use = {},
                         OtherFormats others = OtherFormats::kCompared);
 void refuse_invalid_annotations(const Dataset& dataset);
 

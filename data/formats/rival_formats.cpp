@@ -7,7 +7,9 @@
 
 #include "data/dataset/class_match.h"
 #include "data/dataset/classes.h"
+#include "data/files/fold.h"
 #include "data/files/paths.h"
+#include "data/images/image_header.h"
 
 namespace frcnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "data/formats/draft.h"
+#include "data/formats/support/draft.h"
 
 namespace frcnn {
 

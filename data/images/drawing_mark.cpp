@@ -1,7 +1,5 @@
 #include "data/images/drawing_mark.h"
 
-#include <algorithm>
-
 #include "common/files.h"
 
 namespace frcnn {
@@ -36,8 +34,7 @@ bool has_drawing_mark(std::string_view head) {
 }
 
 std::string read_drawing_note(const std::string& path) {
-  const InputFile file(path);
-  const std::string head = file.read(0, std::min<uint64_t>(file.size(), kAfterComment + 2 + UINT8_MAX));
+  const std::string head = InputFile(path).head(kAfterComment + 2 + UINT8_MAX);
   if (!holds(head, kAfterJfif, kJpegComment) || !holds(head, kAfterComment, kShortComment)) return {};
   const std::string_view rest = std::string_view(head).substr(kAfterComment + kShortComment.size());
   return rest.empty() ? "" : std::string(rest.substr(1, static_cast<uint8_t>(rest[0]) - 2));

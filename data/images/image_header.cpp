@@ -1,23 +1,23 @@
 #include "data/images/image_header.h"
 
-#include <libexif/exif-data.h>
-
 #include <algorithm>
+#include <array>
 #include <cctype>
-#include <memory>
 
 #include "common/error.h"
 #include "common/files.h"
 #include "data/files/limits.h"
-#include "data/images/image_heif.h"
-#include "data/images/image_jpeg.h"
-#include "data/images/image_tiff.h"
+#include "data/files/listing.h"
+#include "data/files/paths.h"
+#include "data/images/decoders.h"
 #include "data/images/pixels.h"
 
 namespace frcnn {
 namespace {
 
 using std::string_view_literals::operator""sv;
+
+constexpr uint64_t kHeadBytes = 256;
 
 // Fields at fixed places in a file.
 struct Bytes : InputFile {
@@ -27,7 +27,6 @@ struct Bytes : InputFile {
   bool holds(uint64_t offset, std::string_view word) const {
     return has(offset, word.size()) && read(offset, word.size()) == word;
   }
-  std::string head() const { return read(0, std::min<uint64_t>(size(), 256)); }
   [[noreturn]] void refuse(std::string_view cause) const { throw InputError("{}: {}", name(), cause); }
 
   uint64_t little(uint64_t offset, size_t count) const {
@@ -44,20 +43,6 @@ ImageSize checked_size(const Bytes& bytes, uint64_t width, uint64_t height) {
   if (width == 0 || height == 0) bytes.refuse("is corrupt: its header gives it no pixels");
   require_size_within_limits(width, height, bytes.name());
   return {static_cast<int>(height), static_cast<int>(width)};
-}
-
-// Viewers too show an image with broken metadata as it is stored.
-int orientation_in(std::string exif) {
-  if (exif.empty()) return 1;
-  exif.replace(0, exif.starts_with("Exif") ? 6 : 0, "Exif\0\0"sv);
-  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
-      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(exif.data()), exif.size()),
-      exif_data_unref);
-  const ExifEntry* entry =
-      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
-  if (entry == nullptr || entry->size < 2) return 1;
-  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
-  return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
 // The size of an EXIF block is limited to that of a JPEG's segment.
@@ -135,6 +120,32 @@ ImageHeader pnm_header(const Bytes& bytes) {
   return {.format = ImageFormat::kPnm, .stored = size, .bits = bits};
 }
 
+// A dataset has one such file for each image, and opening them all would double the time of reading it.
+bool is_named_as_annotations(std::string_view path) {
+  constexpr std::array kExtensions{"txt", "xml", "json"};
+  return std::ranges::count(kExtensions, extension_of(path)) > 0;
+}
+
+// Such as a.jpg~, a.jpg.bak, a.jpg_original and a.tif.ovr.
+bool extends_an_images_name(std::string_view path) {
+  for (size_t end = path.size() - name_of(path).size() + 1; end < path.size(); ++end) {
+    const std::string_view start = path.substr(0, end);
+    if (has_image_extension(start) && is_file(std::string(start))) return true;
+  }
+  return false;
+}
+
+// Such as a camera's thumbnail a.THM beside a.JPG, which would get its labels.
+bool is_beside_an_image(std::string_view path) {
+  const std::string stem = resolve_path(parent_of(path), stem_of(path)) + ".";
+  return std::ranges::any_of(kUsualImageExtensions, [&](std::string extension) {
+    if (is_file(stem + extension)) return true;
+    std::ranges::transform(extension, extension.begin(),
+                           [](char letter) { return static_cast<char>(letter - 'a' + 'A'); });
+    return is_file(stem + extension);
+  });
+}
+
 }  // namespace
 
 std::optional<ImageFormat> image_format_of(std::string_view head) {
@@ -151,7 +162,7 @@ std::optional<ImageFormat> image_format_of(std::string_view head) {
 
 bool holds_an_image(const std::string& path) {
   const Bytes bytes(path);
-  const std::optional<ImageFormat> format = image_format_of(bytes.head());
+  const std::optional<ImageFormat> format = image_format_of(bytes.head(kHeadBytes));
   // Any text may begin with the two letters of BMP, PGM and PPM.
   if (format != ImageFormat::kBmp && format != ImageFormat::kPnm && format != ImageFormat::kTiff)
     return format.has_value();
@@ -163,18 +174,23 @@ bool holds_an_image(const std::string& path) {
   }
 }
 
+bool is_image_name(std::string_view path) {
+  if (has_image_extension(path)) return true;
+  if (!path.starts_with('/') || is_named_as_annotations(path) || extends_an_images_name(path)) return false;
+  try {
+    return holds_an_image(std::string(path)) && !is_beside_an_image(path);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 ImageHeader read_image_header(const std::string& path) {
   const Bytes bytes(path);
   if (bytes.size() > kMaxImageBytes)
     bytes.refuse(fmt::format("has {} bytes, and the limit for an image is {}", bytes.size(), kMaxImageBytes));
   if (bytes.size() == 0) bytes.refuse("is empty");
-  const std::optional<ImageFormat> format = image_format_of(bytes.head());
-  if (format == ImageFormat::kJpeg) {
-    JpegHeader jpeg = read_jpeg_header(path);
-    return within_limits(bytes, {.stored = jpeg.size,
-                                 .orientation = orientation_in(std::move(jpeg.exif)),
-                                 .is_read_in_one_pass = jpeg.has_one_scan});
-  }
+  const std::optional<ImageFormat> format = image_format_of(bytes.head(kHeadBytes));
+  if (format == ImageFormat::kJpeg) return within_limits(bytes, read_jpeg_header(path));
   if (format == ImageFormat::kPng) return png_header(bytes);
   if (format == ImageFormat::kWebp) return webp_header(bytes);
   if (format == ImageFormat::kTiff) return within_limits(bytes, read_tiff_header(path));

@@ -30,6 +30,11 @@ std::optional<ImageFormat> image_format_of(std::string_view head);
 // overview, which are TIFFs too. It may be damaged further on. InputError if it cannot be opened.
 bool holds_an_image(const std::string& path);
 
+// Whether a dataset counts the file among its images. With an image's extension it does, so that a damaged
+// one is reported. Under any other absolute path its contents decide, unless it is named as annotations are,
+// or as the backup of an image beside it.
+bool is_image_name(std::string_view path);
+
 // It goes by the contents, not by the extension. InputError naming the file if it is no image that can be
 // decoded, is past the limits, or has fewer bytes than its header promises.
 ImageHeader read_image_header(const std::string& path);

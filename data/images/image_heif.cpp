@@ -1,5 +1,3 @@
-#include "data/images/image_heif.h"
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -7,6 +5,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "data/files/module.h"
+#include "data/images/decoders.h"
 #include "data/images/heif/decoder.h"
 #include "data/images/pixels.h"
 

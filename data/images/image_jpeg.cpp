@@ -1,5 +1,3 @@
-#include "data/images/image_jpeg.h"
-
 // Each of these needs the one before it.
 // clang-format off
 #include <cstdio>
@@ -13,6 +11,8 @@
 
 #include "common/error.h"
 #include "data/files/limits.h"
+#include "data/images/decoders.h"
+#include "data/images/pixels.h"
 
 namespace frcnn {
 namespace {
@@ -31,17 +31,19 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
-  bool read_header(std::FILE* file, JpegHeader& header) {
+  bool read_header(std::FILE* file, ImageHeader& header) {
     if (setjmp(exit_) != 0) return false;
     jpeg_create_decompress(&info_);
     jpeg_stdio_src(&info_, file);
     jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(&info_, TRUE);
-    header.size = {static_cast<int>(info_.image_height), static_cast<int>(info_.image_width)};
-    header.has_one_scan = jpeg_has_multiple_scans(&info_) == 0;
-    for (auto* marker = info_.marker_list; marker != nullptr && header.exif.empty(); marker = marker->next) {
+    header.stored = {static_cast<int>(info_.image_height), static_cast<int>(info_.image_width)};
+    header.is_read_in_one_pass = jpeg_has_multiple_scans(&info_) == 0;
+    for (auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view bytes(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (bytes.starts_with("Exif")) header.exif = bytes;
+      if (!bytes.starts_with("Exif")) continue;
+      header.orientation = orientation_in(std::string(bytes));
+      break;
     }
     return true;
   }
@@ -125,11 +127,11 @@ cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
 
 }  // namespace
 
-JpegHeader read_jpeg_header(const std::string& path) {
+ImageHeader read_jpeg_header(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw InputError("{}: cannot be read", path);
   Decoder decoder;
-  JpegHeader header;
+  ImageHeader header;
   if (!decoder.read_header(file.get(), header)) throw InputError("{}: {}", path, decoder.cause());
   return header;
 }

@@ -1,5 +1,3 @@
-#include "data/images/image_tiff.h"
-
 #include <opencv2/core.hpp>
 #include <tiffio.h>
 
@@ -10,6 +8,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "data/files/limits.h"
+#include "data/images/decoders.h"
 
 namespace frcnn {
 namespace {
@@ -44,21 +43,33 @@ struct Source {
   }
 };
 
-template <typename Open>
-Tiff open_quietly(const std::string& path, const Open& open) {
-  [[maybe_unused]] static const auto handlers =
-      std::pair(TIFFSetWarningHandler(nullptr), TIFFSetErrorHandler(nullptr));
-  Tiff tiff(open(), TIFFClose);
-  if (!tiff) throw InputError("{}: is truncated or corrupt", path);
-  return tiff;
+// From libtiff 4.5 on, a file has its own handlers for messages. Older releases have only those of the
+// process, which are left alone, so their warnings reach stderr.
+#if TIFFLIB_VERSION >= 20221213
+auto quiet_options() {
+  const auto drop = [](TIFF*, void*, const char*, const char*, va_list) { return 1; };
+  std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(TIFFOpenOptionsAlloc(),
+                                                                           TIFFOpenOptionsFree);
+  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), drop, nullptr);
+  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), drop, nullptr);
+  return options;
+}
+#define FRCNN_QUIETLY(open, ...) open##Ext(__VA_ARGS__, quiet_options().get())
+#else
+#define FRCNN_QUIETLY(open, ...) open(__VA_ARGS__)
+#endif
+
+Tiff opened(TIFF* tiff, const std::string& path) {
+  if (tiff == nullptr) throw InputError("{}: is truncated or corrupt", path);
+  return {tiff, TIFFClose};
 }
 
 Tiff open_tiff(Source& source, const char* mode, const std::string& path) {
-  return open_quietly(path, [&] {
-    return TIFFClientOpen(
-        "", mode, &source, Source::read, Source::write, Source::seek, [](thandle_t) { return 0; },
-        [](thandle_t handle) -> toff_t { return Source::of(handle).bytes.size(); }, nullptr, nullptr);
-  });
+  const auto close = [](thandle_t) { return 0; };
+  const auto size = [](thandle_t handle) -> toff_t { return Source::of(handle).bytes.size(); };
+  return opened(FRCNN_QUIETLY(TIFFClientOpen, "", mode, &source, Source::read, Source::write, Source::seek,
+                              close, size, nullptr, nullptr),
+                path);
 }
 
 template <typename Value>
@@ -68,75 +79,59 @@ Value field(TIFF* tiff, uint32_t tag) {
   return value;
 }
 
+// From a band of `block`, whose pixels have `pixel_bytes` each, to a channel of `rgb`.
+void copy_band(const cv::Mat& block, int64_t pixel_bytes, int band, cv::Mat rgb, int channel) {
+  const size_t size = rgb.elemSize1();
+  for (int y = 0; y < rgb.rows; ++y) {
+    const uint8_t* from = block.ptr(y) + band * size;
+    uint8_t* to = rgb.ptr(y) + channel * size;
+    for (int x = 0; x < rgb.cols; ++x, from += pixel_bytes, to += 3 * size) {
+      to[0] = from[0];
+      to[size - 1] = from[size - 1];
+    }
+  }
+}
+
+// The number of bytes that `block` got.
+tmsize_t read_block(TIFF* tiff, cv::Point corner, uint16_t plane, cv::Mat& block) {
+  const auto size = static_cast<tmsize_t>(block.total());
+  return TIFFIsTiled(tiff) != 0
+             ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, corner.x, corner.y, 0, plane), block.data,
+                                   size)
+             : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, corner.y, plane), block.data, size);
+}
+
 // A TIFF's pixels come in blocks: tiles, or strips of the whole width. Each holds all bands, or one.
-class Blocks {
- public:
-  Blocks(TIFF* tiff, const cv::Mat& rgb, const std::string& path)
-      : tiff_(tiff),
-        path_(path),
-        is_tiled_(TIFFIsTiled(tiff) != 0),
-        is_planar_(field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE),
-        bands_(field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL)),
-        width_(is_tiled_ ? field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : rgb.cols),
-        height_(is_tiled_ ? field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
-                          : std::min<int64_t>(field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP), rgb.rows)),
-        pixel_bytes_(static_cast<int64_t>(rgb.elemSize1()) * (is_planar_ ? 1 : bands_)) {
-    const auto is_side = [](int64_t side) { return side >= 1 && side <= kMaxImageSide; };
-    if (!is_side(width_) || !is_side(height_) ||
-        width_ * height_ * pixel_bytes_ > 2 * int64_t{kMaxImageBytes}) {
-      throw InputError("{}: is corrupt, or its strips or tiles are past the limit of {} bytes", path,
-                       2 * kMaxImageBytes);
-    }
-    buffer_.create(static_cast<int>(height_), static_cast<int>(width_ * pixel_bytes_), CV_8U);
+void read_bands(TIFF* tiff, cv::Mat& rgb, const std::string& path) {
+  const bool is_tiled = TIFFIsTiled(tiff) != 0;
+  const bool is_planar = field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+  const int bands = field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL);
+  const int64_t width = is_tiled ? field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : rgb.cols;
+  const int64_t height = is_tiled ? field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
+                                  : std::min<int64_t>(field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP), rgb.rows);
+  const int64_t pixel_bytes = static_cast<int64_t>(rgb.elemSize1()) * (is_planar ? 1 : bands);
+  const auto is_side = [](int64_t side) { return side >= 1 && side <= kMaxImageSide; };
+  if (!is_side(width) || !is_side(height) || width * height * pixel_bytes > 2 * int64_t{kMaxImageBytes}) {
+    throw InputError("{}: is corrupt, or its strips or tiles are past the limit of {} bytes", path,
+                     2 * kMaxImageBytes);
   }
 
-  void copy_to(cv::Mat& rgb) {
-    for (int64_t y = 0; y < rgb.rows; y += height_) {
-      for (int64_t x = 0; x < rgb.cols; x += width_) {
-        const cv::Rect block = cv::Rect(cv::Rect_<int64_t>(x, y, width_, height_)) & cv::Rect({}, rgb.size());
-        for (int channel = 0; channel < 3; ++channel) {
-          const int band = bands_ < 3 ? 0 : channel;
-          if (channel == 0 || is_planar_) read(block, is_planar_ ? band : 0);
-          copy_band(is_planar_ ? 0 : band, rgb(block), channel);
+  cv::Mat block(static_cast<int>(height), static_cast<int>(width * pixel_bytes), CV_8U);
+  for (int64_t y = 0; y < rgb.rows; y += height) {
+    for (int64_t x = 0; x < rgb.cols; x += width) {
+      const cv::Rect place = cv::Rect(cv::Rect_<int64_t>(x, y, width, height)) & cv::Rect({}, rgb.size());
+      for (int channel = 0; channel < 3; ++channel) {
+        const int band = bands < 3 ? 0 : channel;
+        if ((channel == 0 || is_planar) &&
+            read_block(tiff, place.tl(), is_planar ? band : 0, block) < place.height * width * pixel_bytes) {
+          throw InputError("{}: is truncated or corrupt, or has a compression that libtiff cannot read",
+                           path);
         }
+        copy_band(block, pixel_bytes, is_planar ? 0 : band, rgb(place), channel);
       }
     }
   }
-
- private:
-  void read(const cv::Rect& block, uint16_t plane) {
-    const auto size = static_cast<tmsize_t>(buffer_.total());
-    const tmsize_t got =
-        is_tiled_ ? TIFFReadEncodedTile(tiff_, TIFFComputeTile(tiff_, block.x, block.y, 0, plane),
-                                        buffer_.data, size)
-                  : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, block.y, plane), buffer_.data, size);
-    if (got < block.height * width_ * pixel_bytes_) {
-      throw InputError("{}: is truncated or corrupt, or has a compression that libtiff cannot read", path_);
-    }
-  }
-
-  void copy_band(int band, cv::Mat target, int channel) const {
-    const size_t size = target.elemSize1();
-    for (int y = 0; y < target.rows; ++y) {
-      const uint8_t* from = buffer_.ptr(y) + band * size;
-      uint8_t* to = target.ptr(y) + channel * size;
-      for (int x = 0; x < target.cols; ++x, from += pixel_bytes_, to += 3 * size) {
-        to[0] = from[0];
-        to[size - 1] = from[size - 1];
-      }
-    }
-  }
-
-  TIFF* tiff_;
-  const std::string& path_;
-  bool is_tiled_;
-  bool is_planar_;
-  int bands_;
-  int64_t width_;
-  int64_t height_;
-  int64_t pixel_bytes_;
-  cv::Mat buffer_;
-};
+}
 
 // The sensor's values lie in a directory below the preview's, or in Canon's CR2 where its header says.
 bool is_camera_raw(TIFF* tiff, const ImageHeader& header, const std::string& path) {
@@ -150,7 +145,7 @@ bool is_camera_raw(TIFF* tiff, const ImageHeader& header, const std::string& pat
 
 ImageHeader read_tiff_header(const std::string& path) {
   constexpr int kMostCountedPages = 10'000;
-  const Tiff tiff = open_quietly(path, [&] { return TIFFOpen(path.c_str(), "rmD"); });
+  const Tiff tiff = opened(FRCNN_QUIETLY(TIFFOpen, path.c_str(), "rmD"), path);
   const auto number = [&](uint32_t tag) -> int { return field<uint16_t>(tiff.get(), tag); };
   const auto side = [&](uint32_t tag) {
     return static_cast<int>(std::min<uint32_t>(field<uint32_t>(tiff.get(), tag), INT32_MAX));
@@ -192,7 +187,7 @@ cv::Mat decode_tiff_bands(std::string& bytes, ImageSize size, const std::string&
     return {};
   if ((bits != 8 && bits != 16) || number(TIFFTAG_SAMPLEFORMAT) != SAMPLEFORMAT_UINT) return {};
   cv::Mat rgb(size.height, size.width, bits == 8 ? CV_8UC3 : CV_16UC3);
-  Blocks(tiff.get(), rgb, path).copy_to(rgb);
+  read_bands(tiff.get(), rgb, path);
   return rgb;
 }
 

@@ -1,23 +1,21 @@
 #include "data/images/images.h"
 
+#include <malloc.h>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
 #include <bit>
-#include <memory>
+#include <condition_variable>
 #include <mutex>
 
 #include "common/error.h"
 #include "common/files.h"
 #include "common/parallel.h"
 #include "data/files/limits.h"
-#include "data/images/decoding_budget.h"
+#include "data/images/decoders.h"
 #include "data/images/geometry.h"
 #include "data/images/image_header.h"
-#include "data/images/image_heif.h"
-#include "data/images/image_jpeg.h"
-#include "data/images/image_tiff.h"
 #include "data/images/pixels.h"
 
 namespace frcnn {
@@ -25,19 +23,55 @@ namespace {
 
 int64_t pixel_count(ImageSize size) { return int64_t{size.height} * size.width; }
 
-// What decoding takes beside the result. Null for images that are not huge, which need no turn.
-std::unique_ptr<DecodingBudget> budget_for(const ImageHeader& header) {
-  if (pixel_count(header.stored) <= kHugeImagePixels) return nullptr;
+// What decoding takes beside the result. 0 for images that are not huge, which need no turn.
+uint64_t decoding_bytes(const ImageHeader& header) {
+  if (pixel_count(header.stored) <= kHugeImagePixels) return 0;
   const int bytes_a_pixel = header.is_read_in_one_pass ? 1 : header.bits;  // two copies of four channels
-  return std::make_unique<DecodingBudget>(pixel_count(header.stored) * bytes_a_pixel);
+  return pixel_count(header.stored) * bytes_a_pixel;
 }
+
+std::mutex entrance;  // Whoever waits holds it, so that small shares cannot pass a large one for ever.
+std::mutex accounts;
+std::condition_variable returned;
+uint64_t free_bytes = kDecodingBytes;
+
+// A share of the memory that all threads together may hold while they decode. It waits until the share is
+// free; one that is larger than the whole budget waits until it is alone.
+class DecodingBudget {
+ public:
+  explicit DecodingBudget(uint64_t bytes) : bytes_(std::min(bytes, kDecodingBytes)) {
+    if (bytes_ == 0) return;
+    const std::lock_guard turn(entrance);
+    std::unique_lock lock(accounts);
+    returned.wait(lock, [&] { return free_bytes >= bytes_; });
+    free_bytes -= bytes_;
+  }
+  DecodingBudget(const DecodingBudget&) = delete;
+  DecodingBudget& operator=(const DecodingBudget&) = delete;
+
+  ~DecodingBudget() {
+    if (bytes_ == 0) return;
+#ifdef __GLIBC__
+    // Programs that run models keep freed memory, which the next thread to decode may not be given.
+    if (bytes_ > kDecodingBytes / 4) malloc_trim(0);
+#endif
+    const std::lock_guard lock(accounts);
+    free_bytes += bytes_;
+    returned.notify_one();
+  }
+
+ private:
+  uint64_t bytes_;
+};
 
 struct ImageFile {
   explicit ImageFile(const std::string& path)
-      : header(read_image_header(path)), budget(budget_for(header)), bytes(read_file(path, kMaxImageBytes)) {}
+      : header(read_image_header(path)),
+        budget(decoding_bytes(header)),
+        bytes(read_file(path, kMaxImageBytes)) {}
 
   ImageHeader header;
-  std::unique_ptr<DecodingBudget> budget;
+  DecodingBudget budget;
   std::string bytes;
 };
 
@@ -89,9 +123,6 @@ cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
 
 // RGB of 8 or 16 bits, in the stored orientation. Only a JPEG is reduced here.
 cv::Mat decode(ImageFile& file, const std::string& path, int reduction = 1) {
-  // Callers bring their own threads, which OpenCV's pool would only compete with.
-  static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(1); });
   if (file.header.format == ImageFormat::kJpeg)
     return decode_jpeg(file.bytes, file.header.stored, reduction, path);
   if (file.header.format == ImageFormat::kHeif) return decode_heif(file.bytes, path);
@@ -145,10 +176,6 @@ cv::Mat read_image(const std::string& path, int bit_depth) {
 cv::Mat read_image(const ImageRecord& record, int bit_depth) {
   ImageFile file(record.path);
   return read_pixels(file, record.path, bit_depth, orientation_for(record, file.header), 1);
-}
-
-Box InputImage::full_from_read(const Box& box) const {
-  return size() == full ? box : clip(rescale(box, size(), full), full);
 }
 
 std::vector<Object> InputImage::read_from_full(std::vector<Object> objects) const {

@@ -24,7 +24,6 @@ struct InputImage {
   ImageSize full;  // which `rgb` has too, unless the image is huge
 
   ImageSize size() const { return {rgb.rows, rgb.cols}; }
-  Box full_from_read(const Box& box) const;
   std::vector<Object> read_from_full(std::vector<Object> objects) const;
 };
 

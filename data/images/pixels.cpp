@@ -1,9 +1,11 @@
 #include "data/images/pixels.h"
 
+#include <libexif/exif-data.h>
 #include <opencv2/core.hpp>
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
 #include "common/error.h"
 #include "data/files/limits.h"
@@ -14,6 +16,20 @@ void require_size_within_limits(uint64_t width, uint64_t height, const std::stri
   if (width <= kMaxImageSide && height <= kMaxImageSide && width * height <= kMaxImagePixels) return;
   throw InputError("{}: is {}x{}, and the limit is {} pixels and {} a side; cut it into tiles", path, width,
                    height, kMaxImagePixels, kMaxImageSide);
+}
+
+// Viewers too show an image with broken metadata as it is stored.
+int orientation_in(std::string exif) {
+  if (exif.empty()) return 1;
+  exif.replace(0, exif.starts_with("Exif") ? 6 : 0, std::string_view("Exif\0\0", 6));
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(exif.data()), exif.size()),
+      exif_data_unref);
+  const ExifEntry* entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->size < 2) return 1;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
 int orientation_of(const cv::Matx22d& shown_from_stored) {

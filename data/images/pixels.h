@@ -11,6 +11,8 @@ namespace frcnn {
 // InputError naming `path` if a picture of this size is past the limits.
 void require_size_within_limits(uint64_t width, uint64_t height, const std::string& path);
 
+int orientation_in(std::string exif);  // 1 if the block gives none
+
 // The EXIF orientation of a matrix that takes stored coordinates to shown ones by quarter turns and mirrors.
 int orientation_of(const cv::Matx22d& shown_from_stored);
 cv::Mat turn_upright(cv::Mat pixels, int orientation);

@@ -8,6 +8,8 @@
 #include "ops/anchor_grid.h"
 #include "ops/random.h"
 
+// The RPN's targets: anchor matching and sampling of Faster R-CNN (Ren et al., 2015).
+
 namespace frcnn {
 
 enum class AnchorLabel : int8_t { kNegative, kPositive, kIgnored };

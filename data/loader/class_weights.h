@@ -5,6 +5,8 @@
 #include "data/dataset/dataset.h"
 #include "data/dataset/options.h"
 
+// Class weights by inverse frequency, or by the effective number of samples (Cui et al., 2019).
+
 namespace frcnn {
 
 // One weight for each class. The scheme's weights have a mean of 1 over the split's boxes, which keeps the

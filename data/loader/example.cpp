@@ -44,29 +44,36 @@ std::vector<Tile> draw_mosaic(const ExampleSource& source, const ExampleOptions&
   return tiles;
 }
 
-void write_truth(const ExampleSource& source, const std::vector<Tile>& tiles, const ExampleOptions& options,
-                 const HostBatch& batch, int image) {
-  const std::span boxes = batch.layout.truth_boxes.row(batch.buffer, image);
-  const std::span labels = batch.layout.truth_labels.row(batch.buffer, image);
-  const std::span weights = batch.layout.truth_weights.row(batch.buffer, image);
-  int count = 0;
+std::vector<TruthRow> place_objects(const ExampleSource& source, const std::vector<Tile>& tiles,
+                                    const ExampleOptions& options) {
+  std::vector<TruthRow> rows;
   for (size_t index = 0; index < tiles.size(); ++index) {
     const LabelledImage& shown = source.images[index];
+    const Tile& tile = tiles[index];
     for (const Object& object : shown.objects) {
-      const Box box = tiles[index].place(object.box());
+      const Box box = tile.place(object.box());
       if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
-      const bool is_sliver =
-          tiles[index].visible_share(object.box(), size_of(shown)) < options.augment.min_visible;
-      boxes[count] = box;
-      labels[count] = object.ignored() || is_sliver ? -1 : object.label + 1;
-      weights[count] = options.class_weights.at(object.label);
-      ++count;
+      const bool is_sliver = tile.visible_share(object.box(), size_of(shown)) < options.augment.min_visible;
+      rows.push_back({.box = box,
+                      .label = object.ignored() || is_sliver ? -1 : object.label + 1,
+                      .weight = options.class_weights.at(object.label),
+                      .shape = object.shape ? tile.place_shape(object.shape) : nullptr});
     }
   }
-  std::ranges::fill(boxes.subspan(count), Box{});
-  std::ranges::fill(labels.subspan(count), 0);
-  std::ranges::fill(weights.subspan(count), 0.0F);
-  batch.layout.truth_counts.row(batch.buffer, image)[0] = count;
+  return rows;
+}
+
+// Everything that the batch holds for each object is written here.
+void write_truth(const std::vector<TruthRow>& rows, const HostBatch& batch, int image) {
+  const BatchLayout& layout = batch.layout;
+  const TruthRow padding;
+  for (int row = 0; row < layout.shape.max_boxes; ++row) {
+    const TruthRow& truth = row < std::ssize(rows) ? rows[row] : padding;
+    layout.truth_boxes.row(batch.buffer, image)[row] = truth.box;
+    layout.truth_labels.row(batch.buffer, image)[row] = truth.label;
+    layout.truth_weights.row(batch.buffer, image)[row] = truth.weight;
+  }
+  layout.truth_counts.row(batch.buffer, image)[0] = static_cast<int>(rows.size());
 }
 
 // In a mosaic, a class is known only if it is in all four images.
@@ -97,8 +104,8 @@ void write_anchors(const std::vector<AnchorSample>& samples, const HostBatch& ba
 
 }  // namespace
 
-void write_example(const ExampleSource& source, const ExampleOptions& options, const HostBatch& batch,
-                   int image) {
+std::vector<TruthRow> write_example(const ExampleSource& source, const ExampleOptions& options,
+                                    const HostBatch& batch, int image) {
   const Stage stage("augment", Lane::kLoader);
   const BatchLayout& layout = batch.layout;
   const ImageSize canvas = layout.shape.canvas;
@@ -121,8 +128,10 @@ void write_example(const ExampleSource& source, const ExampleOptions& options, c
     corner = {std::max(corner.x, target.br().x), std::max(corner.y, target.br().y)};
   }
   layout.image_sizes.row(batch.buffer, image)[0] = {corner.y, corner.x};
-  write_truth(source, tiles, options, batch, image);
+  std::vector<TruthRow> truth = place_objects(source, tiles, options);
+  write_truth(truth, batch, image);
   write_known_classes(source, batch, image);
+  return truth;
 }
 
 void write_anchor_targets(const ExampleOptions& options, const HostBatch& batch, int image) {

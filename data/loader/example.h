@@ -8,6 +8,8 @@
 #include "data/dataset/options.h"
 #include "data/loader/batch.h"
 
+// Augmentation: crops, scale jitter, flips, and the mosaics of YOLOv4 (Bochkovskiy et al., 2020).
+
 namespace frcnn {
 
 struct ExampleOptions {
@@ -33,9 +35,18 @@ struct ExampleSource {
   uint64_t key = 0;
 };
 
-// Augments `source` and writes its pixels and its ground truth into row `image` of the batch.
-void write_example(const ExampleSource& source, const ExampleOptions& options, const HostBatch& batch,
-                   int image);
+// An object after augmentation, in canvas pixels.
+struct TruthRow {
+  Box box{};      // clipped to the part of the canvas that shows its image
+  int label = 0;  // from 1; -1 for a region to ignore
+  float weight = 0;
+  SharedShape shape;  // not clipped; null for a plain box
+};
+
+// Augments `source` and writes its pixels and its ground truth into row `image` of the batch. Returns the
+// objects in the order of the batch's truth rows.
+std::vector<TruthRow> write_example(const ExampleSource& source, const ExampleOptions& options,
+                                    const HostBatch& batch, int image);
 
 // Matches and samples the anchors for a row that `write_example` has filled. Each gets the weight 1, until
 // `divide_anchor_weights`.

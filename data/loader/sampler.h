@@ -6,6 +6,8 @@
 #include "data/dataset/dataset.h"
 #include "data/dataset/options.h"
 
+// Batches grouped by aspect ratio, with the repeat-factor sampling of LVIS (Gupta et al., 2019).
+
 namespace frcnn {
 
 // One step's global batch.

@@ -43,6 +43,15 @@ Box Tile::place(const Box& annotated) const {
   return moved(box, target.tl());
 }
 
+SharedShape Tile::place_shape(const SharedShape& annotated) const {
+  const cv::Rect2f from = source, to = target;
+  return transform_shape(annotated, [&from, &to, this](Point at) {
+    const float x = (at.x - from.x) * (to.width / from.width);
+    const float y = (at.y - from.y) * (to.height / from.height);
+    return Point{to.x + (flip_x ? to.width - x : x), to.y + (flip_y ? to.height - y : y)};
+  });
+}
+
 float Tile::visible_share(const Box& annotated, ImageSize original) const {
   const float area = clip(annotated, original).area();
   return area > 0 ? intersection(annotated, as_box(source)) / area : 0;

@@ -3,6 +3,7 @@
 #include <opencv2/core/mat.hpp>
 
 #include "data/dataset/options.h"
+#include "data/dataset/shape.h"
 #include "ops/box.h"
 #include "ops/random.h"
 
@@ -17,6 +18,9 @@ struct Tile {
 
   // In canvas pixels, clipped to the target.
   Box place(const Box& annotated) const;
+
+  // Likewise, but not clipped. A flip mirrors the points and leaves their order alone.
+  SharedShape place_shape(const SharedShape& annotated) const;
 
   // Of the part of `annotated` that lies in an image of size `original`; 0 if there is none.
   float visible_share(const Box& annotated, ImageSize original) const;

@@ -33,6 +33,7 @@ class VideoDecoder {
   virtual double seconds() const = 0;
 };
 
+extern "C" void frcnn_mute_log();
 extern "C" bool frcnn_holds_a_video(const std::string& path);
 extern "C" VideoDecoder* frcnn_decode_video(const std::string& path);
 extern "C" VideoWriter* frcnn_write_video(const std::string& path, const std::string& name,

@@ -3,6 +3,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -15,10 +16,18 @@ namespace {
 
 constexpr Module kFfmpeg{"libfrcnn_ffmpeg.so", "videos need FFmpeg's libraries"};
 
+std::atomic<bool> mutes_ffmpeg = false;
+
+template <typename Function>
+Function* ffmpeg_function(const char* name, const std::string& subject) {
+  if (mutes_ffmpeg) kFfmpeg.function<decltype(frcnn_mute_log)>("frcnn_mute_log", subject)();
+  return kFfmpeg.function<Function>(name, subject);
+}
+
 std::unique_ptr<VideoDecoder> decode_video(const std::string& path) {
   const InputFile readable(path);
   return std::unique_ptr<VideoDecoder>(
-      kFfmpeg.function<decltype(frcnn_decode_video)>("frcnn_decode_video", path)(path));
+      ffmpeg_function<decltype(frcnn_decode_video)>("frcnn_decode_video", path)(path));
 }
 
 cv::Mat with_square_pixels(cv::Mat rgb, double pixel_width, const std::string& path) {
@@ -102,11 +111,13 @@ bool is_text(std::string_view head) {
 
 }  // namespace
 
+void mute_ffmpeg_log() { mutes_ffmpeg = true; }
+
 bool holds_a_video(const std::string& path) {
   constexpr uint64_t kHeadBytes = 4096;
   const InputFile file(path);
-  if (is_text(file.read(0, std::min(file.size(), kHeadBytes)))) return false;
-  return kFfmpeg.function<decltype(frcnn_holds_a_video)>("frcnn_holds_a_video", path)(path);
+  if (is_text(file.head(kHeadBytes))) return false;
+  return ffmpeg_function<decltype(frcnn_holds_a_video)>("frcnn_holds_a_video", path)(path);
 }
 
 std::unique_ptr<VideoReader> read_video(const std::string& path, int bit_depth) {
@@ -116,7 +127,7 @@ std::unique_ptr<VideoReader> read_video(const std::string& path, int bit_depth) 
 std::unique_ptr<VideoWriter> write_video(const std::string& path, const std::string& name,
                                          double frame_rate) {
   return std::unique_ptr<VideoWriter>(
-      kFfmpeg.function<decltype(frcnn_write_video)>("frcnn_write_video", name)(path, name, frame_rate));
+      ffmpeg_function<decltype(frcnn_write_video)>("frcnn_write_video", name)(path, name, frame_rate));
 }
 
 }  // namespace frcnn

@@ -34,6 +34,10 @@ class VideoWriter {
   virtual void finish() = 0;
 };
 
+// Silences FFmpeg once it is loaded. Its demuxers and scaler know only a log level for the whole process, so
+// this is for a program to call, and no library does.
+void mute_ffmpeg_log();
+
 // By its contents. A damaged video is one; a single picture, sound, a text or a playlist is not. InputError
 // if the file cannot be opened, or FFmpeg is missing.
 bool holds_a_video(const std::string& path);

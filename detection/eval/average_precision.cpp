@@ -44,7 +44,7 @@ struct RangeMetrics {
   std::optional<double> ap, ar;
 };
 
-RangeMetrics measure_range(const std::vector<Match>& ranked, int size_range, int objects) {
+RangeMetrics range_metrics(const std::vector<Match>& ranked, int size_range, int objects) {
   if (objects == 0) return {};
   double ap = 0;
   double found = 0;
@@ -69,10 +69,10 @@ double average_recall(const std::vector<Match>& ranked, int objects, int detecti
 
 }  // namespace
 
-Metrics measure_class(const std::vector<Match>& ranked, const CountBySize& objects) {
+Metrics class_metrics(const std::vector<Match>& ranked, const CountBySize& objects) {
   const int total = objects[kAnySize];
   if (total == 0) return {};
-  const auto range = [&](int size_range) { return measure_range(ranked, size_range, objects[size_range]); };
+  const auto range = [&](int size_range) { return range_metrics(ranked, size_range, objects[size_range]); };
   const auto curve = [&](int threshold) {
     return sample(precision_envelope(ranked, coco_criterion(kAnySize, threshold)), total, kCocoRecallSteps);
   };

@@ -7,18 +7,18 @@
 namespace frcnn {
 namespace {
 
-constexpr double kOnObjectIou = 0.5;
+constexpr double kForegroundIou = 0.5;
 constexpr double kNeighbourIou = 0.3;
-constexpr double kNearObjectIou = 0.1;
+constexpr double kBackgroundIou = 0.1;
 
 // Why a detection is false, and the object that it was aimed at, or -1.
-struct Cause {
+struct ErrorType {
   int Outcomes::* kind;
   int object;
   double iou = 0;
 };
 
-Cause cause_of(const Result& result, const std::vector<Object>& objects) {
+ErrorType error_type_of(const Result& result, const std::vector<Object>& objects, const Overlap& overlap) {
   struct Nearest {
     int object = -1;
     double iou = 0;
@@ -31,10 +31,10 @@ Cause cause_of(const Result& result, const std::vector<Object>& objects) {
     const double iou = overlap(result, objects[index]);
     if (iou > nearest.iou) nearest = {static_cast<int>(index), iou};
   }
-  if (own.iou >= kOnObjectIou) return {&Outcomes::duplicate, own.object};
-  if (other.iou >= kOnObjectIou) return {&Outcomes::wrong_class, other.object};
-  if (own.iou >= kNearObjectIou) return {&Outcomes::poor_location, own.object, own.iou};
-  if (other.iou >= kNearObjectIou) return {&Outcomes::poor_location, other.object, other.iou};
+  if (own.iou >= kForegroundIou) return {&Outcomes::duplicate, own.object};
+  if (other.iou >= kForegroundIou) return {&Outcomes::wrong_class, other.object};
+  if (own.iou >= kBackgroundIou) return {&Outcomes::poor_location, own.object, own.iou};
+  if (other.iou >= kBackgroundIou) return {&Outcomes::poor_location, other.object, other.iou};
   return {&Outcomes::background, -1};
 }
 
@@ -45,15 +45,11 @@ std::optional<double> share(int part, int whole) {
 
 }  // namespace
 
-std::optional<double> Outcomes::precision() const { return share(correct, correct + false_detections()); }
-std::optional<double> Outcomes::recall() const { return share(correct, objects); }
-std::optional<double> Outcomes::f1() const { return share(2 * correct, 2 * correct + mistakes()); }
-
 std::optional<double> OperatingPoint::precision() const { return share(correct, kept); }
 std::optional<double> OperatingPoint::recall() const { return share(correct, objects); }
 std::optional<double> OperatingPoint::f1() const { return share(2 * correct, kept + objects); }
 
-OperatingPoint point_at(double score_threshold, const std::vector<Match>& matches, int objects) {
+OperatingPoint operating_point(double score_threshold, const std::vector<Match>& matches, int objects) {
   OperatingPoint point{.score_threshold = score_threshold, .objects = objects};
   for (const Match& match : matches) {
     if (match.score < score_threshold || match.ignored[kIou50Criterion]) continue;
@@ -93,12 +89,13 @@ std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> 
   return best;
 }
 
-ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<Result>& results,
-                          const std::vector<Match>& matches, double min_score, int no_class) {
+ImageErrors analyse_errors(const std::vector<Object>& objects, const std::vector<Result>& results,
+                           const std::vector<Match>& matches, double min_score, int no_class,
+                           const Overlap& overlap) {
   ImageErrors errors{.found = std::vector<bool>(objects.size(), false)};
   std::vector<int> predicted(objects.size(), no_class);
   std::vector<bool> aimed_at(objects.size(), false);
-  std::vector<const Match*> false_matches;
+  std::vector<const Match*> false_positives;
   for (const Match& match : matches) {
     if (match.score < min_score || match.ignored[kIou50Criterion]) continue;
     if (match.correct[kIou50Criterion]) {
@@ -106,15 +103,15 @@ ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<
       errors.found[match.object] = true;
       predicted[match.object] = match.label;
     } else {
-      false_matches.push_back(&match);
+      false_positives.push_back(&match);
     }
   }
 
   // An object that was not found is confused with the highest score of another class on it.
-  std::ranges::stable_sort(false_matches, std::greater{}, &Match::score);
-  for (const Match* match : false_matches) {
+  std::ranges::stable_sort(false_positives, std::greater{}, &Match::score);
+  for (const Match* match : false_positives) {
     const Result& result = results[match->result];
-    const auto [kind, object, iou] = cause_of(result, objects);
+    const auto [kind, object, iou] = error_type_of(result, objects, overlap);
     // A neighbour that has been found in its own right does not explain the detection.
     if (kind == &Outcomes::background ||
         (kind == &Outcomes::poor_location && errors.found[object] && iou < kNeighbourIou))

@@ -5,12 +5,14 @@
 #include "detection/eval/evaluation.h"
 #include "detection/eval/matching.h"
 
+// Error analysis, with kinds of error after TIDE (Bolya et al., 2020).
+
 namespace frcnn {
 
 // `objects` is the number to be found among all the lists of matches. See
 // Evaluation::best_f1_score_threshold.
 std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> lists, int objects);
-OperatingPoint point_at(double score_threshold, const std::vector<Match>& matches, int objects);
+OperatingPoint operating_point(double score_threshold, const std::vector<Match>& matches, int objects);
 
 struct JudgedResult {
   int result;            // an index into the image's results
@@ -26,7 +28,8 @@ struct ImageErrors {
 };
 
 // Explains the matches that reach `min_score`. `no_class` is the label for no object, or no detection.
-ImageErrors explain_image(const std::vector<Object>& objects, const std::vector<Result>& results,
-                          const std::vector<Match>& matches, double min_score, int no_class);
+ImageErrors analyse_errors(const std::vector<Object>& objects, const std::vector<Result>& results,
+                           const std::vector<Match>& matches, double min_score, int no_class,
+                           const Overlap& overlap = box_iou);
 
 }  // namespace frcnn

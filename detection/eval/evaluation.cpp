@@ -30,8 +30,8 @@ std::vector<size_t> images_by_id(const Split& split) {
   return order;
 }
 
-std::vector<ClassEvaluation> measure_classes(const Split& split, const std::vector<ClassInfo>& classes,
-                                             const SplitMatches& matches, double threshold) {
+std::vector<ClassEvaluation> evaluate_classes(const Split& split, const std::vector<ClassInfo>& classes,
+                                              const SplitMatches& matches, double threshold) {
   std::vector<std::vector<Match>> by_class(classes.size());
   std::vector<CountBySize> objects(classes.size());
   for (const size_t image : images_by_id(split)) {
@@ -47,22 +47,20 @@ std::vector<ClassEvaluation> measure_classes(const Split& split, const std::vect
     std::vector<Match>& ranked = by_class[label];
     std::ranges::stable_sort(ranked, [](const Match& a, const Match& b) { return a.score > b.score; });
     const int count = objects[label][kAnySize];
-    evaluations[label] = {measure_class(ranked, objects[label]), classes[label].name, count,
-                          point_at(threshold, ranked, count), best_f1_point({&ranked, 1}, count)};
+    evaluations[label] = {class_metrics(ranked, objects[label]), classes[label].name, count,
+                          operating_point(threshold, ranked, count), best_f1_point({&ranked, 1}, count)};
   });
   return evaluations;
 }
 
 void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& results,
-                const SplitMatches& matches) {
+                const SplitMatches& matches, const Overlap& overlap) {
   Outcomes& total = evaluation.outcomes;
-  for (const ClassEvaluation& of_class : evaluation.per_class) total.objects += of_class.objects;
-
   std::vector<ImageErrors> by_image(matches.size());
   parallel_for_each(matches.size(), [&](size_t image) {
     by_image[image] =
-        explain_image(split.images[image].objects, results[image], matches[image],
-                      evaluation.outcome_threshold, static_cast<int>(evaluation.per_class.size()));
+        analyse_errors(split.images[image].objects, results[image], matches[image],
+                       evaluation.outcome_threshold, static_cast<int>(evaluation.per_class.size()), overlap);
   });
   std::vector<SuspectLabel>& suspects = evaluation.suspect_labels;
   for (const ImageErrors& errors : by_image) {
@@ -70,6 +68,7 @@ void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& 
       suspects.emplace_back(suspect).image = evaluation.per_image.size();
     const Outcomes& outcomes = errors.outcomes;
     evaluation.per_image.push_back(outcomes);
+    total.objects += outcomes.objects;
     total.correct += outcomes.correct;
     for (const ErrorField& field : kErrorFields) total.*field.count += outcomes.*field.count;
     for (const Confusion& cell : errors.confusions) ++evaluation.confusion[cell];
@@ -96,12 +95,13 @@ void warn_if_limit_binds(int limit, const SplitResults& results, const SplitMatc
 }  // namespace
 
 Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
-                            const SplitResults& results, int max_detections) {
+                            const SplitResults& results, int max_detections, const Overlap& overlap) {
   if (max_detections < 1)
     throw InputError("the limit on detections is {}; it must be at least 1", max_detections);
   SplitMatches matches(split.images.size());
   parallel_for_each(matches.size(), [&](size_t image) {
-    matches[image] = match_image(split.images[image], results.at(image), classes.size(), max_detections);
+    matches[image] =
+        match_image(split.images[image], results.at(image), classes.size(), max_detections, overlap);
   });
   int objects = 0;
   for (const ImageRecord& image : split.images) {
@@ -109,21 +109,21 @@ Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& cl
   }
   const std::optional<OperatingPoint> best = best_f1_point(matches, objects);
   const double threshold = best ? best->score_threshold : Evaluation().outcome_threshold;
-  const std::vector<ClassEvaluation> per_class = measure_classes(split, classes, matches, threshold);
+  const std::vector<ClassEvaluation> per_class = evaluate_classes(split, classes, matches, threshold);
   Evaluation evaluation{mean_over(per_class),
                         static_cast<int>(matches.size()),
                         max_detections,
                         per_class,
                         best ? std::optional(threshold) : std::nullopt,
                         threshold};
-  add_errors(evaluation, split, results, matches);
+  add_errors(evaluation, split, results, matches, overlap);
   warn_if_limit_binds(max_detections, results, matches);
   return evaluation;
 }
 
 Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
-                    const SplitDetections& detections, int max_detections) {
-  return evaluate_results(split, classes, to_results(split, classes, detections), max_detections);
+                    const SplitDetections& detections, int max_detections, const Overlap& overlap) {
+  return evaluate_results(split, classes, to_results(split, classes, detections), max_detections, overlap);
 }
 
 }  // namespace frcnn

@@ -73,9 +73,12 @@ struct Outcomes {
 
   int false_detections() const { return duplicate + wrong_class + poor_location + background; }
   int mistakes() const { return false_detections() + objects - correct; }
-  std::optional<double> precision() const;
-  std::optional<double> recall() const;
-  std::optional<double> f1() const;
+  OperatingPoint point(double threshold = 0) const {
+    return {threshold, correct + false_detections(), correct, objects};
+  }
+  std::optional<double> precision() const { return point().precision(); }
+  std::optional<double> recall() const { return point().recall(); }
+  std::optional<double> f1() const { return point().f1(); }
 };
 
 struct ErrorField {
@@ -128,12 +131,13 @@ struct Evaluation : Metrics {
   std::vector<SuspectLabel> suspect_labels;  // the likeliest first
 };
 
-// COCO's box evaluation, equal to pycocotools', and the analysis of errors. Of each class in an image the
-// `max_detections` highest scores count; a warning is logged where that limit binds.
+// COCO's evaluation, for boxes equal to pycocotools', and the analysis of errors. Of each class in an image
+// the `max_detections` highest scores count; a warning is logged where that limit binds.
 Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
-                    const SplitDetections& detections, int max_detections);
+                    const SplitDetections& detections, int max_detections, const Overlap& overlap = box_iou);
 Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
-                            const SplitResults& results, int max_detections);
+                            const SplitResults& results, int max_detections,
+                            const Overlap& overlap = box_iou);
 
 // Neither ends in a newline.
 std::string to_json(const Evaluation& evaluation);

@@ -40,13 +40,6 @@ Json per_class_json(const Evaluation& evaluation) {
   return json;
 }
 
-Json best_f1_json(const Evaluation& evaluation) {
-  if (!evaluation.best_f1_score_threshold) return {};
-  const Outcomes& outcomes = evaluation.outcomes;
-  return point_json({*evaluation.best_f1_score_threshold, outcomes.correct + outcomes.false_detections(),
-                     outcomes.correct, outcomes.objects});
-}
-
 Json suspects_json(const Evaluation& evaluation) {
   Json json = Json::array();
   for (const SuspectLabel& suspect : evaluation.suspect_labels) {
@@ -93,7 +86,8 @@ std::string to_json(const Evaluation& evaluation) {
   json["images"] = evaluation.images;
   json["objects"] = evaluation.outcomes.objects;
   json["max_detections"] = evaluation.max_detections;
-  json["best_f1"] = best_f1_json(evaluation);
+  const std::optional<double> best = evaluation.best_f1_score_threshold;
+  json["best_f1"] = best ? point_json(evaluation.outcomes.point(*best)) : Json();
   json["errors"] = errors_json(evaluation);
   json["confusion"] = confusion_json(evaluation);
   json["precision_by_recall"] = curve_json(evaluation);

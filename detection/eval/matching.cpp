@@ -33,7 +33,8 @@ struct Candidate {
 // Hands an image's objects to its detections, which must come by falling score within each class.
 class Matcher {
  public:
-  explicit Matcher(const std::vector<Object>& objects) : objects_(objects), taken_(objects.size()) {}
+  Matcher(const std::vector<Object>& objects, const Overlap& overlap)
+      : objects_(objects), overlap_(overlap), taken_(objects.size()) {}
 
   void judge(const Result& result, Match& match) {
     find_candidates(result);
@@ -60,7 +61,7 @@ class Matcher {
     candidates_.clear();
     for (size_t index = 0; index < objects_.size(); ++index) {
       if (objects_[index].label != result.label) continue;
-      const double value = overlap(result, objects_[index]);
+      const double value = overlap_(result, objects_[index]);
       if (value >= kLowestIou) candidates_.push_back({static_cast<int>(index), value});
     }
   }
@@ -103,30 +104,19 @@ class Matcher {
   }
 
   const std::vector<Object>& objects_;
+  const Overlap& overlap_;
   std::vector<Criteria> taken_;
   std::vector<Candidate> candidates_;
 };
 
 }  // namespace
 
-// Not `iou` of ops/box.h: areas come from the sizes as written, since (x + width) - x may round differently.
-double overlap(const Result& result, const Object& object) {
-  const double width =
-      std::min(result.x + result.width, object.x + object.width) - std::max(result.x, object.x);
-  const double height =
-      std::min(result.y + result.height, object.y + object.height) - std::max(result.y, object.y);
-  if (width <= 0 || height <= 0) return 0;
-  const double shared = width * height;
-  const double area = result.width * result.height;
-  return shared / (object.crowd ? area : area + object.width * object.height - shared);
-}
-
 bool counts_in(const Object& object, int size_range) {
   return !object.ignored() && in_range(object.area, size_range);
 }
 
 std::vector<Match> match_image(const ImageRecord& image, const std::vector<Result>& results, size_t classes,
-                               int max_detections) {
+                               int max_detections, const Overlap& overlap) {
   std::vector<int> order(results.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, [&](int a, int b) {
@@ -136,7 +126,7 @@ std::vector<Match> match_image(const ImageRecord& image, const std::vector<Resul
 
   const std::vector<bool> known =
       image.coverage ? known_classes(*image.coverage, image.objects, classes) : std::vector<bool>();
-  Matcher matcher(image.objects);
+  Matcher matcher(image.objects, overlap);
   std::vector<Match> matches;
   matches.reserve(results.size());
   for (const int index : order) {

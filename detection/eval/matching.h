@@ -6,6 +6,9 @@
 
 #include "detection/eval/results.h"
 
+// Matches detections to objects by the rules of COCO (Lin et al., 2014) and Pascal VOC (Everingham et al.,
+// 2010).
+
 namespace frcnn {
 
 enum SizeRange { kAnySize, kSmall, kMedium, kLarge };
@@ -31,14 +34,11 @@ struct Match {
   int object = -1;  // the index of the object that it found under kIou50Criterion
 };
 
-// For a crowd, the share of the detection that lies inside it.
-double overlap(const Result& result, const Object& object);
-
 // Whether the object has to be found in the size range.
 bool counts_in(const Object& object, int size_range);
 
 // The `max_detections` highest scores of each class, ordered by class and rank.
 std::vector<Match> match_image(const ImageRecord& image, const std::vector<Result>& results, size_t classes,
-                               int max_detections);
+                               int max_detections, const Overlap& overlap = box_iou);
 
 }  // namespace frcnn

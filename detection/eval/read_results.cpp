@@ -9,8 +9,8 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/shapes.h"
-#include "detection/eval/written_results.h"
+#include "data/formats/support/bounds.h"
+#include "detection/eval/results_file.h"
 
 namespace frcnn {
 namespace {
@@ -23,8 +23,8 @@ struct BadEntry : InputError {
 };
 
 struct Entry {
-  WrittenResults::Reference image;
-  WrittenResults::Reference category;
+  ResultsFile::Reference image;
+  ResultsFile::Reference category;
   std::optional<std::array<double, 4>> bbox;
   std::optional<double> score;
 };
@@ -114,58 +114,48 @@ Entry read_entry(json::value value) {
 }
 
 // Numbers the file's images, or its categories, in the order in which they first appear.
-class References {
- public:
-  explicit References(std::vector<WrittenResults::Reference>& all) : all_(all) {}
+int index_of(ResultsFile::Reference reference, std::vector<ResultsFile::Reference>& all,
+             std::unordered_map<std::string, int>& indices) {
+  // Most files go image by image.
+  if (!all.empty() && all.back().id == reference.id && all.back().name == reference.name)
+    return static_cast<int>(all.size()) - 1;
+  const std::string key = reference.name.empty() ? reference.id : reference.id + '\n' + reference.name;
+  const auto [entry, is_new] = indices.try_emplace(key, all.size());
+  if (is_new) all.push_back(std::move(reference));
+  return entry->second;
+}
 
-  int index_of(WrittenResults::Reference reference, size_t detection) {
-    // Most files go image by image.
-    if (!all_.empty() && all_.back().id == reference.id && all_.back().name == reference.name)
-      return static_cast<int>(all_.size()) - 1;
-    const std::string key = reference.name.empty() ? reference.id : reference.id + '\n' + reference.name;
-    const auto [entry, is_new] = indices_.try_emplace(key, all_.size());
-    reference.first_detection = detection;
-    if (is_new) all_.push_back(std::move(reference));
-    return entry->second;
-  }
-
- private:
-  std::vector<WrittenResults::Reference>& all_;
-  std::unordered_map<std::string, int> indices_;
-};
-
-// Counts the sound ones in `count`.
-void read_detections(json::array entries, WrittenResults& written, size_t& count) {
-  References images(written.images);
-  References categories(written.categories);
+// Counts the valid ones in `count`.
+void read_detections(json::array entries, ResultsFile& written, size_t& count) {
+  std::unordered_map<std::string, int> image_indices, category_indices;
   for (auto value : entries) {
     Entry entry = read_entry(value.value());
-    ++count;
-    const int image = images.index_of(std::move(entry.image), count);
+    entry.image.first_detection = entry.category.first_detection = ++count;
+    const int image = index_of(std::move(entry.image), written.images, image_indices);
+    const int category = index_of(std::move(entry.category), written.categories, category_indices);
     const auto [x, y, width, height] = *entry.bbox;
     written.by_image.resize(written.images.size());
-    written.by_image[image].push_back(
-        {x, y, width, height, *entry.score, categories.index_of(std::move(entry.category), count)});
+    written.by_image[image].push_back({x, y, width, height, *entry.score, category});
   }
 }
 
 // A whole COCO file names its images and categories in lists of their own.
 void read_names(json::document& document, const char* list, std::string_view key,
-                std::vector<WrittenResults::Reference>& references) {
+                std::vector<ResultsFile::Reference>& references) {
   document.rewind();
   json::array entries;
   if (document[list].get_array().get(entries) != simdjson::SUCCESS) return;
   std::unordered_map<std::string, std::string> names;
   for (json::value entry : entries) {
     if (entry.type().value() != json::json_type::object) return;
-    WrittenResults::Reference listed;
+    ResultsFile::Reference listed;
     for (json::field field : entry.get_object()) {
       if (field.key() == "id") listed.id = read_id(field.value(), "id");
       if (field.key() == key) listed.name = read_name(field.value());
     }
     names[listed.id] = listed.name;
   }
-  for (WrittenResults::Reference& reference : references) {
+  for (ResultsFile::Reference& reference : references) {
     if (reference.name.empty()) reference.name = names[reference.id];
   }
 }
@@ -192,12 +182,12 @@ std::string read_json_text(const fs::path& file) {
 
 }  // namespace
 
-WrittenResults read_written_results(const fs::path& file) {
+ResultsFile read_results_file(const fs::path& file) {
   std::string text = read_json_text(file);
   if (trim(text).empty()) throw InputError("{}: is empty; no detections are written as []", file.string());
   text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
 
-  WrittenResults written{.file = file};
+  ResultsFile written{.file = file};
   size_t count = 0;
   try {
     json::parser parser;

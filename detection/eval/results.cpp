@@ -8,7 +8,7 @@
 namespace frcnn {
 namespace {
 
-bool is_sound(const Result& result) {
+bool is_valid(const Result& result) {
   return std::isfinite(result.width + result.height + result.score) && result.width >= 0 &&
          result.height >= 0;
 }
@@ -22,22 +22,23 @@ SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classe
                    split.images.size());
   }
   SplitResults results(detections.size());
-  size_t unsound = 0;
+  size_t invalid = 0;
   for (size_t image = 0; image < detections.size(); ++image) {
     results[image].reserve(detections[image].size());
-    for (const auto& [box, score, label] : detections[image]) {
+    for (const auto& [box, score, label, shape] : detections[image]) {
       if (label < 0 || static_cast<size_t>(label) >= classes.size()) {
         throw RunError("a detection has label {}, but there are {} classes", label, classes.size());
       }
-      const Result result{box.x1, box.y1, double{box.x2} - box.x1, double{box.y2} - box.y1, score, label};
-      if (is_sound(result)) {
+      const Result result{box.x1, box.y1, double{box.x2} - box.x1, double{box.y2} - box.y1, score,
+                          label,  shape};
+      if (is_valid(result)) {
         results[image].push_back(result);
       } else {
-        ++unsound;
+        ++invalid;
       }
     }
   }
-  if (unsound > 0) log_warning("left out {} detections that are inverted or not finite", unsound);
+  if (invalid > 0) log_warning("left out {} detections that are inverted or not finite", invalid);
   return results;
 }
 

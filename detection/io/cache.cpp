@@ -4,7 +4,8 @@
 
 #include "common/error.h"
 #include "common/log.h"
-#include "data/files/file_index.h"
+#include "common/text.h"
+#include "data/files/listing.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/model_file.h"
 #include "detection/io/sha256.h"
@@ -23,72 +24,69 @@ std::string sha256_of(const fs::path& path) {
   return digest.hex();
 }
 
-void open_container(const fs::path& file) {
+bool is_a_whole_file(const fs::path& file) try {
   if (is_torch_file(file)) {
     read_torch_file(file);
   } else {
     read_safetensors_header(file);
   }
+  return true;
+} catch (const InputError&) {
+  return false;
 }
 
-void open_weights(const fs::path& file) {
-  if (holds_model(file)) {
-    read_model(file);
-  } else {
-    read_foreign_weights(file);
-  }
-}
-
-// Why `open` refuses `file`, without the file's name; empty if it does not.
-std::string fault_of(const fs::path& file, void (*open)(const fs::path&)) {
-  try {
-    open(file);
-    return {};
-  } catch (const InputError& error) {
-    const std::string message = error.what(), name = file.string() + ": ";
-    return message.substr(message.starts_with(name) ? name.size() : 0);
-  }
+// Null for bare weights. InputError if they cannot be used.
+std::shared_ptr<Model> open_weights(const fs::path& file) {
+  if (holds_model(file)) return std::make_shared<Model>(read_model(file));
+  read_foreign_weights(file);
+  return nullptr;
 }
 
 // A proxy's login page arrives with status 200 too, and so does a file that was cut before it was uploaded.
 void check_download(const fs::path& file, const std::string& digest) {
   if (const std::string got = digest.empty() ? "" : sha256_of(file); !got.starts_with(digest))
     throw RunError("what it sent has the SHA-256 digest {}, which should begin with {}", got, digest);
-  const std::string fault = fault_of(file, open_weights);
-  if (fault.empty()) return;
-  if (fault_of(file, open_container).empty()) throw InputError("what it sent cannot be used: {}", fault);
-  throw RunError("what it sent is neither a whole safetensors nor a whole .pth file: {}", fault);
+  try {
+    open_weights(file);
+  } catch (const InputError& error) {
+    const std::string fault = cause_of(error, file);
+    if (is_a_whole_file(file)) throw InputError("what it sent cannot be used: {}", fault);
+    throw RunError("what it sent is neither a whole safetensors nor a whole .pth file: {}", fault);
+  }
 }
 
 }  // namespace
 
-std::optional<fs::path> usable_copy(const CacheEntry& entry) {
+std::optional<CachedFile> usable_copy(const CacheEntry& entry) {
   std::vector copies{entry.target};
   copies.insert(copies.end(), entry.other_copies.begin(), entry.other_copies.end());
   for (const fs::path& file : copies) {
     if (!is_file(file)) continue;
-    if (entry.digest.empty() ? fault_of(file, open_weights).empty()
-                             : sha256_of(file).starts_with(entry.digest))
-      return file;
+    try {
+      if (entry.digest.empty()) return CachedFile{file, open_weights(file)};
+    } catch (const InputError&) {
+      continue;
+    }
+    if (sha256_of(file).starts_with(entry.digest)) return CachedFile{file};
   }
   return std::nullopt;
 }
 
-fs::path fetch_once(const CacheEntry& entry, const std::function<void(const fs::path&)>& fetch) {
+CachedFile fetch_once(const CacheEntry& entry, const std::function<void(const fs::path&)>& fetch) {
   if (const auto cached = usable_copy(entry)) return *cached;
   std::error_code error;
-  fs::create_directories(entry.workplace, error);
-  FileLock lock(entry.workplace / "frcnn.lock", entry.remedy);
+  fs::create_directories(entry.staging_folder, error);
+  FileLock lock(entry.staging_folder / "frcnn.lock", entry.remedy);
   if (lock.take(false) == FileLock::Outcome::kBusy)
     log_info("Waiting for another process to download the weights");
   const bool is_alone = lock.take(true) == FileLock::Outcome::kHeld;
   if (const auto cached = usable_copy(entry)) return *cached;
   if (is_alone && fs::remove(entry.target, error)) log_info("The cached copy was damaged");
-  for (const fs::path& file : fs::directory_iterator(entry.workplace)) {
+  for (const fs::path& file : fs::directory_iterator(entry.staging_folder)) {
     if (is_alone && is_partial_file(file)) fs::remove(file, error);
   }
 
-  const fs::path staged = entry.workplace / fmt::format(".frcnn-{}.partial", ::getpid());
+  const fs::path staged = entry.staging_folder / fmt::format(".frcnn-{}.partial", ::getpid());
   try {
     fetch(staged);
     check_download(staged, entry.digest);
@@ -99,7 +97,7 @@ fs::path fetch_once(const CacheEntry& entry, const std::function<void(const fs::
   fs::create_directories(entry.target.parent_path());
   fs::rename(staged, entry.target);
   log_info("Cached it as {}", entry.target.string());
-  return entry.target;
+  return {entry.target};
 }
 
 }  // namespace frcnn

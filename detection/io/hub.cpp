@@ -102,13 +102,13 @@ bool is_hub_id(const std::string& text) {
          std::ranges::all_of(split(id.revision, '/'), is_hub_word);
 }
 
-fs::path fetch_hub_weights(const std::string& text) {
+CachedFile fetch_hub_weights(const std::string& text) {
   const HubId id = HubId::parse(text);
   const fs::path cache = hub_cache_folder();
   const std::string repository = "models--" + join(split(id.repository, '/'), "--");
   const CacheEntry entry{.target = cache / repository / "snapshots" / id.own_snapshot() / kWeightsName,
                          .other_copies = copies_of_the_client(cache / repository, id),
-                         .workplace = cache / ".locks" / repository,
+                         .staging_folder = cache / ".locks" / repository,
                          .remedy = "set HF_HOME to a writable folder"};
   if (!is_set("HF_HUB_OFFLINE"))
     return fetch_once(entry,

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/files.h"
+#include "detection/io/cache.h"
 
 namespace frcnn {
 
@@ -12,6 +12,6 @@ bool is_hub_id(const std::string& text);
 // The model.safetensors of a Hugging Face model. A copy in the hub's cache is used without the network;
 // otherwise one process of the machine downloads it while the others wait.
 // The cache, the endpoint and the token are those that the hub's own client would take.
-fs::path fetch_hub_weights(const std::string& text);
+CachedFile fetch_hub_weights(const std::string& text);
 
 }  // namespace frcnn

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <regex>
+#include <utility>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "common/url.h"
-#include "data/files/file_index.h"
+#include "data/files/listing.h"
 #include "detection/io/cache.h"
 #include "detection/io/download.h"
 #include "detection/io/hub.h"
@@ -24,7 +25,7 @@ bool is_url(const std::string& text) { return text.starts_with("https://") || te
 
 // How the file's SHA-256 must begin: as the fragment says, or as the name ends by PyTorch's custom. Digits
 // alone are more likely a date.
-std::string promised_digest(const std::string& url, const std::string& name) {
+std::string expected_digest(const std::string& url, const std::string& name) {
   std::smatch found;
   if (const size_t hash = url.find('#'); hash != std::string::npos) {
     const std::string fragment = lower_case(url.substr(hash, kLongestName));
@@ -35,23 +36,24 @@ std::string promised_digest(const std::string& url, const std::string& name) {
                                                                                               : "";
 }
 
-fs::path fetch_url(const std::string& url) {
+CachedFile fetch_url(const std::string& url) {
   if (has_hidden_query(url))
     throw InputError("its query may have held a token, and so was not saved; give the whole URL again");
   std::string name = file_name_in(url);
   if (name.empty() || name.starts_with('.') || name.size() > kLongestName) name = "model";
   const fs::path folder = cache_folder() / "downloads";
   return fetch_once({.target = folder / Sha256().add(without_login(url)).hex().substr(0, 16) / name,
-                     .workplace = folder,
+                     .staging_folder = folder,
                      .remedy = "set XDG_CACHE_HOME to a writable folder",
-                     .digest = promised_digest(url, name)},
+                     .digest = expected_digest(url, name)},
                     [&](const fs::path& staged) { download(url, "", staged); });
 }
 
 template <typename Fetch>
-fs::path explaining(const std::string& subject, const Fetch& fetch) {
+ModelSource fetched(const std::string& subject, bool is_coco, const Fetch& fetch) {
   try {
-    return fetch();
+    const CachedFile copy = fetch();
+    return {copy.path, true, is_coco, copy.model};
   } catch (const InputError& error) {
     throw InputError("{} cannot be fetched: {}", subject, error.what());
   } catch (const RunError& error) {
@@ -70,17 +72,19 @@ ModelSource ModelSource::find(const std::string& name, const char* role) {
   if (is_coco || is_url(name)) {
     const std::string mirror = first_variable({"FRCNN_COCO_URL"});
     const std::string url = !is_coco ? name : mirror.empty() ? kCocoUrl : mirror;
-    return {explaining(fmt::format("{}: {}", role, shown), [&] { return fetch_url(url); }), true, is_coco};
+    return fetched(fmt::format("{}: {}", role, shown), is_coco, [&] { return fetch_url(url); });
   }
   const std::string no_file = fmt::format("{}: there is no file '{}'", role, shown);
   if (!is_hub_id(name))
     throw InputError("{}, nor is that a URL, a Hugging Face id (OWNER/NAME) or `coco`", no_file);
-  return {explaining(no_file + ", and as a Hugging Face id it", [&] { return fetch_hub_weights(name); }),
-          true};
+  return fetched(no_file + ", and as a Hugging Face id it", false, [&] { return fetch_hub_weights(name); });
 }
 
 bool ModelSource::holds_model() const { return is_coco || frcnn::holds_model(file); }
 
-Model ModelSource::read() const { return is_coco ? import_coco_detector(file) : read_model(file); }
+Model ModelSource::read() const {
+  if (is_coco) return import_coco_detector(file);
+  return opened ? std::move(*std::exchange(opened, nullptr)) : read_model(file);
+}
 
 }  // namespace frcnn

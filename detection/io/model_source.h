@@ -10,6 +10,7 @@ struct ModelSource {
   fs::path file;  // on this machine
   bool is_fetched = false;
   bool is_coco = false;  // The file is torchvision's state dict, which `read` makes a model of.
+  mutable std::shared_ptr<Model> opened;  // by the check of a cached copy; the first `read` takes it
 
   // Downloads it unless it is cached. `role` begins the errors.
   static ModelSource find(const std::string& name, const char* role);

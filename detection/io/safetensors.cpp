@@ -32,7 +32,7 @@ struct Entry {
 
 std::string read_header(const InputFile& file) {
   if (file.size() == 0) throw InputError("{}: is empty", file.name());
-  const std::string start = file.read(0, std::min(file.size(), kLengthBytes + 1));
+  const std::string start = file.head(kLengthBytes + 1);
   if (start.size() <= kLengthBytes || start.back() != '{') {
     if (file.name().ends_with(".pkl")) {
       throw InputError(

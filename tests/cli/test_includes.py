@@ -7,29 +7,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+DATA = "files dataset images video formats check loader bench"
+DETECTION = (
+    "network config device model heads io eval report dist infer predict train doctor deploy commands library"
+)
 # A folder may include itself and those before it.
 ORDER = [
     "common",
     "ops",
-    "data",
-    "data/loader",
-    *(
-        f"detection/{name}"
-        for name in [
-            "config",
-            "network",
-            "io",
-            "eval",
-            "report",
-            "device",
-            "model",
-            "dist",
-            "infer",
-            "train",
-            "doctor",
-            "deploy",
-        ]
-    ),
+    *(f"data/{name}" for name in DATA.split()),
+    *(f"detection/{name}" for name in DETECTION.split()),
     "apps",
 ]
 FREE_OF_TORCH = [
@@ -73,12 +60,16 @@ def test_includes_run_one_way():
     assert [pair for pair in pairs if layer(pair[1]) > layer(pair[0])] == []
 
 
+def test_data_has_no_loose_sources():
+    assert [source for source in SOURCES if source.parent == Path("data")] == []
+
+
 @pytest.mark.parametrize("folder", FREE_OF_TORCH)
 def test_a_folder_is_free_of_torch(folder):
     def sees_torch(source):
         return any(name.parts[0] in ("ATen", "c10", "torch") for name in reached(source))
 
-    assert sees_torch(Path("detection/model/losses.h"))
+    assert sees_torch(Path("detection/model/runner.h"))
     own = [source for source in SOURCES if source.is_relative_to(folder)]
     assert own and [source for source in own if sees_torch(source)] == []
 

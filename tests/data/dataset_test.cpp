@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "data/dataset/classes.h"
 #include "data/dataset/splits.h"
+#include "data/files/fold.h"
 #include "data/files/paths.h"
 #include "data/formats/load_dataset.h"
 #include "tests/data/mutate.h"

@@ -6,7 +6,8 @@
 #include <random>
 
 #include "common/error.h"
-#include "data/files/file_index.h"
+#include "data/files/listing.h"
+#include "data/images/geometry.h"
 #include "data/images/image_header.h"
 #include "tests/data/mutate.h"
 #include "tests/support/support.h"
@@ -71,7 +72,7 @@ TEST_F(ReadImage, AHugeImageIsReducedAsFarAsTheInputSizeAllows) {
     const Box read =
         image.read_from_full({{.x = 2000, .y = 3000, .width = 400, .height = 800}}).front().box();
     EXPECT_NEAR(read.x1, 500, 0.5);
-    EXPECT_NEAR(image.full_from_read(read).y2, 3800, 0.01);
+    EXPECT_NEAR(rescale(read, image.size(), image.full).y2, 3800, 0.01);
   }
   EXPECT_EQ(read_input_image(file(encode(noise(900, 1200), ".jpg")), {.short_side = 16}).size(),
             (ImageSize{900, 1200}));
@@ -195,9 +196,13 @@ TEST_F(ReadImage, MutatedFilesGiveTheirHeadersSizeOrAnInputError) {
   EXPECT_GT(decoded, 20);
 }
 
-TEST_F(ReadImage, TurnsOpenCvsThreadsOff) {
+TEST_F(ReadImage, LeavesOpenCvsThreadsAlone) {
+  const int before = cv::getNumThreads();
+  cv::setNumThreads(3);
+  const int chosen = cv::getNumThreads();
   read(encode(noise(2, 2), ".jpg"));
-  EXPECT_EQ(cv::getNumThreads(), 1);
+  EXPECT_EQ(cv::getNumThreads(), chosen);
+  cv::setNumThreads(before);
 }
 
 TEST(ListFiles, GoesDeepSortsAndSurvivesLinksInCircles) {

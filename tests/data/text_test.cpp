@@ -2,7 +2,7 @@
 
 #include "common/encoding.h"
 #include "data/dataset/related_images.h"
-#include "data/files/paths.h"
+#include "data/files/fold.h"
 #include "tests/support/support.h"
 
 namespace frcnn {

@@ -83,5 +83,19 @@ INSTANTIATE_TEST_SUITE_P(Layouts, TiffBands,
                          testing::Combine(testing::Values(2, 3, 4, 6), testing::Values(8, 16),
                                           testing::Bool(), testing::Bool()));
 
+TEST(Tiff, LeavesTheHandlersOfTheProcessAlone) {
+  static int messages = 0;
+  const TIFFErrorHandler count = [](const char* /*module*/, const char* /*format*/, va_list /*values*/) {
+    ++messages;
+  };
+  const TempDir dir;
+  const std::string path = dir.path() / "cut.tif";
+  write_file(path, std::string("II*\0", 4) + std::string(20, '\x7f'));
+  const TIFFErrorHandler before = TIFFSetErrorHandler(count);
+  EXPECT_TRUE(refuses([&] { read_image_header(path); }, {"cut.tif", "corrupt"}));
+  EXPECT_EQ(TIFFSetErrorHandler(before), count);
+  EXPECT_EQ(messages == 0, TIFFLIB_VERSION >= 20221213);  // Older releases have no handlers for one file.
+}
+
 }  // namespace
 }  // namespace frcnn

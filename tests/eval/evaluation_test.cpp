@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "detection/eval/written_results.h"
+#include "detection/eval/results_file.h"
 #include "tests/eval/scene.h"
 #include "tests/support/support.h"
 
@@ -47,6 +47,28 @@ TEST(Evaluation, AnIouOfTwoThirdsPassesFourOfTenThresholds) {
   EXPECT_NEAR(*result.ap, 0.4, kTolerance);
   EXPECT_EQ(result.ap50, 1);
   EXPECT_EQ(result.ap75, 0);
+}
+
+TEST(Evaluation, MatchesAndExplainsByTheOverlapThatItIsGiven) {
+  const auto with_keypoint = [](auto item, float x) {
+    item.shape = std::make_shared<const Shape>(Shape{.keypoints = {{{x, 0}, 2}}});
+    return item;
+  };
+  const Overlap nearness = [](const Result& result, const Object& object) {
+    return 1 - std::abs(result.shape->keypoints[0].at.x - object.shape->keypoints[0].at.x) / 100.0;
+  };
+  // The first box misses the object and its keypoint is near. With the second it is the other way round.
+  Scene scene;
+  scene.add({with_keypoint(object_at(0), 0)},
+            {with_keypoint(detection_at(50, 0.8F), 28), with_keypoint(detection_at(0, 0.9F), 80)});
+  const Evaluation by_boxes = scene.evaluated();
+  EXPECT_EQ(by_boxes.ap, 1);
+
+  // An overlap of 0.72 passes five of the ten thresholds, at a precision of a half.
+  const Evaluation by_keypoints = evaluate(scene.split, scene.classes, scene.detections, 100, nearness);
+  EXPECT_NEAR(*by_keypoints.ap, 0.25, kTolerance);
+  EXPECT_EQ(by_keypoints.outcomes.correct, 1);
+  EXPECT_EQ(by_keypoints.outcomes.poor_location, 1);
 }
 
 TEST(Evaluation, ADetectionInAnImageWithoutObjectsIsFalse) {
@@ -137,7 +159,7 @@ TEST(Results, ReadBackExactlyWithTheOriginalIds) {
 
   EXPECT_NE(read_file(file, 1000).find(R"("image_id":18446744073709551617,"category_id":90,)"),
             std::string::npos);
-  const SplitResults read = place_results(read_written_results(file), scene.split, scene.classes);
+  const SplitResults read = map_results(read_results_file(file), scene.split, scene.classes);
   EXPECT_EQ(read.at(0).at(0).x, double{0.1F});
   EXPECT_EQ(read.at(0).at(1).score, double{1e-30F});
   EXPECT_EQ(to_json(evaluate_results(scene.split, scene.classes, read, 100)), to_json(scene.evaluated()));
