@@ -24,9 +24,9 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
 endif()
 include(OpenCVParts)
 
-foreach(folder common ops data data/loader data/video detection/config detection/network detection/io detection/eval
-               detection/report detection/device detection/model detection/dist detection/infer detection/train
-               detection/doctor detection/deploy apps)
+foreach(folder common ops data data/loader data/video detection/network detection/config detection/io detection/eval
+               detection/report detection/device detection/model detection/heads detection/dist detection/infer detection/train
+               detection/doctor detection/deploy detection/predict detection/commands detection/library apps)
   add_subdirectory(${folder})
 endforeach()
 

@@ -17,6 +17,7 @@
 #include "common/files.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "detection/device/context.h"
 #include "ops/cpu/machine.h"
 
 namespace frcnn {
@@ -186,5 +187,10 @@ bool capture_has_failed() { return false; }
 void clear_last_error() {}
 
 #endif
+
+DeviceContext::DeviceContext(const std::string& name, FailedPaths failed)
+    : name_(parse_device(name).str()), failed_(std::move(failed)) {}
+
+c10::Device DeviceContext::device() const { return {name_}; }
 
 }  // namespace frcnn

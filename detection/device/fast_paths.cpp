@@ -1,7 +1,5 @@
 #include "detection/device/fast_paths.h"
 
-#include <atomic>
-
 #include "common/log.h"
 #include "detection/device/device.h"
 
@@ -19,8 +17,6 @@ constexpr std::array<Words, kFastPaths.size()> kWords{
      {"fused ConvNeXt kernels", "gpu.fused_convnext"},
      {"CUDA graphs", "train.cuda_graphs"}}};
 
-std::array<std::atomic<bool>, kFastPaths.size()> failures;
-
 size_t index_of(FastPath path) { return static_cast<size_t>(path); }
 
 }  // namespace
@@ -29,21 +25,17 @@ std::string name_of(FastPath path) { return kWords.at(index_of(path)).name; }
 
 std::string key_of(FastPath path) { return kWords.at(index_of(path)).key; }
 
-bool has_failed(FastPath path) { return failures.at(index_of(path)); }
+bool FailedPaths::has(FastPath path) const { return flags_->at(index_of(path)); }
 
-void give_up(FastPath path, const std::string& reason) {
-  if (!failures.at(index_of(path)).exchange(true))
+void FailedPaths::give_up(FastPath path, const std::string& reason) const {
+  if (!flags_->at(index_of(path)).exchange(true))
     log_warning("going on without {}, since {}", name_of(path), reason);
 }
 
-void give_up_or_rethrow(FastPath path, const std::exception& error, bool is_on_gpu) {
+void FailedPaths::give_up_or_rethrow(FastPath path, const std::exception& error, bool is_on_gpu) const {
   if (is_out_of_memory(error) || (is_on_gpu && capture_has_failed())) throw;
   clear_last_error();
   give_up(path, "a call failed: " + first_line_of(error));
-}
-
-void forget_failures() {
-  for (std::atomic<bool>& failure : failures) failure = false;
 }
 
 }  // namespace frcnn

@@ -7,9 +7,12 @@
 
 namespace frcnn {
 
-// The detectors of a GPU take turns, since none may wait for the device while another captures. While this
-// lives, the current stream is theirs: neither the default one, on which nothing can be captured, nor that of
-// a training step. For the CPU it does nothing.
+// All who use one GPU take turns, since none may wait for the device while another captures a graph. Whoever
+// is waiting goes before one who asks again. For the CPU it holds nothing.
+std::unique_lock<std::mutex> take_turn(c10::Device device);
+
+// A detector's turn. While it lives, the current stream is that of the GPU's detectors: neither the default
+// one, on which nothing can be captured, nor that of a training step. For the CPU it does nothing.
 class GpuLock {
  public:
   explicit GpuLock(c10::Device device);
@@ -22,8 +25,7 @@ class GpuLock {
   static bool is_too_late();
 
  private:
-  struct Gpu;
-  Gpu* gpu_ = nullptr;
+  c10::Device device_;
   std::unique_lock<std::mutex> lock_;
   c10::OptionalStreamGuard stream_;
 };

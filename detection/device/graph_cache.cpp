@@ -1,7 +1,6 @@
 #include "detection/device/graph_cache.h"
 
 #include "detection/device/device.h"
-#include "detection/device/fast_paths.h"
 
 namespace frcnn {
 
@@ -13,7 +12,7 @@ bool GraphCache::replay(int images, ImageSize canvas) const {
 }
 
 void GraphCache::run(int images, ImageSize canvas, const std::function<void()>& work) {
-  if (!captures_ || graph_count_ == kMostGraphs || !GraphPool::is_usable()) return work();
+  if (!captures_ || graph_count_ == kMostGraphs || !GraphPool::is_usable(failed_)) return work();
   const auto [place, is_new] = by_shape_.try_emplace({images, canvas.height, canvas.width});
   if (!is_new) place->second = capture(work);
   place->second ? place->second() : work();
@@ -31,7 +30,7 @@ Replay GraphCache::capture(const std::function<void()>& work) {
     if (is_out_of_memory(error)) {
       captures_ = false;
     } else {
-      give_up(FastPath::kGraphs, "a capture failed: " + first_line_of(error));
+      failed_.give_up(FastPath::kGraphs, "a capture failed: " + first_line_of(error));
     }
     return {};
   }

@@ -16,7 +16,7 @@ class GraphCache {
  public:
   // If `enabled`, the current stream is always the same one and not the default one, and `run` has one
   // thread.
-  explicit GraphCache(bool enabled) : captures_(enabled) {}
+  GraphCache(bool enabled, FailedPaths failed) : captures_(enabled), failed_(std::move(failed)) {}
 
   // Returns whether the shape has a graph.
   bool replay(int images, ImageSize canvas) const;
@@ -31,6 +31,7 @@ class GraphCache {
   Replay capture(const std::function<void()>& work);
 
   bool captures_;
+  FailedPaths failed_;
   int graph_count_ = 0;
   std::optional<GraphPool> pool_;
   std::map<std::array<int, 3>, Replay> by_shape_;  // empty for a shape that has been seen, but not captured

@@ -12,7 +12,6 @@
 
 #include "common/error.h"
 #include "detection/device/device.h"
-#include "detection/device/fast_paths.h"
 
 namespace frcnn {
 
@@ -43,10 +42,11 @@ struct GraphPool::Handle {
   at::cuda::MempoolId_t id = at::cuda::graph_pool_handle();
 };
 
-bool GraphPool::is_usable() {
+bool GraphPool::is_usable(const FailedPaths& failed) {
   static const bool has_pools = allocator::name() == "native";
-  if (!has_pools) give_up(FastPath::kGraphs, "PYTORCH_CUDA_ALLOC_CONF chooses an allocator without pools");
-  return !has_failed(FastPath::kGraphs);
+  if (!has_pools)
+    failed.give_up(FastPath::kGraphs, "PYTORCH_CUDA_ALLOC_CONF chooses an allocator without pools");
+  return !failed.has(FastPath::kGraphs);
 }
 
 GraphPool::GraphPool() : handle_(std::make_unique<Handle>()) {
@@ -74,16 +74,10 @@ Replay GraphPool::capture(const std::function<void()>& work) {
   std::rethrow_exception(in_work ? in_work : at_end);
 }
 
-void GraphPool::lend(const std::function<void()>& work) {
-  allocator::beginAllocateToPool(handle_->device, handle_->id, [](cudaStream_t /*stream*/) { return true; });
-  const auto stop = c10::make_scope_exit([&] { handle_->stop_allocating(); });
-  work();
-}
-
-void GraphPool::lend_to_stream(const std::function<void()>& work) {
+void GraphPool::lend(const std::function<void()>& work, bool only_this_stream) {
   cudaStream_t own = c10::cuda::getCurrentCUDAStream(handle_->device);
   allocator::beginAllocateToPool(handle_->device, handle_->id,
-                                 [own](cudaStream_t stream) { return stream == own; });
+                                 [=](cudaStream_t stream) { return !only_this_stream || stream == own; });
   const auto stop = c10::make_scope_exit([&] { handle_->stop_allocating(); });
   work();
 }
@@ -98,13 +92,12 @@ void GraphPool::reserve(size_t bytes) {
 
 struct GraphPool::Handle {};
 
-bool GraphPool::is_usable() { return false; }
+bool GraphPool::is_usable(const FailedPaths& /*failed*/) { return false; }
 void GraphPool::reserve(size_t /*bytes*/) {}
 GraphPool::GraphPool() { throw RunError("this build has no CUDA graphs"); }
 GraphPool::~GraphPool() = default;
 Replay GraphPool::capture(const std::function<void()>& work) { return work; }
-void GraphPool::lend(const std::function<void()>& work) { work(); }
-void GraphPool::lend_to_stream(const std::function<void()>& work) { work(); }
+void GraphPool::lend(const std::function<void()>& work, bool /*only_this_stream*/) { work(); }
 
 #endif
 

@@ -3,6 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "detection/device/fast_paths.h"
+
 namespace frcnn {
 
 // Replays a captured graph on the current stream.
@@ -13,7 +15,7 @@ using Replay = std::function<void()>;
 class GraphPool {
  public:
   // False once graphs have been given up, as they are here if LibTorch's allocator has no pools.
-  static bool is_usable();
+  static bool is_usable(const FailedPaths& failed);
 
   GraphPool();
   ~GraphPool();
@@ -22,9 +24,8 @@ class GraphPool {
   Replay capture(const std::function<void()>& work);
 
   // Runs `work` at once, with its tensors in the pool. It must free them, and replay none of the graphs.
-  void lend(const std::function<void()>& work);
-  // The same for the current stream alone, which leaves a host program's tensors out of the pool.
-  void lend_to_stream(const std::function<void()>& work);
+  // With `only_this_stream`, a host program's tensors stay out of the pool.
+  void lend(const std::function<void()>& work, bool only_this_stream = false);
 
   // Takes `bytes` in one piece, from which the tensors of any shape can then be cut.
   void reserve(size_t bytes);

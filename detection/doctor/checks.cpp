@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "detection/device/device.h"
-#include "detection/device/precision.h"
+#include "detection/device/scoped_settings.h"
 
 namespace frcnn {
 namespace {
@@ -25,11 +25,11 @@ struct NoReference : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-CheckResult run_check(const Check& check) {
+CheckResult run_check(const Check& check, const FailedPaths& failed) {
   CheckResult result{check.name, check.path, {HUGE_VAL}, ""};
   try {
     result.deviation = check.measure();
-    if (check.path && has_failed(*check.path)) {
+    if (check.path && failed.has(*check.path)) {
       result.problem = "a call failed";
     } else if (!result.deviation.is_within()) {
       result.problem = fmt::format("it differs from the CPU by {:.1e}, where {:.1e} is allowed",
@@ -44,11 +44,23 @@ CheckResult run_check(const Check& check) {
     result.problem = first_line_of(error);
   }
   if (check.path && result.has_failed())
-    give_up(*check.path, fmt::format("the check '{}' failed: {}", check.name, result.problem));
+    failed.give_up(*check.path, fmt::format("the check '{}' failed: {}", check.name, result.problem));
   return result;
 }
 
+struct ReferencePlan : ConvolutionPlan {
+  using ConvolutionPlan::ConvolutionPlan;
+
+  bool needs_widening(const at::Tensor& input) const override { return input.element_size() == 2; }
+};
+
+const PlanKind kReference{"reference convolutions", std::nullopt, make_plan<ReferencePlan>};
+
 }  // namespace
+
+PlanContext reference_plans(at::ScalarType type) {
+  return {.placement = {at::kCPU, type}, .kinds = {&kReference}, .has_convnext_kernels = false};
+}
 
 void Deviation::keep_worse(const Deviation& other) {
   if (other.error / other.tolerance >= error / tolerance) *this = other;
@@ -86,8 +98,8 @@ at::Tensor Noise::uniform(at::IntArrayRef shape, double low, double high) {
   return at::empty(shape, at::kDouble).uniform_(low, high, generator_).to(at::kFloat);
 }
 
-Deviation compare_op(const Subject& subject, const Tensors& inputs, size_t features,
-                     const std::function<Tensors(const Tensors&, bool)>& op, double roundings) {
+Deviation compare_op(const Subject& subject, const Tensors& inputs, size_t features, const TensorOp& op,
+                     double roundings, const TensorOp& reference) {
   Tensors exact;
   Tensors on_device;
   for (const at::Tensor& input : inputs) {
@@ -96,8 +108,8 @@ Deviation compare_op(const Subject& subject, const Tensors& inputs, size_t featu
     on_device.push_back(input.to(subject.device, input.scalar_type(), false, /*copy=*/true));
   }
   Tensors wanted, got;
-  on_the_cpu([&] { wanted = op(exact, false); });
-  subject.run([&] { got = op(on_device, true); });
+  on_the_cpu([&] { wanted = (reference ? reference : op)(exact); });
+  subject.run([&] { got = op(on_device); });
   Deviation worst;
   for (size_t index = 0; index < wanted.size(); ++index) {
     worst.keep_worse({relative_error(got.at(index), wanted[index]),
@@ -116,7 +128,8 @@ std::vector<CheckResult> check_values(const Subject& subject) {
   for (const auto list : {kernel_checks, convnext_checks, convolution_checks, model_checks}) {
     for (const Check& check : list(subject)) {
       if (check.path && std::ranges::any_of(results, &CheckResult::is_fatal)) break;
-      if (!check.path || !has_failed(*check.path)) results.push_back(run_check(check));
+      if (!check.path || !subject.failed.has(*check.path))
+        results.push_back(run_check(check, subject.failed));
     }
     if (std::ranges::any_of(results, &CheckResult::is_fatal)) break;
   }

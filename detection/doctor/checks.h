@@ -16,11 +16,12 @@ namespace frcnn {
 
 struct Subject {
   c10::Device device = c10::kCPU;
-  // `step_values`. Without it, whole models only infer, and the check needs none of training's libraries.
-  Tensors (*step)(const Model&, c10::Device, at::ScalarType, const PlanKind*) = nullptr;
+  // `step_values`. Without it, whole models only infer.
+  Tensors (*step)(const Model&, const PlanContext&) = nullptr;
   // Runs all that is under test. It lets a test put other kernels in the CPU's place.
   std::function<void(const std::function<void()>&)> run = [](const auto& work) { work(); };
   bool may_capture = true;  // A host that waits for the GPU on other threads forbids it.
+  FailedPaths failed;
 };
 
 // A relative distance in L2 norm.
@@ -58,6 +59,9 @@ std::vector<CheckResult> check_values(const Subject& subject);
 // Runs the CPU's side of a check. If that throws, the result lacks its reference.
 void on_the_cpu(const std::function<void()>& work);
 
+// LibTorch's plain convolutions on the CPU, with half precision summed in float32, and no fused kernel.
+PlanContext reference_plans(at::ScalarType type);
+
 // Those that the device computes in.
 std::vector<at::ScalarType> checked_types(c10::Device device);
 
@@ -75,10 +79,11 @@ class Noise {
   at::Generator generator_;
 };
 
-// Runs `op` on the subject, and on the CPU with the first `features` inputs in float64. Each result may be
-// off by `roundings` times what one rounding to its type costs.
-Deviation compare_op(const Subject& subject, const Tensors& inputs, size_t features,
-                     const std::function<Tensors(const Tensors&, bool is_subject)>& op, double roundings = 1);
+// Runs `op` on the subject, and it or its `reference` on the CPU with the first `features` inputs in float64.
+// Each result may be off by `roundings` times what one rounding to its type costs.
+using TensorOp = std::function<Tensors(const Tensors&)>;
+Deviation compare_op(const Subject& subject, const Tensors& inputs, size_t features, const TensorOp& op,
+                     double roundings = 1, const TensorOp& reference = nullptr);
 
 std::vector<Check> kernel_checks(const Subject& subject);
 std::vector<Check> convnext_checks(const Subject& subject);

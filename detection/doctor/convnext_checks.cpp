@@ -24,15 +24,14 @@ Deviation measure(const Subject& subject, int leaves, at::Tensor (*op)(const Ten
                            noise.normal({channels}),
                            at::tensor({1.25F, 0.5F}),
                            noise.normal({2, channels, side, side}, type)};
-      worst.keep_worse(
-          compare_op(subject, inputs, inputs.size(), [&](const Tensors& in, bool /*is_subject*/) {
-            const Tensors learning(in.begin(), in.begin() + leaves);
-            for (const at::Tensor& leaf : learning) leaf.requires_grad_();
-            const at::Tensor output = op(in);
-            Tensors results = torch::autograd::grad({output}, learning, {in[kGradient]});
-            results.push_back(output);
-            return results;
-          }));
+      worst.keep_worse(compare_op(subject, inputs, inputs.size(), [&](const Tensors& in) {
+        const Tensors learning(in.begin(), in.begin() + leaves);
+        for (const at::Tensor& leaf : learning) leaf.requires_grad_();
+        const at::Tensor output = op(in);
+        Tensors results = torch::autograd::grad({output}, learning, {in[kGradient]});
+        results.push_back(output);
+        return results;
+      }));
     }
   }
   return worst;
@@ -47,11 +46,11 @@ std::vector<Check> convnext_checks(const Subject& subject) {
   };
   return {check("LayerNorm", 4,
                 [](const Tensors& in) {
-                  return normalize_cells(in[kMap], in[kBias], {in[kWeight], in[kShift], 1e-6});
+                  return apply_layer_norm(in[kMap], in[kBias], {in[kWeight], in[kShift], 1e-6});
                 }),
           check("GELU", 2, [](const Tensors& in) { return apply_gelu(in[kMap], in[kBias]); }),
           check("layer scale", 3, [](const Tensors& in) {
-            return add_scaled(in[kMap], in[kBias], {in[kGradient], in[kWeight], in[kFactors]});
+            return apply_layer_scale(in[kMap], in[kBias], {in[kGradient], in[kWeight], in[kFactors]});
           })};
 }
 

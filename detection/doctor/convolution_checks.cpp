@@ -19,24 +19,27 @@ constexpr int kSide = 16;
 
 // Without a residual, LibTorch hands cuDNN the unwritten output as a summand with the factor 0. In a new pool
 // that has been filled, every small tensor starts out as NaN.
-Tensors on_poisoned_memory(c10::Device device, const std::function<Tensors()>& work) {
-  if (device.is_cpu() || !GraphPool::is_usable()) return work();
+Tensors on_poisoned_memory(const Subject& subject, const std::function<Tensors()>& work) {
+  const c10::Device device = subject.device;
+  if (device.is_cpu() || !GraphPool::is_usable(subject.failed)) return work();
   Tensors results;
-  GraphPool().lend_to_stream([&] {
+  const auto poison_and_work = [&] {
     Tensors blocks(16);
     for (at::Tensor& block : blocks)
       block = at::empty({1 << 20}, at::TensorOptions(device).dtype(at::kByte)).fill_(255);
     blocks.clear();
     results = work();
     for (at::Tensor& result : results) result = result.cpu();
-  });
+  };
+  GraphPool().lend(poison_and_work, /*only_this_stream=*/true);
   return results;
 }
 
 // `in` has the input, the weight, the bias, and a map that serves as the residual and as the output's
 // gradient.
-Tensors results_of(const Tensors& in, const Layer& layer, const PlanKind& kind) {
-  const Plan plan = kind.make(layer, {{in[0].device(), in[0].scalar_type()}});
+Tensors results_of(const Tensors& in, const Layer& layer, const PlanKind& kind,
+                   const FailedPaths& failed = {}) {
+  const Plan plan = kind.make(layer, {{in[0].device(), in[0].scalar_type()}, failed});
   Tensors leaves{in[1].requires_grad_(), in[2].requires_grad_()};
   if (layer.in_channels > 3) leaves.push_back(in[0].requires_grad_());
   // Without a ReLU, so that rounding decides nothing.
@@ -60,11 +63,11 @@ Deviation measure(const Subject& subject, const PlanKind& kind,
                                        1 / (layer.kernel * std::sqrt(layer.in_channels / layer.groups))),
                           noise.normal({kOutputs}, type),
                           noise.normal({2, kOutputs, result_side, result_side}, type)};
-    const auto op = [&](const Tensors& in, bool is_subject) {
-      if (!is_subject) return results_of(in, each.first, kPlain);
-      return on_poisoned_memory(subject.device, [&] { return results_of(in, each.first, kind); });
+    const auto op = [&](const Tensors& in) {
+      return on_poisoned_memory(subject, [&] { return results_of(in, each.first, kind, subject.failed); });
     };
-    worst.keep_worse(compare_op(subject, tensors, tensors.size(), op, /*roundings=*/4));
+    const auto plain = [&](const Tensors& in) { return results_of(in, each.first, kPlain); };
+    worst.keep_worse(compare_op(subject, tensors, tensors.size(), op, /*roundings=*/4, plain));
   }
   return worst;
 }
@@ -95,10 +98,10 @@ std::vector<Check> convolution_checks(const Subject& subject) {
   for (const PlanKind* kind : kinds) {
     std::vector<std::pair<Layer, at::ScalarType>> cases;
     for (const at::ScalarType type : types) {
-      const PlanContext context{{subject.device, type}};
+      const Placement placement{subject.device, type};
       for (Layer layer : kind == &kCudnnFused ? before_relus : all) {
         layer.out_channels = kOutputs;
-        if (kind->can_run(layer, context.placement) && kind->is_better(layer, context))
+        if (kind->can_run(layer, placement) && kind->is_better(layer, placement))
           cases.emplace_back(layer, type);
       }
     }

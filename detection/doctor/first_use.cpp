@@ -1,32 +1,22 @@
 #include "detection/doctor/first_use.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
+#include <array>
+#include <map>
 #include <mutex>
-#include <set>
 
+#include "common/environment.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "detection/device/device.h"
-#include "detection/doctor/checks.h"
+#include "data/files/module.h"
+#include "detection/doctor/small_model.h"
 #include "detection/doctor/system.h"
-#include "detection/io/download.h"
 
 namespace frcnn {
 namespace {
 
 constexpr uint64_t kMaxRecordBytes = 1 << 16;
-
-// The program or the library that holds this code.
-fs::path own_file() {
-  Dl_info symbol{};
-  link_map* object = nullptr;
-  dladdr1(&kMaxRecordBytes, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
-  return object != nullptr && object->l_name[0] != '\0' ? object->l_name : "/proc/self/exe";
-}
 
 // Changes with the build, what is checked, the GPU's model, the driver and the libraries.
 std::string identity_of(const Subject& subject) {
@@ -49,27 +39,26 @@ fs::path record_of(const std::string& identity) {
   return cache_folder() / "checked" / fmt::format("{:016x}", std::hash<std::string>()(identity));
 }
 
-bool recall(const fs::path& record, const std::string& identity) {
-  std::string text;
+std::string read_record(const fs::path& record) {
   try {
-    text = read_file(record, kMaxRecordBytes);
+    return read_file(record, kMaxRecordBytes);
   } catch (const std::exception&) {
-    return false;  // It is missing, or another user's.
+    return {};  // It is missing, or another user's.
   }
+}
+
+bool recall(const std::string& text, const std::string& identity, const FailedPaths& failed) {
   if (!text.starts_with(identity)) return false;
-  const std::vector<std::string> failed = split(text.substr(identity.size()), '\n');
+  const std::vector<std::string> keys = split(text.substr(identity.size()), '\n');
   for (const FastPath path : kFastPaths) {
-    if (std::ranges::count(failed, key_of(path)) > 0)
-      give_up(path,
-              fmt::format("the check of values failed for it; delete {} to check again", record.string()));
+    if (std::ranges::count(keys, key_of(path)) == 0) continue;
+    failed.give_up(path, fmt::format("the check of values failed for it; delete {} to check again",
+                                     record_of(identity).string()));
   }
   return true;
 }
 
-void remember(const fs::path& record, std::string text, const std::vector<CheckResult>& results) {
-  for (const CheckResult& result : results) {
-    if (result.path && result.has_failed()) text += key_of(*result.path) + "\n";
-  }
+void write_record(const fs::path& record, const std::string& text) {
   try {
     write_file(record, text);
   } catch (const std::exception& error) {
@@ -77,17 +66,22 @@ void remember(const fs::path& record, std::string text, const std::vector<CheckR
   }
 }
 
-}  // namespace
+// The checks of one GPU in this process, which may be unable to write a record.
+struct CheckedGpu {
+  std::mutex mutex;
+  std::map<std::string, std::string> records;  // by identity
+};
 
-bool check_before_first_use(const Subject& subject) {
+void check_before_first_use(const Subject& subject) {
   const c10::Device gpu = subject.device;
-  if (gpu.is_cpu() || first_variable({"FRCNN_SELF_CHECK"}) == "0") return false;
-  static std::mutex mutex;
-  static std::set<std::string> passed;  // in this process, which may be unable to write a record
-  const std::lock_guard lock(mutex);
+  if (gpu.is_cpu() || first_variable({"FRCNN_SELF_CHECK"}) == "0") return;
+  static std::array<CheckedGpu, 1 + std::numeric_limits<c10::DeviceIndex>::max()> gpus;
+  CheckedGpu& checked = gpus.at(gpu.index());
+  const std::lock_guard lock(checked.mutex);
   const std::string identity = identity_of(subject);
-  const fs::path record = record_of(identity);
-  if (passed.contains(identity) || recall(record, identity)) return false;
+  std::string& record = checked.records[identity];
+  if (record.empty()) record = read_record(record_of(identity));
+  if (recall(record, identity, subject.failed)) return;
 
   log_info("checking the values of {} against the CPU's, once for this build and driver", gpu.str());
   const std::vector<CheckResult> results = check_values(subject);
@@ -98,19 +92,32 @@ bool check_before_first_use(const Subject& subject) {
         "FRCNN_SELF_CHECK=0.",
         gpu.str(), result.name, result.problem);
   }
-  passed.insert(identity);
+  record = identity;
+  for (const CheckResult& result : results) {
+    if (result.path && result.has_failed()) record += key_of(*result.path) + "\n";
+  }
   if (const auto unchecked = std::ranges::find_if(results, &CheckResult::lacks_reference);
       unchecked != results.end()) {
     log_warning("going on without the check '{}', since {}", unchecked->name, unchecked->problem);
   } else if (subject.step != nullptr || std::ranges::none_of(results, &CheckResult::has_failed)) {
     // In a library, the host's other threads can be why a fast path has failed.
-    remember(record, identity, results);
+    write_record(record_of(identity), record);
   }
-  return true;
 }
 
-void check_inference_before_first_use(const std::string& device, bool may_capture) {
-  check_before_first_use({.device = parse_device(device), .may_capture = may_capture});
+}  // namespace
+
+DeviceContext open_for_training(const std::string& name) {
+  DeviceContext context(name);
+  check_before_first_use({.device = context.device(), .step = step_values, .failed = context.failed()});
+  return context;
+}
+
+DeviceContext open_for_inference(const std::string& name, bool may_capture) {
+  DeviceContext context(name);
+  check_before_first_use(
+      {.device = context.device(), .may_capture = may_capture, .failed = context.failed()});
+  return context;
 }
 
 }  // namespace frcnn

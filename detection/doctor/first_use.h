@@ -1,17 +1,13 @@
 #pragma once
 
-#include <string>
+#include "detection/device/context.h"
 
 namespace frcnn {
 
-struct Subject;
-
-// Runs the check of values, unless this build has passed it on this kind of GPU with these libraries before,
-// or FRCNN_SELF_CHECK is 0. Either way, the fast paths that failed are given up. RunError if a kernel is
-// wrong. The CPU is not checked. Several threads may call it at once. Returns whether the check ran.
-bool check_before_first_use(const Subject& subject);
-
-// The same without training steps. `device` is as `parse_device` takes it.
-void check_inference_before_first_use(const std::string& device, bool may_capture);
+// These run the check of values, with or without training steps, unless this build has passed it on this kind
+// of GPU with these libraries before, or FRCNN_SELF_CHECK is 0. Either way, the fast paths that failed are
+// given up. RunError if a kernel is wrong. The CPU is not checked. Several threads may call them at once.
+DeviceContext open_for_training(const std::string& name);
+DeviceContext open_for_inference(const std::string& name, bool may_capture);
 
 }  // namespace frcnn

@@ -38,12 +38,6 @@ struct Trial {
     const at::Tensor corners = noise.uniform({kImages, count, 2}, 0, 60);
     return at::cat({corners, corners.add(noise.uniform({kImages, count, 2}, 1, 5.5).exp())}, 2);
   }
-
-  Deviation compare(const Tensors& inputs, size_t features,
-                    const std::function<Tensors(const Tensors&)>& op) const {
-    return compare_op(subject, inputs, features,
-                      [&](const Tensors& in, bool /*is_subject*/) { return op(in); });
-  }
 };
 
 at::Tensor counts() { return at::tensor({kBoxes, kBoxes - 7}, at::kInt); }
@@ -63,7 +57,7 @@ Deviation pooling(Trial& trial, PoolMode mode) {
                        places};
   return compare_op(
       trial.subject, inputs, 4,
-      [&](const Tensors& in, bool /*is_subject*/) {
+      [&](const Tensors& in) {
         const Pyramid pyramid{{in[0].requires_grad_(), in[1].requires_grad_()}, 2, 2};
         const PooledPyramid pooled = pool_rois_and_patches(pyramid, in[4], in[5], {.mode = mode}, in[6], 3);
         const at::Tensor later = pool_rois_again(pooled, in[4].flip(0), in[5], {.mode = mode}).rois;
@@ -81,7 +75,7 @@ Deviation proposals(Trial& trial) {
   for (int level = 0; level < grid.level_count; ++level)
     inputs.push_back(trial.features({kImages, 16, grid.levels[level].height, grid.levels[level].width}));
   inputs.push_back(image_sizes());
-  return trial.compare(inputs, grid.level_count, [&](const Tensors& in) {
+  return compare_op(trial.subject, inputs, grid.level_count, [&](const Tensors& in) {
     const Proposals found = propose({in.begin(), in.end() - 1}, grid, in.back(), {150, 200});
     return Tensors{found.boxes, found.counts};
   });
@@ -95,36 +89,37 @@ Deviation sampling(Trial& trial) {
                        trial.noise.uniform({kImages, 9}, 1, 2),
                        at::tensor({9, 4}, at::kInt),
                        at::tensor({5, 6}, at::kLong)};
-  return trial.compare(inputs, 0, [](const Tensors& in) {
+  return compare_op(trial.subject, inputs, 0, [](const Tensors& in) {
     const SampledRois rois = sample_rois({in[0], in[1]}, {in[2], in[3], in[4], in[5]}, in[6], {24});
-    return Tensors{rois.boxes, rois.labels, rois.targets, rois.weights, rois.counts};
+    return Tensors{rois.boxes, rois.labels, rois.targets, rois.weights, rois.counts, rois.matches};
   });
 }
 
 Deviation detections(Trial& trial) {
-  return trial.compare(
-      {trial.features({kRows, 24}), trial.boxes(kBoxes), counts(), image_sizes()}, 1, [](const Tensors& in) {
-        const DetectionBatch found = select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3],
-                                                       {.max_detections = 20, .voting_iou = 0.6F});
-        return Tensors{found.boxes, found.scores, found.labels, found.counts};
-      });
+  return compare_op(trial.subject,
+                    {trial.features({kRows, 24}), trial.boxes(kBoxes), counts(), image_sizes()}, 1,
+                    [](const Tensors& in) {
+                      const DetectionBatch found = select_detections(
+                          {in[0], 4, 4}, {in[1], in[2]}, in[3], {.max_detections = 20, .voting_iou = 0.6F});
+                      return Tensors{found.boxes, found.scores, found.labels, found.counts};
+                    });
 }
 
-Deviation moved_boxes(Trial& trial) {
-  return trial.compare(
-      {trial.features({kRows, 8}), trial.boxes(kBoxes), counts(), image_sizes()}, 1,
+Deviation refined_boxes(Trial& trial) {
+  return compare_op(
+      trial.subject, {trial.features({kRows, 8}), trial.boxes(kBoxes), counts(), image_sizes()}, 1,
       [](const Tensors& in) { return Tensors{apply_deltas({in[0], 4, 1}, {in[1], in[2]}, in[3]).boxes}; });
 }
 
 Deviation losses(Trial& trial) {
-  const at::Tensor columns = trial.noise.uniform({kImages, kBoxes}, 0, 4).to(at::kLong);
+  const at::Tensor labels = trial.noise.uniform({kImages, kBoxes}, 0, 4).to(at::kLong);
   const Tensors inputs{trial.features({kRows, 24}),
-                       columns,
+                       labels,
                        trial.noise.normal({kImages, kBoxes, 4}),
                        trial.noise.uniform({kImages, kBoxes}, 0, 2),
                        counts(),
                        at::tensor({1, 0, 1, 1, 1, 1, 0, 0}, at::kByte).view({kImages, 4})};
-  return trial.compare(inputs, 1, [](const Tensors& in) {
+  return compare_op(trial.subject, inputs, 1, [](const Tensors& in) {
     const HeadOutput head{in[0].requires_grad_(), 4, 4};
     const at::Tensor places = in[1].to(at::kInt).unsqueeze(2).expand({-1, -1, 4});
     const StageLosses rpn = anchor_losses(head, {places, in[3].floor(), in[2], in[3]}, {BoxLoss::kSmoothL1});
@@ -138,33 +133,33 @@ Deviation images(Trial& trial) {
   constexpr PixelStatistics kStatistics{{0.5F, 0.4F, 0.3F}, {0.2F, 0.25F, 0.3F}};
   const at::Tensor pixels =
       trial.noise.uniform({kImages, kCanvas.height, kCanvas.width, 3}, 0, 256).to(at::kByte);
-  return trial.compare({trial.features({1}), pixels, image_sizes()}, 1, [&](const Tensors& in) {
+  return compare_op(trial.subject, {trial.features({1}), pixels, image_sizes()}, 1, [&](const Tensors& in) {
     const at::ScalarType type = in[0].scalar_type();
     const at::Tensor canvases = normalize_canvases(in[1], in[2], kStatistics, type);
-    return Tensors{canvases, block_pixels(canvases),
+    return Tensors{canvases, space_to_depth(canvases),
                    resize_and_normalize(in[1][0], {48, 64}, kCanvas, kStatistics, type)};
   });
 }
 
 Deviation epilogues(Trial& trial) {
-  return trial.compare({trial.map(0), trial.map(0), trial.map(1), trial.features({kChannels})}, 4,
-                       [](const Tensors& in) {
-                         return Tensors{apply_epilogue(in[0].clone(), {in[3], in[1], false, true}),
-                                        apply_epilogue(in[0].clone(), {in[3], in[2], true, false}),
-                                        sum_gradients({in[0], in[1]}, in[1])};
-                       });
+  return compare_op(trial.subject, {trial.map(0), trial.map(0), trial.map(1), trial.features({kChannels})}, 4,
+                    [](const Tensors& in) {
+                      return Tensors{apply_epilogue(in[0].clone(), {in[3], in[1], false, true}),
+                                     apply_epilogue(in[0].clone(), {in[3], in[2], true, false}),
+                                     sum_gradients({in[0], in[1]}, in[1])};
+                    });
 }
 
 Deviation maps(Trial& trial) {
-  return trial.compare({trial.map(0)}, 1, [](const Tensors& in) {
-    return Tensors{max_pool_map(in[0]), halve_map(in[0]), sum_channels(in[0])};
+  return compare_op(trial.subject, {trial.map(0)}, 1, [](const Tensors& in) {
+    return Tensors{max_pool_map(in[0]), sum_pool_map(in[0]), sum_channels(in[0])};
   });
 }
 
 Deviation group_norm(Trial& trial) {
   const Tensors inputs{trial.map(0), trial.map(0), trial.noise.normal({kChannels}),
                        trial.noise.normal({kChannels})};
-  return trial.compare(inputs, 4, [](const Tensors& in) {
+  return compare_op(trial.subject, inputs, 4, [](const Tensors& in) {
     const Tensors leaves{in[0].requires_grad_(), in[2].requires_grad_(), in[3].requires_grad_()};
     const at::Tensor output = normalize_groups(leaves[0], 4, leaves[1], leaves[2], 1e-5);
     Tensors results = torch::autograd::grad({output}, leaves, {in[1]});
@@ -183,7 +178,7 @@ Deviation update(Trial& trial) {
           .view({1, kSegmentFields}),
       at::zeros({8}, at::kInt),
       at::tensor({0.1, 0.9, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0}, at::kDouble)};
-  return trial.compare(inputs, 3, [](const Tensors& in) {
+  return compare_op(trial.subject, inputs, 3, [](const Tensors& in) {
     const auto zeros = [&] { return in[1].new_zeros({kSize}); };
     const FlatParameters flat{in[1],   in[0].clone(), zeros(), zeros(), zeros(),
                               zeros(), in[2],         in[3],   in[4],   in[5]};
@@ -218,7 +213,7 @@ std::vector<Check> kernel_checks(const Subject& subject) {
   add("GroupNorm", group_norm);
   add("proposals and NMS", proposals);
   add("ROI sampling", sampling);
-  add("boxes of a cascade", moved_boxes);
+  add("boxes of a cascade", refined_boxes);
   add("ROIAlign", [](Trial& trial) { return pooling(trial, PoolMode::kAlign); });
   add("ROI max pooling", [](Trial& trial) { return pooling(trial, PoolMode::kMax); });
   add("losses", losses);

@@ -26,8 +26,9 @@ class VariantTrial {
     const Model model = model_with(paths, type_);
     Tensors got;
     subject_.run([&] {
-      if (subject_.step != nullptr) got = subject_.step(model, subject_.device, type_, nullptr);
-      got.push_back(detection_scores({model, subject_.device.str()}));
+      if (subject_.step != nullptr)
+        got = subject_.step(model, plan_context(model.config, {subject_.device, type_}, subject_.failed));
+      got.push_back(detection_scores({model, DeviceContext(subject_.device.str(), subject_.failed)}));
     });
     Deviation worst;
     for (size_t index = 0; index < exact_.size(); ++index)
@@ -50,8 +51,8 @@ class VariantTrial {
 
   Tensors plain_values(at::ScalarType type) const {
     const Model model = model_with(0, type);
-    Tensors values = subject_.step != nullptr ? subject_.step(model, at::kCPU, type, &kPlain) : Tensors();
-    values.push_back(detection_scores(model, &kPlain));
+    Tensors values = subject_.step != nullptr ? subject_.step(model, reference_plans(type)) : Tensors();
+    values.push_back(detection_scores(model, reference_plans(type)));
     return values;
   }
 

@@ -1,12 +1,16 @@
 #include "detection/doctor/small_model.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
 
 #include "common/text.h"
+#include "detection/device/device.h"
+#include "detection/device/gpu_lock.h"
 #include "detection/infer/folded_model.h"
 #include "detection/network/tensors.h"
+#include "detection/train/train_step.h"
 
 namespace frcnn {
 namespace {
@@ -50,8 +54,8 @@ Model small_model(const std::vector<std::string>& overrides) {
           .copy_(noise.uniform({layer.out_channels}, 0.1, 0.3));
   }
   fix_deltas(model.weights, network.layers[network.rpn.deltas], at::tensor({0.0}));
-  for (const BoxStage& stage : std::span(network.box_stages).first(network.box_stages.size() - 1))
-    fix_deltas(model.weights, network.layers[stage.head.deltas], at::tensor({0.5, -0.25, 0.375, -0.125}));
+  for (const BoxPredictor stage : std::span(network.box_predictors).first(network.box_predictors.size() - 1))
+    fix_deltas(model.weights, network.layers[stage.deltas], at::tensor({0.5, -0.25, 0.375, -0.125}));
   return model;
 }
 
@@ -82,9 +86,34 @@ at::Tensor detection_scores(const Detector& detector) {
   return at::tensor(scores, at::kDouble);
 }
 
-at::Tensor detection_scores(const Model& model, const PlanKind* forced) {
-  return detection_scores(
-      Detector(std::make_unique<FoldedModel>(model, at::kCPU, NetworkWeights(), forced), 1));
+at::Tensor detection_scores(const Model& model, PlanContext plans) {
+  plans.placement.compute_type = compute_type(model.config.test.precision, at::kCPU);
+  return detection_scores(Detector(std::make_unique<FoldedModel>(model, plans), 1));
+}
+
+Tensors step_values(const Model& model, const PlanContext& plans) {
+  const c10::Device device = plans.placement.device;
+  const auto turn = take_turn(device);
+  Config config = model.config;
+  resolve_optimizer(config.train);
+  const auto classes = static_cast<int>(model.classes.size());
+  TrainStep step(config, classes, model.weights, plans);
+  const at::Tensor loss_scale = step.parameters().flat().scalars[kLossScale];
+  const RandomInput host = random_input(config, classes, {kSmallImage, kSmallImage}, 3);
+  const StepInput input{host.layout, host.buffer.to(device)};
+  at::Tensor result;
+  for (int run = device.is_cpu() ? kSmallRuns - 1 : 0; run < kSmallRuns; ++run) result = step(input, {});
+
+  Tensors values{result.slice(0, kFirstLossTerm).cpu()};
+  const auto gradients = step.parameters().named_gradients();
+  for (const char* prefix : {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads."}) {
+    Tensors parts;
+    for (const auto& [name, gradient] : gradients) {
+      if (name.starts_with(prefix)) parts.push_back(gradient.cpu().flatten());
+    }
+    if (!parts.empty()) values.push_back(at::cat(parts).to(at::kDouble).div(loss_scale.cpu()));
+  }
+  return values;
 }
 
 }  // namespace frcnn

@@ -24,7 +24,11 @@ std::vector<ModelVariant> checked_variants();
 // The best scores in an image, from the last time that it is run.
 at::Tensor detection_scores(const Detector& detector);
 
-// The same on the CPU, with `forced` as in PlanContext.
-at::Tensor detection_scores(const Model& model, const PlanKind* forced);
+// The same on the CPU, in the type of test.precision.
+at::Tensor detection_scores(const Model& model, PlanContext plans);
+
+// For a `small_model`: the losses, and then the gradients of the backbone, the pyramid, the RPN and the box
+// head, in float64 on the CPU. They are those of the last of some steps that do not learn.
+Tensors step_values(const Model& model, const PlanContext& plans);
 
 }  // namespace frcnn

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "common/parallel.h"
-#include "common/signals.h"
 #include "data/images/tiles.h"
 #include "detection/config/limits.h"
 #include "detection/infer/merge.h"
@@ -35,9 +34,9 @@ void suppress_across_classes(std::vector<Detection>& detections, const TestOptio
     suppress_overlaps(detections, test.detections.nms_iou, /*across_classes=*/true);
 }
 
-// `rgb` is the image, reduced by `scale`. Nothing if a stop signal arrives.
+// `rgb` is the image, reduced by `scale`. Nothing if a stop is requested.
 std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, float scale, const Detector& detector,
-                                         Findings& findings) {
+                                         const std::stop_token& stop, Findings& findings) {
   const auto in_full_image = [&](const Box& box, const cv::Point2f& corner) {
     return Box{(box.x1 + corner.x) * scale, (box.y1 + corner.y) * scale, (box.x2 + corner.x) * scale,
                (box.y2 + corner.y) * scale};
@@ -46,7 +45,7 @@ std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, float scale, const 
   const std::vector<cv::Rect> parts = cover_with_tiles({rgb.rows, rgb.cols}, detector.input());
   TileLevel level{in_full_image(box_of(rgb.size()), {})};
   while (level.tiles.size() < parts.size()) {
-    if (stop_signal() != 0) return std::nullopt;
+    if (stop.stop_requested()) return std::nullopt;
     std::vector<cv::Mat> pixels;
     std::vector<RgbImage> batch;
     for (size_t index = level.tiles.size(); index < parts.size() && std::ssize(batch) < detector.batch_size();
@@ -59,14 +58,16 @@ std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, float scale, const 
       if (scale == 1)
         findings.complete_from = std::max(findings.complete_from, complete_from(found, detector));
       suppress_across_classes(found, detector.config().test);  // as an ONNX graph does
-      for (Detection& detection : found) detection.box = in_full_image(detection.box, part.tl());
+      for (Detection& detection : found)
+        transform(detection, [&](const Box& box) { return in_full_image(box, part.tl()); });
       level.tiles.push_back({in_full_image(box_of(part.size()), part.tl()), std::move(found)});
     }
   }
   return level;
 }
 
-std::optional<Findings> detect_in_tiles(const Frame& frame, const Detector& detector) {
+std::optional<Findings> detect_in_tiles(const Frame& frame, const Detector& detector,
+                                        const std::stop_token& stop) {
   Findings findings;
   std::vector<TileLevel> levels;
   cv::Mat rgb = frame.rgb;
@@ -78,7 +79,7 @@ std::optional<Findings> detect_in_tiles(const Frame& frame, const Detector& dete
       rgb = halved;
     }
     std::optional<TileLevel> level =
-        detect_in_level(rgb, static_cast<float>(1 << levels.size()), detector, findings);
+        detect_in_level(rgb, static_cast<float>(1 << levels.size()), detector, stop, findings);
     if (!level) return std::nullopt;
     levels.push_back(std::move(*level));
   }
@@ -121,7 +122,8 @@ const Frame& ReadAhead::at(size_t index) {
   return frames_.at(index).get();
 }
 
-void detect_frames(const Detector& detector, const FrameSource& source, const FrameUse& use) {
+void detect_frames(const Detector& detector, const FrameSource& source, const FrameUse& use,
+                   const std::stop_token& stop) {
   ReadAhead frames(source);
   Found found;
   for (size_t index = 0; index < source.count; frames.release(index++)) {
@@ -131,12 +133,12 @@ void detect_frames(const Detector& detector, const FrameSource& source, const Fr
       if (!found.contains(index)) run_batch_from(index, source.count, detector, frames, found);
       findings = std::move(found.extract(index).mapped());
     } else if (!frame.rgb.empty()) {
-      std::optional<Findings> merged = detect_in_tiles(frame, detector);
+      std::optional<Findings> merged = detect_in_tiles(frame, detector, stop);
       if (!merged) return;
       findings = std::move(*merged);
     }
     suppress_across_classes(findings.detections, detector.config().test);
-    for (Detection& detection : findings.detections) detection.box = frame.full_from_read(detection.box);
+    if (frame.size() != frame.full) rescale(findings.detections, frame.size(), frame.full);
     if (!use(index, frame, std::move(findings))) return;
   }
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <future>
 #include <map>
+#include <stop_token>
 
 #include "data/images/images.h"
 #include "detection/infer/detector.h"
@@ -46,8 +47,9 @@ using FrameUse = std::function<bool(size_t index, const Frame& frame, Findings f
 
 // The one loop of inference. It calls `use` for each frame, in order, and throws an error of reading when its
 // frame is due. Nearby frames of one canvas run together, so none is padded further than it would be alone. A
-// frame that is larger than input.tile is seen in tiles, at each of `tile_levels`. Once `stop_signal` is set,
+// frame that is larger than input.tile is seen in tiles, at each of `tile_levels`. Once a stop is requested,
 // the loop ends at the next tile, and that frame is not used.
-void detect_frames(const Detector& detector, const FrameSource& source, const FrameUse& use);
+void detect_frames(const Detector& detector, const FrameSource& source, const FrameUse& use,
+                   const std::stop_token& stop = {});
 
 }  // namespace frcnn

@@ -4,29 +4,33 @@
 
 #include "common/log.h"
 #include "data/images/tiles.h"
-#include "detection/dist/muted_log.h"
 #include "detection/infer/detect_frames.h"
 
 namespace frcnn {
 
 std::optional<std::vector<std::vector<Detection>>> detect_split(World& world, const Detector& detector,
                                                                 const Split& split,
-                                                                const std::function<bool()>& keep_going) {
-  return share_among_ranks<Detection>(world, split.images.size(), [&](const std::vector<size_t>& share) {
+                                                                const std::stop_token& stop) {
+  const auto packed = share_among_ranks(world, split.images.size(), [&](const std::vector<size_t>& share) {
     const MutedLog muted(!world.leads());
-    std::vector<std::vector<Detection>> own;
+    FloatLists own;
     const auto read = [&](size_t turn) {
       return read_input_image(split.images[share[turn]], detector.input());
     };
-    detect_frames(detector, {share.size(), read}, [&](size_t turn, const Frame&, Findings found) {
+    const auto use = [&](size_t turn, const Frame&, const Findings& found) {
       set_status_line(fmt::format("evaluating {}: image {} of {}", split.name, turn + 1, share.size()));
-      own.push_back(std::move(found.detections));
+      own.push_back(pack_detections(found.detections));
       world.note_work();
-      return keep_going();
-    });
+      return !stop.stop_requested();
+    };
+    detect_frames(detector, {share.size(), read}, use, stop);
     set_status_line("");
     return own;
   });
+  if (!packed) return std::nullopt;
+  std::vector<std::vector<Detection>> all(packed->size());
+  std::ranges::transform(*packed, all.begin(), unpack_detections);
+  return all;
 }
 
 int detection_limit(const Config& config, const Split& split) {

@@ -4,7 +4,6 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
-#include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,14 +13,19 @@
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
 #include "detection/device/graph_cache.h"
+#include "detection/heads/forward_pass.h"
 #include "detection/infer/folded_model.h"
-#include "ops/selection.h"
 
 namespace frcnn {
 namespace {
 
-constexpr int kFloatsPerDetection = 6;
 constexpr int kLargestBatch = 8;
+
+int outputs_per_detection(const Network& network) {
+  int width = 0;
+  for (const auto& head : network.roi_heads) width += head->output_width();
+  return width;
+}
 
 // All that a graph reads and writes outside its own pool. It has room for any canvas.
 struct Buffers {
@@ -30,58 +34,40 @@ struct Buffers {
     const at::TensorOptions options = model.placement.compute();
     pixels = at::empty({images * largest.height * largest.width * 3}, options);
     image_sizes = at::empty({images, 2}, options.dtype(at::kInt));
-    results = at::empty({images, 1 + kFloatsPerDetection * model.config.test.detections.max_detections},
-                        options.dtype(at::kFloat));
+    results = at::empty(
+        {images, 1 + outputs_per_detection(model.network) * model.config.test.detections.max_detections},
+        options.dtype(at::kFloat));
   }
 
   at::Tensor pixels;
   at::Tensor image_sizes;
-  at::Tensor results;  // A row is the count, then the box, score and label of each detection.
+  at::Tensor results;  // A row is the count, then the heads' outputs for each detection.
 };
 
-// The chances of the classes that are not wanted go to the background, which leaves the others' as they are.
-void keep_chosen_classes(HeadOutput& head, const at::Tensor& is_chosen) {
-  head.values = head.values.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true);
-  const at::Tensor logits = head.values.narrow(1, 0, is_chosen.size(0));
-  const at::Tensor background = logits.masked_fill(is_chosen, -HUGE_VAL).logsumexp(1);
-  logits.masked_fill_(is_chosen.logical_not(), -HUGE_VAL).select(1, 0).copy_(background);
-}
-
-// Every tensor has a fixed shape and the host never waits.
 void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tensor& image_sizes,
            at::Tensor results) {
-  const Config& config = model.config;
-  const NetworkRunner& runner = model.runner;
-  const Pyramid pyramid = runner.pyramid(canvases);
-  const ImageSize canvas{static_cast<int>(canvases.size(2)), static_cast<int>(canvases.size(3))};
-  Proposals proposals = propose(runner.rpn_everywhere(pyramid, runner.output_layer(model.network.rpn)),
-                                make_anchor_grid(canvas, config.model.anchors, model.network.levels),
-                                image_sizes, config.test.proposals);
-  HeadOutput head;
-  Tensors logits;
-  for (const BoxStage& stage : model.network.box_stages) {
-    if (head.values.defined()) proposals = apply_deltas(head, proposals, image_sizes);
-    head = runner.box_head(stage, pool_rois(pyramid, proposals.boxes, proposals.counts, config.model.pooling),
-                           proposals.counts);
-    logits.push_back(head.values.narrow(1, 0, head.columns));
-  }
-  if (logits.size() > 1) logits.back().copy_(at::stack(logits).mean(0));
-  if (model.chosen_columns.defined()) keep_chosen_classes(head, model.chosen_columns);
-  const DetectionBatch found = select_detections(head, proposals, image_sizes, config.test.detections);
-  const at::Tensor rows =
-      at::cat({found.boxes, found.scores.unsqueeze(2), found.labels.unsqueeze(2).to(at::kFloat)}, 2);
-  at::cat_out(results, {found.counts.unsqueeze(1).to(at::kFloat), rows.flatten(1)}, 1);
+  ForwardPass pass{.runner = model.runner,
+                   .config = model.config,
+                   .image_sizes = image_sizes,
+                   .chosen_classes = model.is_chosen};
+  run_forward(pass, canvases);
+  at::cat_out(results,
+              {pass.detections.counts.unsqueeze(1).to(at::kFloat), at::cat(pass.outputs, 2).flatten(1)}, 1);
 }
 
-std::vector<Detection> unpack(const float* row, ImageSize resized, ImageSize original) {
+std::vector<Detection> unpack(const float* row, const Network& network, ImageSize resized,
+                              ImageSize original) {
   std::vector<Detection> detections(static_cast<size_t>(*row++));
   for (Detection& detection : detections) {
-    // Clipped again, because the ratio's rounding can carry an edge just past the border.
-    detection = {.box = clip(rescale({row[0], row[1], row[2], row[3]}, resized, original), original),
-                 .score = row[4],
-                 .label = static_cast<int>(row[5])};
-    row += kFloatsPerDetection;
+    Shape shape;
+    for (const auto& head : network.roi_heads) {
+      head->decode({row, row + head->output_width()}, detection, shape);
+      row += head->output_width();
+    }
+    if (!shape.polygons.empty() || !shape.keypoints.empty() || !shape.corners.empty())
+      detection.shape = std::make_shared<const Shape>(std::move(shape));
   }
+  rescale(detections, resized, original);
   return detections;
 }
 
@@ -94,7 +80,7 @@ class Detector::Engine {
       : batch_size(std::min(batch, kLargestBatch)),
         model_(std::move(folded)),
         locked_(is_shared ? model_->placement.device : c10::kCPU),
-        graphs_(locked_.is_cuda() && model_->config.test.cuda_graphs) {
+        graphs_(locked_.is_cuda() && model_->config.test.cuda_graphs, model_->runner.context().failed) {
     if (locked_.is_cuda()) buffers_.emplace(*model_, kLargestBatch);
   }
 
@@ -142,7 +128,8 @@ class Detector::Engine {
     const at::Tensor on_host = results.cpu();
     std::vector<std::vector<Detection>> detections(count);
     for (int index = 0; index < count; ++index) {
-      detections[index] = unpack(on_host[index].const_data_ptr<float>(), resized[index], images[index].size);
+      detections[index] =
+          unpack(on_host[index].const_data_ptr<float>(), model.network, resized[index], images[index].size);
     }
     return detections;
   }
@@ -153,12 +140,20 @@ class Detector::Engine {
   std::optional<Buffers> buffers_;  // Without graphs to hold their addresses, each call has its own.
 };
 
-Detector::Detector(const Model& model, const std::string& device) {
-  const c10::Device parsed = parse_device(device);
-  const GpuLock lock(parsed);
-  engine_ = std::make_unique<Engine>(std::make_unique<FoldedModel>(model, parsed), /*is_shared=*/true,
-                                     parsed.is_cpu() ? 1 : kLargestBatch);
-  synchronize(parsed);  // `model()` may be used on any stream.
+void rescale(std::vector<Detection>& detections, ImageSize from, ImageSize to) {
+  for (Detection& detection : detections) {
+    transform(detection, [&](const Box& box) { return rescale(box, from, to); });
+    detection.box = clip(detection.box, to);  // The ratio's rounding can carry an edge just past the border.
+  }
+}
+
+Detector::Detector(const Model& model, const DeviceContext& context) {
+  const c10::Device device = context.device();
+  const GpuLock lock(device);
+  engine_ =
+      std::make_unique<Engine>(std::make_unique<FoldedModel>(model, inference_plans(model.config, context)),
+                               /*is_shared=*/true, device.is_cpu() ? 1 : kLargestBatch);
+  synchronize(device);  // `model()` may be used on any stream.
 }
 
 Detector::Detector(std::unique_ptr<const FoldedModel> model, int batch_size)
@@ -183,8 +178,7 @@ std::vector<std::vector<Detection>> Detector::detect_batch(std::span<const RgbIm
   TORCH_CHECK(
       std::ranges::all_of(images, [&](const RgbImage& image) { return canvas_of(image.size) == canvas; }),
       "the images of a batch must have one canvas");
-  const int64_t most = most_images_in_a_pass(model().network, canvas, config().test.proposals.count,
-                                             config().model.pooling.size);
+  const int64_t most = most_images_in_a_pass(model().network, canvas, config().test.proposals.count);
   std::vector<std::vector<Detection>> detections;
   while (!images.empty()) {
     const int64_t count =

@@ -3,26 +3,31 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "data/dataset/detection.h"
+#include "detection/device/context.h"
 #include "detection/io/model_file.h"
 
 namespace frcnn {
 
 struct FoldedModel;
 
+// What to tell a user whose device has too little memory.
+constexpr const char* kInferenceRemedy = "lower input.short_side and input.max_side, or test.proposals.count";
+
 struct RgbImage {
   const uint8_t* pixels;  // contiguous [height, width, 3]
   ImageSize size;
 };
 
+// From the pixels of one size of an image to those of another.
+void rescale(std::vector<Detection>& detections, ImageSize from, ImageSize to);
+
 // Inference. The header is free of torch. Several threads may call it at once; on a GPU they take turns.
 class Detector {
  public:
-  // `device` is auto, cpu, cuda or cuda:N.
-  Detector(const Model& model, const std::string& device);
+  Detector(const Model& model, const DeviceContext& context);
   // For validation between training steps: it runs on the caller's stream, without graphs.
   Detector(std::unique_ptr<const FoldedModel> model, int batch_size);
   ~Detector();

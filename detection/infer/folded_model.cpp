@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "data/dataset/classes.h"
 #include "detection/device/device.h"
+#include "detection/heads/detector.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {
@@ -27,27 +28,32 @@ NetworkWeights fold_layers(const Network& network, const TensorMap& tensors, con
   return layers;
 }
 
-at::Tensor columns_of_chosen(const Model& model, c10::Device device) {
+at::Tensor chosen_labels(const Model& model, c10::Device device) {
   if (model.config.test.classes.empty()) return {};
   const std::vector<bool> chosen = chosen_classes(model.classes, model.config.test.classes);
-  const at::Tensor columns = at::zeros({1 + std::ssize(chosen)}, at::kBool);
-  std::ranges::copy(chosen, columns.data_ptr<bool>() + 1);
-  return columns.to(device);
+  const at::Tensor labels = at::zeros({1 + std::ssize(chosen)}, at::kBool);
+  std::ranges::copy(chosen, labels.data_ptr<bool>() + 1);
+  return labels.to(device);
 }
 
 }  // namespace
 
-FoldedModel::FoldedModel(const Model& model, c10::Device device, NetworkWeights ready, const PlanKind* forced)
+FoldedModel::FoldedModel(const Model& model, const PlanContext& plans, NetworkWeights ready)
     : config(model.config),
-      placement{device, compute_type(config.test.precision, device)},
+      placement(plans.placement),
       network(describe_network(config.model, static_cast<int>(model.classes.size()))),
       weights(fold_layers(network, model.weights, placement, std::move(ready))),
-      runner(network, weights, {placement, config.gpu, forced, config.cpu}),
-      chosen_columns(columns_of_chosen(model, device)) {
+      runner(network, weights, plans),
+      is_chosen(chosen_labels(model, placement.device)) {
   for (int layer = 0; layer < std::ssize(weights); ++layer) {
     if (network.layers[layer].has_weight && !runner.reads_weight(layer))
       weights[layer].weight = weights[layer].weight.to(at::kMeta);
   }
+}
+
+PlanContext inference_plans(const Config& config, const DeviceContext& context) {
+  const c10::Device device = context.device();
+  return plan_context(config, {device, compute_type(config.test.precision, device)}, context.failed());
 }
 
 }  // namespace frcnn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "detection/device/context.h"
 #include "detection/io/model_file.h"
 #include "detection/model/runner.h"
 
@@ -8,9 +9,8 @@ namespace frcnn {
 // A model that does not learn, ready to run on a device.
 struct FoldedModel {
   // InputError if the weights do not fit the model's config. Those of the `ready` layers that have a weight
-  // of the right type are used in place of new copies. `forced` is as in PlanContext.
-  FoldedModel(const Model& model, c10::Device device, NetworkWeights ready = {},
-              const PlanKind* forced = nullptr);
+  // of the right type are used in place of new copies.
+  FoldedModel(const Model& model, const PlanContext& plans, NetworkWeights ready = {});
   FoldedModel(const FoldedModel&) = delete;
   FoldedModel& operator=(const FoldedModel&) = delete;
 
@@ -19,7 +19,10 @@ struct FoldedModel {
   Network network;
   NetworkWeights weights;  // A weight that its plan has packed keeps only its shape.
   NetworkRunner runner;
-  at::Tensor chosen_columns;  // [1 + classes] bool, from test.classes; undefined if that is empty
+  at::Tensor is_chosen;  // [1 + classes] bool, from test.classes; undefined if that is empty
 };
+
+// In the type of test.precision.
+PlanContext inference_plans(const Config& config, const DeviceContext& context);
 
 }  // namespace frcnn

@@ -86,7 +86,7 @@ class Judge {
   }
 
   std::optional<MergedObject> operator()(const Candidate& candidate) const {
-    MergedObject object{{{candidate.box(), 0, candidate.best.label}, false}};
+    MergedObject object{{{candidate.box(), 0, candidate.best.label, candidate.best.shape}, false}};
     int deciding = 0;
     while (deciding < std::ssize(levels_) && !shows(deciding, object.found.box)) ++deciding;
     if (candidate.by_level.begin()->first > deciding) return std::nullopt;

@@ -18,6 +18,7 @@ struct Sighting : Stitched {
 
 struct Pieces {
   int label;
+  SharedShape shape;  // of the view that comes first by priority
   std::vector<size_t> views;
   std::array<double, 4> edge_sums{};
   std::array<double, 4> edge_weights{};
@@ -26,7 +27,8 @@ struct Pieces {
   float best_whole_score = 0;
 
   void add(const Sighting& sighting) {
-    const auto& [box, score, own_label] = sighting.found;
+    const Box& box = sighting.found.box;
+    const float score = sighting.found.score;
     views.push_back(sighting.view);
     const double trust = box.area() * (sighting.is_seen_whole ? 1 : kTrustInPieces);
     score_sum += score * trust;
@@ -47,7 +49,7 @@ struct Pieces {
     for (size_t edge = 0; edge < kEdges.size(); ++edge)
       box.*kEdges[edge] = static_cast<float>(edge_sums[edge] / edge_weights[edge]);
     const bool is_seen_whole = best_whole_score > 0;
-    return {{box, is_seen_whole ? best_whole_score : static_cast<float>(score_sum / trust_sum), label},
+    return {{box, is_seen_whole ? best_whole_score : static_cast<float>(score_sum / trust_sum), label, shape},
             is_seen_whole};
   }
 };
@@ -87,7 +89,7 @@ std::vector<Pieces> group_sightings(const TileLevel& level) {
     }
     if (sighting.object < 0) {
       sighting.object = static_cast<int>(objects.size());
-      objects.push_back({found.label});
+      objects.push_back({found.label, found.shape});
     }
     objects[sighting.object].add(sighting);
     earlier.add(found.box, index);

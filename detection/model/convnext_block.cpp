@@ -6,7 +6,7 @@ namespace frcnn {
 
 bool FusedBlock::is_better(BlockNodes nodes, const Network& network, const PlanContext& context) {
   const auto plan_of = [&](const Node& node) { return &choose_plan(network.layers[node.layer], context); };
-  return context.forced == nullptr && plan_of(nodes[0]) == &kDepthwise && plan_of(nodes[1]) == &kDirect;
+  return plan_of(nodes[0]) == &kDepthwise && plan_of(nodes[1]) == &kDirect;
 }
 
 FusedBlock::FusedBlock(BlockNodes nodes, const Network& network, const NetworkWeights& weights)
@@ -37,8 +37,7 @@ at::Tensor FusedBlock::apply(const at::Tensor& input, const at::Tensor& filtered
 
 // Float64 is the reference of the other types, and so goes the plain way.
 bool uses_convnext_kernels(const PlanContext& context) {
-  const auto& [device, type] = context.placement;
-  return type != at::kDouble && context.forced != &kPlain && (device.is_cpu() || context.gpu.fused_convnext);
+  return context.has_convnext_kernels && context.placement.compute_type != at::kDouble;
 }
 
 bool has_convnext_kernel(const Node& node, const Layer& layer, const LayerWeights& weights) {
@@ -53,8 +52,8 @@ bool has_convnext_kernel(const Node& node, const Layer& layer, const LayerWeight
 at::Tensor apply_convnext_kernel(const at::Tensor& map, const Layer& layer, const LayerWeights& weights,
                                  const ScaledResidual& ending) {
   if (!weights.norm_weight.defined()) return apply_gelu(map, weights.bias);
-  if (layer.norm_kind == Norm::kScale) return add_scaled(map, weights.bias, ending);
-  return normalize_cells(map, weights.bias, {weights.norm_weight, weights.norm_bias, layer.norm_epsilon});
+  if (layer.norm_kind == Norm::kScale) return apply_layer_scale(map, weights.bias, ending);
+  return apply_layer_norm(map, weights.bias, {weights.norm_weight, weights.norm_bias, layer.norm_epsilon});
 }
 
 }  // namespace frcnn

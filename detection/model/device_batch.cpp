@@ -1,8 +1,6 @@
 #include "detection/model/device_batch.h"
 
-#include <ATen/ops/from_blob.h>
-
-#include "data/loader/random_batch.h"
+#include <algorithm>
 
 namespace frcnn {
 
@@ -32,14 +30,11 @@ DeviceBatch::DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, in
              .weights = view(layout.anchor_weights, at::kFloat, {samples})};
 }
 
-RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
-                         int boxes, uint64_t seed) {
-  RandomBatch batch({images, boxes, seed, config.loss.divisor == LossDivisor::kSampled},
-                    {config.input, config.augment, config.model.anchors, config.model.levels(),
-                     config.train.anchors, std::vector(class_count, 1.0F)});
-  const HostBatch host = batch.view();
-  return {host.layout,
-          at::from_blob(host.buffer, {static_cast<int64_t>(host.layout.bytes)}, at::kByte).clone()};
+PixelStatistics pixel_statistics(const InputOptions& options) {
+  PixelStatistics statistics{};
+  std::ranges::copy(options.mean, statistics.mean.begin());
+  std::ranges::copy(options.std, statistics.std.begin());
+  return statistics;
 }
 
 }  // namespace frcnn

@@ -2,6 +2,7 @@
 
 #include "data/loader/batch.h"
 #include "detection/config/config.h"
+#include "ops/prepare_images.h"
 #include "ops/types.h"
 
 namespace frcnn {
@@ -19,12 +20,16 @@ struct DeviceBatch {
   AnchorTargets anchors;
 };
 
+PixelStatistics pixel_statistics(const InputOptions& options);
+
 struct RandomInput {
   BatchLayout layout;
   at::Tensor buffer;  // uint8, on the CPU
 };
 
-// A RandomBatch as `config` would have the loader prepare it.
+// A batch of noise for benchmarks and checks, made by the loader's own code. `images` are the sizes before
+// resizing. Each has `boxes` objects, with sides log-uniform from 16 to 600 pixels and ratios from 1:2 to
+// 2:1.
 RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
                          int boxes, uint64_t seed = 0);
 

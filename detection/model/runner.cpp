@@ -1,7 +1,5 @@
 #include "detection/model/runner.h"
 
-#include <ATen/core/grad_mode.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/max_pool2d.h>
@@ -27,26 +25,9 @@ struct Value {
   }
 };
 
-// [rows, 1, size, size]: 1 where a patch lies on its map, else 0.
-at::Tensor cells_on_map(const Pyramid& pyramid, const at::Tensor& places, int patch_size) {
-  const at::Tensor rows = places.view({-1, 4});
-  const at::Tensor offsets = at::arange(-(patch_size / 2), patch_size / 2 + 1, places.options());
-  const auto along = [&](int axis) {
-    // Each map has half the cells of the one before, rounded up.
-    const at::Tensor last = rows.new_full({1}, pyramid.maps.front().size(1 + axis) - 1)
-                                .bitwise_right_shift(rows.narrow(1, 0, 1).clamp_min(0));
-    const at::Tensor cells = rows.narrow(1, axis, 1).add(offsets);
-    return cells.ge(0).logical_and(cells.le(last));
-  };
-  return along(1)
-      .unsqueeze(2)
-      .logical_and(along(2).unsqueeze(1))
-      .unsqueeze(1)
-      .to(pyramid.maps[0].scalar_type());
-}
-
-// [N]: 0 for the images that skip the node, and for the others what keeps the mean; undefined where none can
-// skip it. A key times an odd number of the layer's own wraps around to a new draw.
+// Drop path (Huang et al., 2016). [N]: 0 for the images that skip the node, and for the others what keeps the
+// mean; undefined where none can skip it. A key times an odd number of the layer's own wraps around to a new
+// draw.
 at::Tensor drop_path_factors(const Node& node, const at::Tensor& keys, const at::Tensor& map) {
   if (node.drop_path == 0 || !keys.defined()) return {};
   const at::ScalarType type = map.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
@@ -57,24 +38,24 @@ at::Tensor drop_path_factors(const Node& node, const at::Tensor& keys, const at:
 
 }  // namespace
 
-NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weights,
-                             const PlanContext& context)
-    : network_(network), weights_(weights), uses_convnext_kernels_(uses_convnext_kernels(context)) {
-  plan_blocks(network.backbone, context);
-  for (const BoxStage& stage : network.box_stages) plan_blocks(stage.head.body, context);
+NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weights, PlanContext context)
+    : network_(network), weights_(weights), context_(std::move(context)) {
+  plan_blocks(network.backbone);
+  for (const Graph& graph : network.roi_graphs) plan_blocks(graph);
   std::vector<Layer> layers = network.layers;
-  const auto join_outputs = [&](const Head& head) {
-    layers[head.logits].out_channels = (network.columns(head) + 4 * network.boxes(head) + 7) / 8 * 8;
-    if (!weights[head.logits].weight.requires_grad())
-      constant_outputs_.emplace(head.logits, output_layer(head));
+  const auto join = [&](BoxPredictor predictor) {
+    layers[predictor.logits].out_channels =
+        (network.classes(predictor) + 4 * network.boxes(predictor) + 7) / 8 * 8;
+    if (!weights[predictor.logits].weight.requires_grad())
+      constant_outputs_.emplace(predictor.logits, joined_weights(predictor));
   };
-  join_outputs(network.rpn);
-  for (const BoxStage& stage : network.box_stages) join_outputs(stage.head);
+  join(network.rpn);
+  std::ranges::for_each(network.box_predictors, join);
   for (int index = 0; index < std::ssize(layers); ++index) {
     const auto joined = constant_outputs_.find(index);
     const at::Tensor& weight = (joined != constant_outputs_.end() ? joined->second : weights[index]).weight;
-    plan_kinds_.push_back(&choose_plan(layers[index], context));
-    plans_.push_back(plan_kinds_.back()->make(layers[index], context));
+    plan_kinds_.push_back(&choose_plan(layers[index], context_));
+    plans_.push_back(plan_kinds_.back()->make(layers[index], context_));
     if (weight.defined() && !weight.requires_grad() && !is_packed_in_block(index))
       plans_.back()->keep(weight);
   }
@@ -82,18 +63,18 @@ NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weigh
   const auto plan_on_patches = [&](Layer layer, bool covers_them) {
     layer.padding = 0;
     layer.linear = covers_them;
-    patch_plans_.push_back(plan_convolution(layer, context));
+    patch_plans_.push_back(plan_convolution(layer, context_));
   };
-  const std::vector<Node>& nodes = network.rpn.body.nodes;
+  const std::vector<Node>& nodes = network.rpn_body.nodes;
   for (const Node& node : nodes) plan_on_patches(layers[node.layer], &node == &nodes.back());
   plan_on_patches(layers[network.rpn.logits], true);
 }
 
-void NetworkRunner::plan_blocks(const Graph& graph, const PlanContext& context) {
+void NetworkRunner::plan_blocks(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!node.begins_block) continue;
     const BlockNodes nodes(&node, kBlockNodes);
-    if (FusedBlock::is_better(nodes, network_, context))
+    if (FusedBlock::is_better(nodes, network_, context_))
       blocks_.try_emplace(node.layer, nodes, network_, weights_);
   }
 }
@@ -103,18 +84,19 @@ bool NetworkRunner::is_packed_in_block(int layer) const {
 }
 
 bool NetworkRunner::takes_convnext_kernel(const Node& node) const {
-  return uses_convnext_kernels_ && node.layer >= 0 && !has_failed(FastPath::kFusedConvNext) &&
+  return uses_convnext_kernels(context_) && node.layer >= 0 &&
+         !context_.failed.has(FastPath::kFusedConvNext) &&
          has_convnext_kernel(node, network_.layers[node.layer], weights_[node.layer]);
 }
 
 std::vector<std::string> NetworkRunner::fast_paths() const {
   std::vector<std::string> names;
-  for (const PlanKind* kind : kPlanKinds) {
+  for (const PlanKind* kind : context_.kinds) {
     bool has_served = false;
     for (size_t layer = 0; layer < plans_.size(); ++layer)
       has_served |=
           plan_kinds_[layer] == kind && network_.layers[layer].has_weight && plans_[layer]->has_served();
-    if (has_served && kind != &kPlain && !(kind->path && has_failed(*kind->path)))
+    if (has_served && kind != &kPlain && !(kind->path && context_.failed.has(*kind->path)))
       names.emplace_back(kind->name);
   }
   if (!blocks_.empty()) names.emplace_back(FusedBlock::kName);
@@ -126,7 +108,7 @@ std::vector<std::string> NetworkRunner::fast_paths() const {
 
 bool NetworkRunner::reads_weight(int layer) const {
   if (is_packed_in_block(layer)) return false;
-  const std::vector<Node>& on_patches = network_.rpn.body.nodes;
+  const std::vector<Node>& on_patches = network_.rpn_body.nodes;
   return plans_[layer]->reads_weight() || std::ranges::count(on_patches, layer, &Node::layer) > 0;
 }
 
@@ -149,7 +131,7 @@ Tensors NetworkRunner::apply_layer(const Node& node, const at::Tensor& input, co
     try {
       return {apply_convnext_kernel(bare, layer, weights, {residual, weights.norm_weight, factors})};
     } catch (const std::exception& error) {
-      give_up_or_rethrow(FastPath::kFusedConvNext, error, input.is_cuda());
+      context_.failed.give_up_or_rethrow(FastPath::kFusedConvNext, error, input.is_cuda());
     }
   }
   at::Tensor output = convolve(weights.bias);
@@ -203,74 +185,19 @@ Tensors NetworkRunner::run(const Graph& graph, const at::Tensor& input, const Tr
   return outputs;
 }
 
-Pyramid NetworkRunner::pyramid(const at::Tensor& images, const at::Tensor& keys) const {
-  return {run(network_.backbone, images, {.keys = keys}), network_.levels.first, network_.levels.pooled};
-}
-
-LayerWeights NetworkRunner::output_layer(const Head& head) const {
-  if (constant_outputs_.contains(head.logits)) return constant_outputs_.at(head.logits);
-  const LayerWeights& logits = weights_[head.logits];
-  const LayerWeights& deltas = weights_[head.deltas];
-  const int64_t filler = -(network_.columns(head) + 4 * network_.boxes(head)) & 7;
+LayerWeights NetworkRunner::joined_weights(BoxPredictor predictor) const {
+  if (constant_outputs_.contains(predictor.logits)) return constant_outputs_.at(predictor.logits);
+  const LayerWeights& logits = weights_[predictor.logits];
+  const LayerWeights& deltas = weights_[predictor.deltas];
+  const int64_t filler = -(network_.classes(predictor) + 4 * network_.boxes(predictor)) & 7;
   const at::Tensor zeros = logits.weight.new_zeros({filler, logits.weight.size(1)});
   return {.weight = as_cells(at::cat({as_rows(logits.weight), as_rows(deltas.weight), zeros})),
           .bias = at::cat({logits.bias, deltas.bias, zeros.flatten().narrow(0, 0, filler)})};
 }
 
-Tensors NetworkRunner::rpn_everywhere(const Pyramid& pyramid, const LayerWeights& output) const {
-  const at::NoGradGuard no_gradients;
-  Tensors heads(pyramid.maps.size());
-  std::ranges::transform(pyramid.maps, heads.begin(), [&](const at::Tensor& map) {
-    const at::Tensor hidden = run(network_.rpn.body, map).front();
-    return plans_[network_.rpn.logits]->apply(hidden, output.weight, {output.bias}, 1).front();
-  });
-  return heads;
-}
-
-HeadOutput NetworkRunner::rpn_at_patches(const at::Tensor& patches, const Pyramid& pyramid,
-                                         const at::Tensor& places, const LayerWeights& output) const {
-  const Head& head = network_.rpn;
-  at::Tensor hidden = patches;
-  auto plan = patch_plans_.begin();
-  for (const Node& node : head.body.nodes) {
-    const LayerWeights& weights = weights_[node.layer];
-    const Epilogue epilogue{.bias = weights.bias, .relu = node.activation == Activation::kRelu};
-    hidden = (*plan++)->apply(hidden, weights.weight, epilogue, 1).front();
-    // On a whole map, the next convolution would find its padding there.
-    if (hidden.size(2) > 1)
-      hidden = hidden.mul(cells_on_map(pyramid, places, static_cast<int>(hidden.size(2))));
-  }
-  return {as_rows((*plan)->apply(hidden, output.weight, {output.bias}, 1).front()), network_.columns(head),
-          network_.boxes(head), kRpnCoder};
-}
-
-int NetworkRunner::rpn_patch_size() const {
-  int size = 1;
-  for (const Node& node : network_.rpn.body.nodes) size += network_.layers[node.layer].kernel - 1;
-  return size;
-}
-
-HeadOutput NetworkRunner::box_head(const BoxStage& stage, const at::Tensor& pooled,
-                                   const at::Tensor& counts) const {
-  const Head& head = stage.head;
-  const auto takes_statistics = [&](const Node& node) {
-    return node.layer >= 0 && weights_[node.layer].running_mean.defined();
-  };
-  at::Tensor real_rows;
-  if (std::ranges::any_of(head.body.nodes, takes_statistics))
-    real_rows =
-        at::arange(pooled.size(0) / counts.size(0), counts.options()).lt(counts.unsqueeze(1)).flatten();
-  const at::Tensor hidden = run(head.body, pooled, {real_rows}).front();
-  const LayerWeights output = output_layer(head);
-  return {as_rows(plans_[head.logits]->apply(hidden, output.weight, {output.bias}, 1).front()),
-          network_.columns(head), network_.boxes(head), stage.coder};
-}
-
-PixelStatistics pixel_statistics(const InputOptions& options) {
-  PixelStatistics statistics{};
-  std::ranges::copy(options.mean, statistics.mean.begin());
-  std::ranges::copy(options.std, statistics.std.begin());
-  return statistics;
+at::Tensor NetworkRunner::predict(BoxPredictor predictor, const LayerWeights& joined,
+                                  const at::Tensor& hidden) const {
+  return plans_[predictor.logits]->apply(hidden, joined.weight, {joined.bias}, 1).front();
 }
 
 }  // namespace frcnn

@@ -50,17 +50,20 @@ class GraphBuilder {
   double norm_epsilon_;
 };
 
-// What `describe_network` puts on a backbone.
+inline Layer linear_layer(const std::string& name, int channels, Init init, int input_side = 1) {
+  return {.name = name,
+          .out_channels = channels,
+          .kernel = input_side,
+          .has_bias = true,
+          .linear = true,
+          .init = init};
+}
 
-// A convolution of the pyramid or the box head. As in torchvision, it is PREFIX.0 and its norm PREFIX.1.
+// A convolution of the pyramid or an ROI head. As in torchvision, it is PREFIX.0 and its norm PREFIX.1.
 Layer head_convolution(const std::string& prefix, int kernel, Init init, const ModelOptions& options);
 
 // From the maps of stride 4 to 32, those of stride 4 to 64.
 std::vector<GraphValue> add_feature_pyramid(GraphBuilder& builder, const std::vector<GraphValue>& stages,
                                             const ModelOptions& options);
-
-Head make_rpn_head(std::vector<Layer>& layers, int map_channels, const ModelOptions& options);
-std::vector<BoxStage> make_box_stages(std::vector<Layer>& layers, int map_channels, int class_count,
-                                      const ModelOptions& options);
 
 }  // namespace frcnn

@@ -1,6 +1,19 @@
+// Feature Pyramid Networks (Lin et al., 2017).
+
 #include "detection/network/builder.h"
 
 namespace frcnn {
+
+Layer head_convolution(const std::string& prefix, int kernel, Init init, const ModelOptions& options) {
+  return {.name = prefix + ".0",
+          .norm = prefix + ".1",
+          .norm_kind = options.head_norm,
+          .out_channels = options.fpn_channels,
+          .kernel = kernel,
+          .padding = kernel / 2,
+          .has_bias = options.head_norm == Norm::kNone,
+          .init = init};
+}
 
 std::vector<GraphValue> add_feature_pyramid(GraphBuilder& builder, const std::vector<GraphValue>& stages,
                                             const ModelOptions& options) {

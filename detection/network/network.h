@@ -1,9 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "detection/config/config.h"
+#include "detection/network/options.h"
 #include "ops/box.h"
 
 // The dense layers of the detector as plain data. Training, inference, the weight checks and the ONNX writer
@@ -34,6 +35,7 @@ struct Layer {
   bool has_bias = false;
   bool linear = false;  // It covers its whole input, and stores its weight as [out_channels, all the rest].
   bool trainable = true;
+  bool per_class = false;      // It has outputs for the background and for each class, in that order.
   bool ends_residual = false;  // Its norm starts at zero, so that a new block starts as the identity.
   int shortcut = -1;           // The projection whose output is added to this layer's, and used nowhere else.
   Init init = Init::kHeNormal;
@@ -63,7 +65,7 @@ struct Node {
   int residual = -1;               // a value, if there is one
   bool upsample_residual = false;  // twofold, by nearest neighbour
   Activation activation = Activation::kNone;
-  double drop_path = 0;       // Stochastic depth: in training, that an image gets the residual alone.
+  double drop_path = 0;       // The chance, in training, that an image gets the residual alone.
   bool begins_block = false;  // It is the first of a ConvNeXt block's nodes, which a runner may fuse.
 };
 
@@ -76,38 +78,37 @@ struct Graph {
   std::vector<int> outputs;
 };
 
-// `logits` and `deltas` are plain layers with a bias, which both read the one output of `body`.
-struct Head {
-  Graph body;
+// A graph that reads pooled ROIs.
+struct RoiGraph : Graph {
+  int pooled_side = 0;
+};
+
+// Two plain layers with a bias, which read the same value and run as one product.
+struct BoxPredictor {
   int logits = -1;
   int deltas = -1;  // four for each logit, or four for all
 };
 
-// The first stage reads the proposals, and each later one the boxes that the one before has moved. A
-// detection has the last stage's box, and the softmax of the mean of all stages' logits.
-struct BoxStage {
-  std::string name;     // begins the names of its losses
-  float extra_iou = 0;  // that a positive needs beyond train.rois.foreground_from
-  CoderWeights coder = kRoiCoder;
-  Head head;  // pooled ROIs -> 1 + classes logits
-};
+class RoiHead;  // in detection/heads/, whose `describe_network` fills a Network
 
 struct Network {
   std::vector<Layer> layers;
   MapLevels levels;
   Graph backbone;  // image -> one map for each level
-  Head rpn;        // one map -> a logit for each anchor of each cell
-  std::vector<BoxStage> box_stages;
+  int map_channels = 0;
+  Graph rpn_body;                                         // one map -> what `rpn` reads
+  BoxPredictor rpn;                                       // a logit for each anchor of each cell
+  std::vector<std::shared_ptr<const RoiHead>> roi_heads;  // in the order in which they run
+  std::vector<RoiGraph> roi_graphs;                       // of those heads, as are
+  std::vector<BoxPredictor> box_predictors;
 
-  int columns(const Head& head) const { return layers[head.logits].out_channels; }
-  int boxes(const Head& head) const { return layers[head.deltas].out_channels / 4; }
+  int classes(BoxPredictor predictor) const { return layers[predictor.logits].out_channels; }
+  int boxes(BoxPredictor predictor) const { return layers[predictor.deltas].out_channels / 4; }
 
   void validate() const;  // RunError for what a runner or the ONNX writer cannot do
 };
 
-Network describe_network(const ModelOptions& options, int class_count);
-
 // How many images a pass on a GPU can take: cuDNN and LibTorch index some tensors with 32 bits.
-int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois, int pooled_side);
+int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois);
 
 }  // namespace frcnn

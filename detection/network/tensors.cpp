@@ -48,20 +48,16 @@ std::string find_mismatch(const TensorMap& tensors, const std::vector<TensorSpec
 TensorMap take_class_tensors(TensorMap& tensors, const Network& network) {
   TensorMap taken;
   for (const TensorSpec& spec : list_tensors(network)) {
-    for (const BoxStage& stage : network.box_stages) {
-      const Head& head = stage.head;
-      if (spec.layer == head.logits || (spec.layer == head.deltas && network.boxes(head) > 1))
-        taken.insert(tensors.extract(spec.name));
-    }
+    if (network.layers[spec.layer].per_class) taken.insert(tensors.extract(spec.name));
   }
   return taken;
 }
 
-void copy_columns(const HostTensor& from, int count, const std::vector<int>& columns, HostTensor& to) {
+void copy_class_weights(const HostTensor& from, int count, const std::vector<int>& classes, HostTensor& to) {
   const size_t bytes = from.bytes.size() / count;
-  for (size_t column = 0; column < columns.size(); ++column) {
-    if (columns[column] >= 0)
-      std::copy_n(&from.bytes.at(columns[column] * bytes), bytes, &to.bytes.at(column * bytes));
+  for (size_t label = 0; label < classes.size(); ++label) {
+    if (classes[label] >= 0)
+      std::copy_n(&from.bytes.at(classes[label] * bytes), bytes, &to.bytes.at(label * bytes));
   }
 }
 

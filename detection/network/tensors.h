@@ -24,9 +24,9 @@ std::string find_mismatch(const TensorMap& tensors, const std::vector<TensorSpec
 // Moves out of `tensors` those that have rows for each class.
 TensorMap take_class_tensors(TensorMap& tensors, const Network& network);
 
-// Gives column i of `to` the rows that `from`, which has `count` columns, has for `columns[i]`, unless that
-// is -1.
-void copy_columns(const HostTensor& from, int count, const std::vector<int>& columns, HostTensor& to);
+// Gives class i of `to` the weights of class `classes[i]` of `from`, unless that is -1. `from` has `count`
+// classes, and the background is class 0 of both.
+void copy_class_weights(const HostTensor& from, int count, const std::vector<int>& classes, HostTensor& to);
 
 // Every tensor of the network: those of `pretrained`, and the others made anew from the seed.
 TensorMap initial_weights(const Network& network, TensorMap pretrained, uint64_t seed);

@@ -19,7 +19,7 @@ def probed(build, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("enum", "header"),
-    [("Op", "network/network.h"), ("Activation", "network/network.h"), ("Norm", "config/config.h")],
+    [("Op", "network/network.h"), ("Activation", "network/network.h"), ("Norm", "network/options.h")],
 )
 def test_every_kind_has_a_case_on_which_both_agree(root, probed, enum, header):
     source = re.sub(r"//.*", "", (root / "detection" / header).read_text())

@@ -48,33 +48,32 @@ class Block {
   }
 
   // The gradients by the input and each weight, and the output in training and with constant weights.
-  Tensors results(at::ScalarType type, const PlanKind* forced,
-                  std::vector<std::string>* paths = nullptr) const {
+  Tensors results(const PlanContext& plans, std::vector<std::string>* paths = nullptr) const {
+    const at::ScalarType type = plans.placement.compute_type;
     Tensors leaves;
     for (size_t index = 0; index + 1 < in_.size(); ++index)
       leaves.push_back(
           in_[index].to(index > 6 && type != at::kDouble ? at::kFloat : type).detach().requires_grad_());
-    const at::Tensor output = run(leaves, forced, paths);
+    const at::Tensor output = run(leaves, plans, paths);
     Tensors all = torch::autograd::grad({output}, leaves, {in_.back().to(type)});
     all.push_back(output);
     for (at::Tensor& leaf : leaves) leaf = leaf.detach();
-    all.push_back(run(leaves, forced, nullptr));
+    all.push_back(run(leaves, plans, nullptr));
     return all;
   }
 
  private:
-  at::Tensor run(const Tensors& in, const PlanKind* forced, std::vector<std::string>* paths) const {
+  at::Tensor run(const Tensors& in, const PlanContext& plans, std::vector<std::string>* paths) const {
     NetworkWeights weights(network_.layers.size());
     // The heads are not run, but their layers are joined unless they learn.
-    for (const int logits : {network_.rpn.logits, network_.box_stages[0].head.logits})
+    for (const int logits : {network_.rpn.logits, network_.box_predictors[0].logits})
       weights[logits].weight = leaf({1});
     const std::vector<Node>& nodes = network_.backbone.nodes;
     weights[nodes[0].layer] = {in[1], in[2], in[7], in[8]};
     weights[nodes[1].layer] = {in[3], in[4]};
     weights[nodes[2].layer] = {in[5], in[6], in[9]};
     auto& [kept, runner] = runs_.emplace_back(std::make_unique<NetworkWeights>(weights), nullptr);
-    runner = std::make_unique<NetworkRunner>(network_, *kept,
-                                             PlanContext{{at::kCPU, in[0].scalar_type()}, {}, forced});
+    runner = std::make_unique<NetworkRunner>(network_, *kept, plans);
     if (paths != nullptr) *paths = runner->fast_paths();
     const at::Tensor keys = in[0].new_ones({in[0].size(0)}, at::kLong).cumsum(0).mul(0x1234567812345677);
     return runner->run(network_.backbone, in[0], {.keys = keys}).front();
@@ -91,14 +90,15 @@ TEST(CpuPlans, AConvNextBlockIsThePlainOne) {
   for (const Case& each :
        {Case{40, 4, 13, 43}, {8, 1, 1, 1}, {24, 7, 1, 9}, {168, 3, 7, 9}, {328, 2, 3, 2}, {16, 0, 4, 4}}) {
     const Block block(each);
-    const Tensors wanted = block.results(at::kDouble, &kPlain);
+    const Tensors wanted = block.results(reference_plans(at::kDouble));
     for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
-      for (const PlanKind* forced : {static_cast<const PlanKind*>(nullptr), &kDepthwise}) {
-        const Tensors got = block.results(type, forced);
+      const PlanContext usual{{at::kCPU, type}};
+      for (const bool is_fused : {true, false}) {
+        const Tensors got = block.results(is_fused ? usual : preferring<kDepthwise>(usual));
         for (size_t index = 0; index < wanted.size(); ++index) {
           EXPECT_LE(relative_error(got[index], wanted[index]), type == at::kFloat ? 3e-6 : 1.2e-2)
               << "result " << index << " in " << type << " of " << each.channels << " channels, "
-              << (forced == nullptr ? "fused" : "layer by layer");
+              << (is_fused ? "fused" : "layer by layer");
         }
       }
     }
@@ -111,12 +111,12 @@ TEST(CpuPlans, AConvNextBlockIsFusedAndItsThreadsChangeNoBit) {
   for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
     std::vector<std::string> paths;
     at::set_num_threads(1);
-    const Tensors alone = block.results(type, nullptr, &paths);
+    const Tensors alone = block.results({{at::kCPU, type}}, &paths);
     const bool is_fused = std::ranges::count(paths, FusedBlock::kName) > 0;
     EXPECT_EQ(is_fused, cpu::usable_vectors() != cpu::Vectors::kBaseline &&
                             (type == at::kFloat || !cpu::has_matrix_tiles()));
     at::set_num_threads(9);
-    const Tensors together = block.results(type, nullptr);
+    const Tensors together = block.results({{at::kCPU, type}});
     for (size_t index = 0; index < alone.size() && is_fused; ++index)
       EXPECT_TRUE(together[index].equal(alone[index])) << "result " << index << " in " << type;
   }

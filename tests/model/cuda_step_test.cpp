@@ -12,9 +12,8 @@
 #include "common/text.h"
 #include "detection/device/fast_paths.h"
 #include "detection/device/gpu_lock.h"
-#include "detection/device/runtime.h"
+#include "detection/device/scoped_settings.h"
 #include "detection/doctor/small_model.h"
-#include "detection/doctor/small_step.h"
 #include "detection/infer/detector.h"
 #include "detection/train/result_queue.h"
 #include "tests/model/fixtures.h"
@@ -42,17 +41,16 @@ class CudaStep : public testing::Test {
     stream.reset_stream(side_stream(device));
     at::globalContext().setAllowTF32CuDNN(false);
     at::globalContext().setAllowTF32CuBLAS(false);
-    configure_cudnn(/*autotune=*/false, /*deterministic=*/true);
+    cudnn.emplace(/*autotune=*/false, /*deterministic=*/true);
   }
 
   void TearDown() override {
-    for (const FastPath path : kFastPaths) EXPECT_FALSE(has_failed(path)) << name_of(path);
-    forget_failures();
+    for (const FastPath path : kFastPaths) EXPECT_FALSE(failed.has(path)) << name_of(path);
   }
 
   // The weights after steps on two canvases by turns, from one device buffer as the feeder would give them.
-  static TensorMap train(const Config& config, const Placement& placement, int steps, int expected_graphs) {
-    TrainStep step(config, kTestClasses, test_weights(config), placement);
+  TensorMap train(const Config& config, const Placement& placement, int steps, int expected_graphs) const {
+    TrainStep step(config, kTestClasses, test_weights(config), {placement, failed});
     const at::Tensor buffer = test_input(config, {128, 192}).buffer.to(placement.device);
     step.fit({StepInput{test_input(config, {128, 192}).layout, buffer}});
     for (int seed = 0; seed < steps; ++seed) {
@@ -64,13 +62,17 @@ class CudaStep : public testing::Test {
     return step.parameters().inference_weights();
   }
 
+  DeviceContext context() const { return DeviceContext(device.str(), failed); }
+
   c10::Device device = c10::kCPU;
+  FailedPaths failed;
+  std::optional<CudnnSettings> cudnn;
   c10::OptionalStreamGuard stream;
 };
 
 // Every fast path is on, as by default. In half precision the CPU's own error is the yardstick.
 TEST_F(CudaStep, HasTheLossesAndGradientsOfFloat64) {
-  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);
+  cudnn.emplace(/*autotune=*/false, /*deterministic=*/false);
   std::vector<ModelVariant> variants = checked_variants();
   for (const std::string more : {"model.norm=batch", "model.norm=group", "model.backbone=resnext50_32x4d",
                                  "model.frozen_stages=0 model.class_agnostic_boxes=true train.accumulate=2",
@@ -79,10 +81,10 @@ TEST_F(CudaStep, HasTheLossesAndGradientsOfFloat64) {
     variants.push_back({more, split(more, ' ')});
   for (const auto& [variant, overrides] : variants) {
     const Model model = small_model(overrides);
-    const Tensors exact = step_values(model, at::kCPU, at::kDouble);
+    const Tensors exact = step_values(model, {{at::kCPU, at::kDouble}});
     for (const at::ScalarType type : checked_types(device)) {
-      const Tensors got = step_values(model, device, type);
-      const Tensors on_cpu = step_values(model, at::kCPU, type, &kPlain);
+      const Tensors got = step_values(model, {{device, type}, failed});
+      const Tensors on_cpu = step_values(model, reference_plans(type));
       for (size_t part = 0; part < exact.size(); ++part) {
         // The errors of the four losses may happen to cancel on the CPU.
         const double floor = part == 0 && type != at::kFloat ? 2e-2 : 2e-3;
@@ -95,8 +97,8 @@ TEST_F(CudaStep, HasTheLossesAndGradientsOfFloat64) {
 }
 
 TEST_F(CudaStep, PassesTheCheckOfValues) {
-  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);
-  for (const CheckResult& result : check_values({device, step_values}))
+  cudnn.emplace(/*autotune=*/false, /*deterministic=*/false);
+  for (const CheckResult& result : check_values({.device = device, .step = step_values, .failed = failed}))
     EXPECT_EQ(result.problem, "") << result.name;
 }
 
@@ -126,7 +128,7 @@ TEST_F(CudaStep, GraphsGiveTheWeightsOfEagerSteps) {
 TEST_F(CudaStep, NeverMakesTheHostWait) {
   const Config config = test_config({"model.norm=frozen", "train.cuda_graphs=false", "loss.divisor=sampled"});
   TrainStep step(config, kTestClasses, test_weights(config),
-                 {device, compute_type(Precision::kAuto, device)});
+                 {{device, compute_type(Precision::kAuto, device)}, failed});
   const StepInput host = test_input(config);
   const StepInput input{host.layout, host.buffer.to(device)};
   ResultQueue results(device);
@@ -151,7 +153,7 @@ TEST_F(CudaHost, GraphsComeBackAfterACaptureRunsOutOfMemory) {
     values.add_(1);
   };
   const StepGraphs::Work work{[] {}, add_one};
-  StepGraphs graphs(true, device, nullptr);
+  StepGraphs graphs(true, device, failed, nullptr);
   ASSERT_TRUE(graphs.begin({1, 64, 64}, 1 << 20, work));
   is_short = true;
   graphs.run({1, 32, 32}, work);
@@ -185,6 +187,20 @@ TEST_F(CudaHost, DetectorsUseOneThreadWithoutTf32AndLeaveTheSettingAlone) {
   EXPECT_TRUE(at::globalContext().allowTF32CuBLAS());
 }
 
+TEST(CudnnSettings, OverlapInAnyOrderAndRestoreTheHosts) {
+  at::Context& context = at::globalContext();
+  const auto settings = [&] { return std::pair(context.benchmarkCuDNN(), context.deterministicCuDNN()); };
+  context.setBenchmarkCuDNN(true);
+  std::optional<CudnnSettings> first(std::in_place, /*autotune=*/false, /*deterministic=*/true);
+  std::optional<CudnnSettings> second(std::in_place, /*autotune=*/false, /*deterministic=*/false);
+  EXPECT_EQ(settings(), std::pair(false, true));
+  first.reset();
+  EXPECT_EQ(settings(), std::pair(false, false));
+  second.reset();
+  EXPECT_EQ(settings(), std::pair(true, false));
+  context.setBenchmarkCuDNN(false);
+}
+
 TEST_F(CudaHost, AMissingEngineIsNoShortageOnAnEmptyGpu) {
   const RunError no_engine("GET was unable to find an engine to execute this computation");
   EXPECT_FALSE(is_out_of_memory(no_engine));
@@ -192,9 +208,9 @@ TEST_F(CudaHost, AMissingEngineIsNoShortageOnAnEmptyGpu) {
 }
 
 TEST_F(CudaHost, EveryPlanOfAGpuIsChecked) {
-  const Subject subject{device};
+  const Subject subject{.device = device, .failed = failed};
   std::set<std::string> names;
-  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);
+  cudnn.emplace(/*autotune=*/false, /*deterministic=*/false);
   for (const Check& check : convolution_checks(subject)) {
     EXPECT_NO_THROW(check.measure()) << check.name;
     names.insert(check.name);
@@ -206,8 +222,8 @@ TEST_F(CudaHost, EveryPlanOfAGpuIsChecked) {
 // Where no kernel runs the values are wrong, but every call that the check makes must be a legal one.
 // `TearDown` sees a fast path that has thrown.
 TEST_F(CudaHost, EveryWholeModelOfTheCheckRuns) {
-  const Subject subject{device, step_values};
-  configure_cudnn(/*autotune=*/false, /*deterministic=*/false);
+  const Subject subject{.device = device, .step = step_values, .failed = failed};
+  cudnn.emplace(/*autotune=*/false, /*deterministic=*/false);
   for (const auto list : {convnext_checks, model_checks}) {
     for (const Check& check : list(subject)) EXPECT_NO_THROW(check.measure()) << check.name;
   }
@@ -219,7 +235,7 @@ TEST_F(CudaHost, EveryWholeModelOfTheCheckRuns) {
 std::unique_ptr<Detector> lasting_detector;
 
 TEST_F(CudaHost, ADetectorMayOutliveMain) {
-  lasting_detector = std::make_unique<Detector>(small_model(), "cuda");
+  lasting_detector = std::make_unique<Detector>(small_model(), context());
   const std::vector<uint8_t> pixels(size_t{3} * 64 * 64);
   for (int call = 0; call < 2; ++call) lasting_detector->detect(pixels.data(), {64, 64});
   EXPECT_EQ(lasting_detector->graph_count(), 1);
@@ -231,8 +247,9 @@ TEST_F(CudaStep, DetectionsAreThoseOfTheCpu) {
       .config = config, .classes = std::vector<ClassInfo>(kTestClasses), .weights = test_weights(config)};
   const StepInput input = test_input(config);
   const at::Tensor pixels = DeviceBatch(input.buffer, input.layout, 0, 1).pixels;
-  const auto want = Detector(model, "cpu").detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
-  const auto got = Detector(model, "cuda").detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
+  const auto want =
+      Detector(model, DeviceContext("cpu")).detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
+  const auto got = Detector(model, context()).detect(pixels.const_data_ptr<uint8_t>(), {128, 160});
   ASSERT_EQ(want.size(), 5U);
   ASSERT_EQ(got.size(), 5U);
   for (size_t index = 0; index < want.size(); ++index) {
@@ -245,9 +262,9 @@ TEST_F(CudaStep, InferenceGraphsGiveTheDetectionsOfEagerRuns) {
   Model model{.config = test_config(),
               .classes = std::vector<ClassInfo>(kTestClasses),
               .weights = test_weights(test_config())};
-  const Detector captured(model, "cuda");
+  const Detector captured(model, context());
   model.config.test.cuda_graphs = false;
-  const Detector eager(model, "cuda");
+  const Detector eager(model, context());
   for (int round = 0; round < 12; ++round) {
     const StepInput input = test_input(model.config, {128, 160}, 3, round);
     const at::Tensor pixels = DeviceBatch(input.buffer, input.layout, 0, 1).pixels;

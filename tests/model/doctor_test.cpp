@@ -6,8 +6,6 @@
 #include <set>
 
 #include "detection/doctor/small_model.h"
-#include "detection/doctor/small_step.h"
-#include "ops/cpu/kernels.h"
 #include "ops/op_call.h"
 #include "tests/model/fixtures.h"
 #include "tests/ops/emulator/emulator.h"
@@ -63,7 +61,7 @@ void expect_named_and_given_up(const std::string& name) {
   const std::string log = testing::internal::GetCapturedStderr();
   EXPECT_TRUE(log.starts_with("warning: going on without fused ConvNeXt kernels, since the check '" + name))
       << log;
-  forget_failures();
+  EXPECT_TRUE(subject.failed.has(FastPath::kFusedConvNext));
 }
 
 TEST(CheckOfValues, NamesAWrongConvNextKernelAndGoesOnWithoutIt) {
@@ -82,8 +80,9 @@ TEST(CheckOfValues, IgnoresAHostsAutocastAndInferenceMode) {
 
 TEST(CheckOfValues, BlamesNoDeviceForWhatTheCpuCannotDo) {
   Subject subject;
-  subject.step = [](const Model&, c10::Device, at::ScalarType, const PlanKind* forced) {
-    return forced == &kPlain ? throw RunError("no backward pass here") : Tensors();
+  subject.step = [](const Model&, const PlanContext& plans) {
+    return plans.kinds == reference_plans(at::kDouble).kinds ? throw RunError("no backward pass here")
+                                                             : Tensors();
   };
   const std::vector<CheckResult> results = check_values(subject);
   EXPECT_EQ(std::ranges::count_if(results, &CheckResult::lacks_reference), std::ssize(checked_variants()));
@@ -103,7 +102,7 @@ TEST(CheckOfValues, AsksTheCpuForNoBackwardConvolutionInHalfPrecision) {
       at::addThreadLocalCallback(at::RecordFunctionCallback(note).needsInputs(true));
   setenv("ONEDNN_MAX_CPU_ISA", "AVX2_VNNI_2", /*replace=*/1);
   for (const at::ScalarType type : {at::kBFloat16, at::kHalf})
-    step_values(small_model(checked_variants().at(1).overrides), at::kCPU, type, &kPlain);
+    step_values(small_model(checked_variants().at(1).overrides), reference_plans(type));
   unsetenv("ONEDNN_MAX_CPU_ISA");
   at::removeCallback(handle);
   EXPECT_EQ(types, std::set{at::kFloat});
@@ -130,17 +129,16 @@ TEST(CheckOfValues, RunsEveryKernel) {
 // All that makes a device run other code for a model.
 void add_kinds(const Config& config, std::set<std::string>& kinds) {
   const Network network = describe_network(config.model, kTestClasses);
-  std::vector graphs{&network.backbone, &network.rpn.body};
-  for (const BoxStage& stage : network.box_stages) {
-    graphs.push_back(&stage.head.body);
-    kinds.insert(fmt::format("a box stage that is first: {}", &stage == &network.box_stages.front()));
-    kinds.insert(fmt::format("a box stage with one box: {}", network.boxes(stage.head) == 1));
-  }
+  std::vector graphs{&network.backbone, &network.rpn_body};
+  for (const Graph& graph : network.roi_graphs) graphs.push_back(&graph);
+  for (const auto& head : network.roi_heads) kinds.insert(fmt::format("the head {}", head->name()));
+  for (const BoxPredictor stage : network.box_predictors)
+    kinds.insert(fmt::format("a box stage with one box: {}", network.boxes(stage) == 1));
   for (const Graph* graph : graphs) {
     for (const Node& node : graph->nodes) {
       kinds.insert({fmt::format("op {}", static_cast<int>(node.op)),
                     fmt::format("activation {}", static_cast<int>(node.activation)),
-                    fmt::format("a residual: {}, enlarged: {}", node.residual >= 0, node.upsample_residual),
+                    fmt::format("a residual: {}, upsampled: {}", node.residual >= 0, node.upsample_residual),
                     fmt::format("drop path: {}", node.drop_path > 0)});
       if (node.layer < 0) continue;
       const Layer& layer = network.layers[node.layer];
@@ -156,7 +154,7 @@ void add_kinds(const Config& config, std::set<std::string>& kinds) {
   }
   const RoiAlignOptions& pooling = config.model.pooling;
   kinds.insert({fmt::format("neck {}", static_cast<int>(config.model.neck)),
-                fmt::format("{} convolutions in the RPN", network.rpn.body.nodes.size()),
+                fmt::format("{} convolutions in the RPN", network.rpn_body.nodes.size()),
                 fmt::format("pooling {}", static_cast<int>(pooling.mode)),
                 fmt::format("aligned: {}, adaptive: {}", pooling.aligned, pooling.sampling_ratio == 0),
                 fmt::format("box loss {}", static_cast<int>(config.loss.box)),
@@ -177,10 +175,10 @@ TEST(CheckOfValues, HasEveryKindOfLayerAndHeadThatAShippedConfigHas) {
   }
 }
 
-// Every run on a GPU begins by rehearsing such a batch.
+// Every run on a GPU begins with a warm-up on such a batch.
 TEST(EmulatedStep, TakesABatchOfZeros) {
   const Config config = test_config({"train.batch_size=1", "loss.divisor=sampled"});
-  TrainStep step(config, kTestClasses, test_weights(config), {at::kCPU, at::kFloat});
+  TrainStep step(config, kTestClasses, test_weights(config), {{at::kCPU, at::kFloat}});
   const StepInput input = test_input(config);
   at::Tensor terms;
   with_kernels(emulator::kernels()).run([&] {
@@ -193,30 +191,34 @@ TEST(EmulatedStep, TakesABatchOfZeros) {
 class EmulatedModel : public testing::TestWithParam<size_t> {};
 INSTANTIATE_TEST_SUITE_P(, EmulatedModel, testing::Range(size_t{0}, checked_variants().size()));
 
-// Forcing the blocked stem also takes a ConvNeXt layer by layer, as a GPU does.
+// With the blocked stem, and a ConvNeXt layer by layer, as on a GPU.
 TEST_P(EmulatedModel, StepsAndDetectsWithAtMostTwiceTheCpusError) {
   const ModelVariant variant = checked_variants().at(GetParam());
-  const auto values_in = [&](at::ScalarType type, const PlanKind* forced) {
+  const auto values_in = [&](const PlanContext& plans) {
+    const at::ScalarType type = plans.placement.compute_type;
     Model model = small_model(variant.overrides);
     model.config.test.precision = type == at::kHalf       ? Precision::kFp16
                                   : type == at::kBFloat16 ? Precision::kBf16
                                                           : Precision::kFp32;
-    Tensors values = step_values(model, at::kCPU, type, forced);
-    values.push_back(detection_scores(model, forced));
+    Tensors values = step_values(model, plans);
+    values.push_back(detection_scores(model, plans));
     return values;
   };
-  const Tensors exact = values_in(at::kDouble, &kPlain);
+  const Tensors exact = values_in(reference_plans(at::kDouble));
   ASSERT_GE(exact.size(), 5U);
   for (const at::ScalarType type : {at::kBFloat16, at::kHalf}) {
-    const Tensors on_cpu = values_in(type, &kPlain);
+    const Tensors on_cpu = values_in(reference_plans(type));
     Tensors emulated;
-    with_kernels(emulator::kernels()).run([&] { emulated = values_in(type, &kBlockedStem); });
+    with_kernels(emulator::kernels()).run([&] {
+      emulated = values_in(preferring<kBlockedStem>(preferring<kDepthwise>({{at::kCPU, type}})));
+    });
     for (size_t part = 0; part < exact.size(); ++part) {
       const double error = relative_error(emulated[part], exact[part]);
       const double cpus_error = relative_error(on_cpu[part], exact[part]);
       fmt::print("{}, part {}: {:.1e}, and {:.1e} on the CPU\n", variant.name, part, error, cpus_error);
       // The fused kernels round at other places than the CPU, on which the few losses' errors may cancel.
-      const bool may_cancel = part == 0 && small_model(variant.overrides).config.model.is_convnext();
+      const bool may_cancel =
+          part == 0 && small_model(variant.overrides).config.model.backbone.starts_with("convnext");
       const double one_rounding = type == at::kHalf ? 0x1p-11 : 0x1p-8;
       EXPECT_LE(error, std::max(2 * cpus_error, may_cancel ? one_rounding : 0)) << type << ", part " << part;
       EXPECT_LE(cpus_error, 0.25) << type << ", part " << part;

@@ -36,6 +36,14 @@ inline StepInput test_input(const Config& config, ImageSize size = {128, 160}, i
   return {input.layout, input.buffer};
 }
 
+// `kind` for every layer that it can run, ahead of the usual plans.
+template <const PlanKind& kKind>
+PlanContext preferring(PlanContext plans) {
+  static const PlanKind always{kKind.name, kKind.path, kKind.make, kKind.can_run};
+  plans.kinds.insert(plans.kinds.begin(), &always);
+  return plans;
+}
+
 // The largest relative L2 distance of a tensor from its namesake in `want`.
 inline double distance(const TensorMap& got, const TensorMap& want) {
   double worst = 0;

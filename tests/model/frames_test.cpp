@@ -24,7 +24,7 @@ class DetectFrames : public testing::Test {
         .config = config, .classes = std::vector<ClassInfo>(kTestClasses), .weights = test_weights(config)};
   }
 
-  const Detector detector{std::make_unique<FoldedModel>(model(), at::kCPU), 4};
+  const Detector detector{std::make_unique<FoldedModel>(model(), PlanContext{{at::kCPU, at::kFloat}}), 4};
   size_t used = 0;
 };
 
@@ -52,6 +52,18 @@ TEST_F(DetectFrames, ThrowsWhenABadFrameIsDueAndStopsWhenAsked) {
   EXPECT_EQ(used, 2U);
   run(1);
   EXPECT_EQ(used, 1U);
+}
+
+TEST(Detections, KeepTheirShapesBetweenRanksAndSizes) {
+  const Shape shape{
+      {{{1, 2}, {3, 4}, {5, 6}}, {{7, 8}}}, {{{9, 10}, 0.5F}}, {{1, 1}, {3, 1}, {3, 2}, {-1, 2}}};
+  std::vector<Detection> got = unpack_detections(pack_detections(
+      {{{1, 2, 30, 4}, 0.25F, 7, std::make_shared<Shape>(shape)}, {{5, 6, 7, 8}, 0.125F, 65535}}));
+  rescale(got, {10, 20}, {30, 40});
+  EXPECT_EQ(pack_detections(got),
+            (std::vector<float>{2,  6,   40, 12, 0.25, 7, 2, 3, 2, 6,  6, 12, 10, 18, 1,  14,    24,    1, 18,
+                                30, 0.5, 4,  2,  3,    6, 3, 6, 6, -2, 6, 10, 18, 14, 24, 0.125, 65535, -1}));
+  EXPECT_EQ(got.at(1).shape, nullptr);
 }
 
 }  // namespace

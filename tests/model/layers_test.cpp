@@ -1,6 +1,7 @@
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/tensor.h>
 
+#include "detection/heads/rpn.h"
 #include "detection/network/builder.h"
 #include "tests/model/fixtures.h"
 #include "tests/model/same_function.h"
@@ -61,14 +62,14 @@ TEST(NetworkRunner, TheRpnAtPatchesIsTheRpnEverywhere) {
       pyramid.maps.push_back(at::randn({1, config.model.fpn_channels, height, width}, at::kDouble));
     }
     const NetworkRunner layers(network, weights, {{at::kCPU, at::kDouble}});
-    const LayerWeights output = layers.output_layer(network.rpn);
+    const Rpn rpn(layers);
     const at::Tensor rows = at::tensor(places).view({1, -1, 4});
     const at::Tensor patches = pool_rois_and_patches(pyramid, at::randn({1, 0, 4}), rows.new_zeros({1}), {},
-                                                     rows, layers.rpn_patch_size())
+                                                     rows, rpn_patch_size(network))
                                    .patches;
-    const HeadOutput sparse = layers.rpn_at_patches(patches, pyramid, rows, output);
+    const HeadOutput sparse = rpn.at_patches(patches, pyramid, rows);
     int64_t first = 0;
-    for (const at::Tensor& head : layers.rpn_everywhere(pyramid, output)) {
+    for (const at::Tensor& head : rpn.everywhere(pyramid)) {
       const at::Tensor cells = head[0].flatten(1).t();
       EXPECT_TRUE(sparse.values.narrow(0, first, cells.size(0)).allclose(cells, 1e-10, 1e-10)) << variant;
       first += cells.size(0);
@@ -78,7 +79,7 @@ TEST(NetworkRunner, TheRpnAtPatchesIsTheRpnEverywhere) {
 
 TEST(Network, WhatCannotRunIsRefusedWhenItIsBuilt) {
   Network network = describe_network(test_config().model, kTestClasses);
-  network.layers[network.rpn.body.nodes[0].layer].stride = 2;
+  network.layers[network.rpn_body.nodes[0].layer].stride = 2;
   EXPECT_THROW(network.validate(), RunError);
   GraphBuilder builder(network.layers, network.backbone, 0);
   const GraphValue rows = builder.apply(Layer{.out_channels = 4, .linear = true}, {0, 4});

@@ -64,30 +64,31 @@ TEST(Plans, EachIsThePlainConvolution) {
   }
 }
 
-TEST(Plans, FollowFromTheLayerTheDeviceAndTheTypeUnlessForced) {
+TEST(Plans, FollowFromTheLayerTheDeviceTheTypeAndTheConfig) {
   const Layer& stem = kLayers[4];
   EXPECT_EQ(&choose_plan(stem, {{at::kCUDA, at::kBFloat16}}), &kBlockedStem);
   EXPECT_EQ(&choose_plan(stem, {{at::kCUDA, at::kFloat}}), &kCudnnFused);
-  EXPECT_EQ(&choose_plan(stem, {{at::kCUDA, at::kFloat}, {.fused_convolutions = false}}), &kPlain);
+  EXPECT_EQ(&choose_plan(stem, plan_context({.gpu = {.fused_convolutions = false}}, {at::kCUDA, at::kFloat})),
+            &kPlain);
+  EXPECT_EQ(&choose_plan(stem, plan_context({.gpu = {.blocked_stem = false}}, {at::kCUDA, at::kBFloat16})),
+            &kCudnnFused);
   EXPECT_EQ(&choose_plan(stem, kInFloat64), &kPlain);
-  PlanContext on_cpu{{at::kCPU, at::kFloat}};
+  const PlanContext on_cpu{{at::kCPU, at::kFloat}};
   const Layer wide{.in_channels = 128, .out_channels = 128, .kernel = 3, .padding = 1};
   EXPECT_NE(&choose_plan(kLayers[1], on_cpu), &kWinograd);
   EXPECT_EQ(&choose_plan(wide, on_cpu) == &kWinograd, cpu::usable_vectors() != cpu::Vectors::kBaseline);
-  on_cpu.cpu.winograd = When::kAlways;
-  EXPECT_EQ(&choose_plan(kLayers[1], on_cpu), &kWinograd);
-  on_cpu.cpu.winograd = When::kNever;
-  EXPECT_NE(&choose_plan(wide, on_cpu), &kWinograd);
-  const PlanContext forced{kInFloat64.placement, {}, &kBlockedStem};
-  EXPECT_EQ(&choose_plan(stem, forced), &kBlockedStem);
-  EXPECT_EQ(&choose_plan(kLayers[5], forced), &kMatrixProduct);
+  EXPECT_EQ(&choose_plan(kLayers[1], plan_context({.cpu = {When::kAlways}}, on_cpu.placement)),
+            &kAlwaysWinograd);
+  EXPECT_NE(&choose_plan(wide, plan_context({.cpu = {When::kNever}}, on_cpu.placement)), &kWinograd);
+  EXPECT_EQ(&choose_plan(kLayers[5], kInFloat64), &kMatrixProduct);
 }
 
 // The CPU has no such call as cuDNN's.
 TEST(Plans, AFastPathThatThrowsIsGivenUpWithOneWarning) {
   const Layer& layer = kLayers[0];
   const Tensors leaves{leaf({2, 4, 8, 6}), leaf(layer.weight_shape()), leaf({6})};
-  const Plan plan = kCudnnFused.make(layer, kInFloat64);
+  const PlanContext own{kInFloat64.placement};
+  const Plan plan = kCudnnFused.make(layer, own);
   testing::internal::CaptureStderr();
   for (int call = 0; call < 2; ++call) {
     expect_same_function(plan->apply(leaves[0], leaves[1], {.bias = leaves[2], .relu = true}, 1),
@@ -96,8 +97,8 @@ TEST(Plans, AFastPathThatThrowsIsGivenUpWithOneWarning) {
   const std::string log = testing::internal::GetCapturedStderr();
   EXPECT_TRUE(log.starts_with("warning: going on without cuDNN's fused convolutions")) << log;
   EXPECT_EQ(std::ranges::count(log, '\n'), 1);
-  EXPECT_TRUE(has_failed(FastPath::kFusedConvolutions));
-  forget_failures();
+  EXPECT_TRUE(own.failed.has(FastPath::kFusedConvolutions));
+  EXPECT_FALSE(kInFloat64.failed.has(FastPath::kFusedConvolutions)) << "another context is not affected";
 }
 
 TEST(Plans, ANarrowStridedProjectionHasTheGradientOfFloat64) {

@@ -5,7 +5,7 @@ namespace {
 
 enum Term { kRpnClassLoss, kRpnBoxLoss, kRoiClassLoss, kRoiBoxLoss };
 
-const Placement kOnCpu{at::kCPU, at::kFloat};
+const PlanContext kOnCpu{{at::kCPU, at::kFloat}};
 
 TensorMap weights_after(const Config& config, int steps) {
   TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
@@ -31,7 +31,7 @@ TEST(TrainStep, EveryNormLearnsOneBatch) {
 TEST(TrainStep, HalfPrecisionFollowsFloat) {
   const Config config = test_config({"train.batch_size=2"});
   const auto rpn_gradient = [&](at::ScalarType type) {
-    TrainStep step(config, kTestClasses, test_weights(config), {at::kCPU, type});
+    TrainStep step(config, kTestClasses, test_weights(config), {{at::kCPU, type}});
     const StepInput input = test_input(config);
     step.differentiate(DeviceBatch(input.buffer, input.layout, 0, 2), false);
     const at::Tensor loss_scale = step.parameters().flat().scalars[kLossScale];

@@ -7,6 +7,7 @@
 #include <ATen/ops/randn.h>
 
 #include "detection/deploy/onnx/layers.h"
+#include "detection/heads/detector.h"
 #include "detection/io/safetensors.h"
 #include "detection/model/runner.h"
 #include "detection/network/builder.h"
@@ -52,7 +53,7 @@ std::map<std::string, Case> cases() {
       };
     }
   }
-  all["unpadded_and_enlarged"] = [](GraphBuilder& builder, GraphValue input) {
+  all["unpadded_and_upsampled"] = [](GraphBuilder& builder, GraphValue input) {
     const GraphValue half = builder.apply(layer("a", {.kernel = 2, .stride = 2}), input);
     return builder.apply(layer("b", {}), input, {.residual = half.index, .upsample_residual = true});
   };

@@ -7,7 +7,6 @@
 
 #include <cstring>
 
-#include "detection/device/runtime.h"
 #include "detection/io/model_file.h"
 #include "detection/model/device_batch.h"
 #include "detection/train/train_step.h"
@@ -23,7 +22,6 @@ HostTensor as_float64(const at::Tensor& tensor) {
 }
 
 void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out) {
-  tune_process();
   Model model = read_model(model_file);
   Config& config = model.config;
   config.train.batch_size = 2;
@@ -34,7 +32,7 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
       random_input(config, classes, {{side, config.input.max_side}, {side - 40, side + 100}}, 12);
   const DeviceBatch batch(input.buffer, input.layout, 0, 2);
 
-  TrainStep step(config, classes, model.weights, {at::kCPU, type});
+  TrainStep step(config, classes, model.weights, plan_context(config, {at::kCPU, type}));
   const Losses losses = step.differentiate(batch, /*adds=*/false);
 
   const std::map<std::string, at::Tensor> saved = {
@@ -57,10 +55,9 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
     file.tensors[fmt::format("rois{}", stage)] = as_float64(rois.boxes);
     file.tensors[fmt::format("roi_counts{}", stage++)] = as_float64(rois.counts);
   }
-  if (config.model.is_convnext()) {
+  if (config.model.backbone.starts_with("convnext")) {
     const NetworkRunner runner(step.network(), step.parameters().layers(), {{at::kCPU, type}});
-    const Pyramid pyramid = runner.pyramid(saved.at("input"));
-    for (int level = 0; const at::Tensor& map : pyramid.maps)
+    for (int level = 0; const at::Tensor& map : runner.run(step.network().backbone, saved.at("input")))
       file.tensors[fmt::format("map{}", level++)] = as_float64(map.detach());
   }
   write_safetensors(out, file);

@@ -21,10 +21,13 @@ struct OnnxBoxes {
   OnnxValue groups;  // [n] int64
 };
 
+// [R, 4] as planes of one group.
+inline OnnxValue as_planes(const OnnxValue& rows) { return rows.transpose({1, 0}).unsqueeze(1); }
+
 // `decode` and `clip`, on planes. `references` may have a single group; `image_size` is int64 height and
 // width.
-OnnxValue decode_planes(OnnxGraph& graph, const OnnxValue& deltas, const OnnxValue& references,
-                        CoderWeights weights, const OnnxValue& image_size);
+OnnxValue decode_planes(const OnnxValue& deltas, const OnnxValue& references, CoderWeights weights,
+                        const OnnxValue& image_size);
 
 struct Suppression {
   float min_side;
@@ -34,14 +37,13 @@ struct Suppression {
 };
 
 // The boxes that pass the limits and survive NMS within their group. `scores` is [G, R].
-OnnxBoxes suppress(OnnxGraph& graph, const OnnxValue& planes, const OnnxValue& scores,
-                   const Suppression& limits);
+OnnxBoxes suppress(const OnnxValue& planes, const OnnxValue& scores, const Suppression& limits);
 
 // Those of a list that survive NMS, whatever their groups, without its padding.
-OnnxBoxes suppress_across_groups(OnnxGraph& graph, const OnnxBoxes& list, float iou, int length);
+OnnxBoxes suppress_across_groups(const OnnxBoxes& list, float iou, int length);
 
 // The boxes of `list` after box voting among the `planes` and `scores` that it was chosen from.
-OnnxValue vote(OnnxGraph& graph, const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
+OnnxValue vote(const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
                const DetectionOptions& options);
 
 enum class Padding {
@@ -50,19 +52,17 @@ enum class Padding {
 };
 
 // The `count` best of all the lists, best first; of equals, the earlier.
-OnnxBoxes keep_best(OnnxGraph& graph, const std::vector<OnnxBoxes>& lists, int count, Padding padding);
+OnnxBoxes keep_best(const std::vector<OnnxBoxes>& lists, int count, Padding padding);
 
 struct OnnxRanking {
   OnnxValue scores;
   OnnxValue indices;
 };
 
-OnnxRanking top_k(OnnxGraph& graph, const OnnxValue& scores, const OnnxValue& count);
-
-// int64 [1]: `count`, or the length of the list `scores` if that is less.
-OnnxValue at_most(OnnxGraph& graph, int count, const OnnxValue& scores);
+// The `count` best of a list, or all of it if it `may_be_shorter`.
+OnnxRanking top_k(const OnnxValue& scores, int count, bool may_be_shorter);
 
 // bool: the scores that are neither dropped nor padding.
-OnnxValue is_real(OnnxGraph& graph, const OnnxValue& scores);
+inline OnnxValue is_real(const OnnxValue& scores) { return scores.op("Greater", {kNoScore}); }
 
 }  // namespace frcnn

@@ -1,13 +1,12 @@
 #include "detection/deploy/onnx/export.h"
 
 #include "common/require.h"
-#include "detection/deploy/onnx/stages.h"
+#include "detection/config/limits.h"
+#include "detection/deploy/onnx/heads.h"
 
 namespace frcnn {
 namespace {
 
-// TensorRT's limit on TopK, which also keeps NMS under its 5,000 candidates.
-constexpr int kMaxFixedCount = 3840;
 constexpr int kMaxBatch = 64;  // Each image has its own copy of the nodes after the RPN's head.
 
 void require_fixed_limits(const TestOptions& test, int batch) {
@@ -21,11 +20,21 @@ void require_fixed_limits(const TestOptions& test, int batch) {
   }
 }
 
-std::vector<OnnxHead> of_one_image(OnnxGraph& graph, std::vector<OnnxHead> heads, int image) {
-  for (OnnxHead& head : heads) {
-    head = {graph.slice(head.logits, 0, image, image + 1), graph.slice(head.deltas, 0, image, image + 1)};
-  }
+std::vector<OnnxHead> of_one_image(std::vector<OnnxHead> heads, int image) {
+  for (OnnxHead& head : heads)
+    head = {head.logits.slice(0, image, image + 1), head.deltas.slice(0, image, image + 1)};
   return heads;
+}
+
+template <typename... Kinds>
+void add_one_of(OnnxPass& pass, const RoiHead& head) {
+  const auto add = [&](const auto* of_kind) {
+    if (of_kind != nullptr) add_head(pass, *of_kind);
+    return of_kind != nullptr;
+  };
+  if (!(add(dynamic_cast<const Kinds*>(&head)) || ...))
+    throw InputError("the head '{}' cannot be exported to ONNX; export the model as safetensors",
+                     head.name());
 }
 
 void add_outputs(OnnxGraph& graph, const std::vector<OnnxBoxes>& images, const OnnxInput& input, int rows) {
@@ -34,23 +43,21 @@ void add_outputs(OnnxGraph& graph, const std::vector<OnnxBoxes>& images, const O
     if (!input.fixed_canvas) return images.front().*part;
     std::vector<OnnxValue> parts;
     parts.reserve(batch);
-    for (const OnnxBoxes& image : images) parts.push_back(graph.unsqueeze(image.*part, 0));
-    return graph.concat(parts, 0);
+    for (const OnnxBoxes& image : images) parts.push_back((image.*part).unsqueeze(0));
+    return concat(parts, 0);
   };
   std::vector<OnnxGraph::Side> shape{rows};
   if (input.fixed_canvas) shape = {batch, rows};
   std::vector<OnnxGraph::Side> boxes_shape = shape;
   boxes_shape.emplace_back(4);
 
-  const OnnxValue border = as_corners(graph, input.original_size);
-  const OnnxValue original_from_resized = graph.op("Div", {border, as_corners(graph, input.resized_size)});
-  const OnnxValue boxes = graph.op("Mul", {stacked(&OnnxBoxes::boxes), original_from_resized});
+  const OnnxValue border = as_corners(input.original_size);
+  const OnnxValue boxes = stacked(&OnnxBoxes::boxes) * (border / as_corners(input.resized_size));
   const OnnxValue scores = stacked(&OnnxBoxes::scores);
-  const OnnxValue real = graph.reshape(graph.cast(is_real(graph, scores), DType::kI64), {batch, rows});
-  graph.output("boxes", graph.op("Min", {boxes, border}), DType::kF32, boxes_shape);
-  graph.output("scores", graph.op("Relu", {scores}), DType::kF32, shape);
+  graph.output("boxes", minimum(boxes, border), DType::kF32, boxes_shape);
+  graph.output("scores", relu(scores), DType::kF32, shape);
   graph.output("labels", stacked(&OnnxBoxes::groups), DType::kI64, shape);
-  graph.output("count", graph.op("ReduceSum", {real, graph.ints({1})}, {{"keepdims", 0}}), DType::kI64,
+  graph.output("count", is_real(scores).cast(DType::kI64).reshape({batch, rows}).sum(1), DType::kI64,
                {batch});
 }
 
@@ -81,29 +88,14 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
   const std::vector<OnnxValue> maps = layers.apply(network.backbone, input.canvases);
   std::vector<OnnxHead> heads;
   heads.reserve(maps.size());
-  for (const OnnxValue& map : maps) heads.push_back(layers.apply(network.rpn, map));
+  for (const OnnxValue& map : maps) heads.push_back(layers.apply(network.rpn_body, network.rpn, map));
 
   std::vector<OnnxBoxes> detections;
   for (int image = 0; image < batch; ++image) {
-    OnnxBoxes boxes =
-        add_proposals(graph, batch == 1 ? heads : of_one_image(graph, heads, image), input, config);
-    OnnxValue logits;  // the sum over the stages so far
-    for (const BoxStage& stage : network.box_stages) {
-      const OnnxRois rois = add_pooling(graph, maps, image, boxes, input, config.model);
-      OnnxHead head = layers.apply(stage.head, rois.pooled);
-      logits = logits.empty()
-                   ? head.logits
-                   : graph.op("Add",
-                              {head.logits, rois.order.empty() ? logits : graph.gather(logits, rois.order)});
-      if (&stage != &network.box_stages.back()) {
-        boxes = add_moved_boxes(graph, head, rois, input, stage.coder);
-        continue;
-      }
-      if (const size_t stages = network.box_stages.size(); stages > 1)
-        head.logits = graph.op("Div", {logits, graph.scalar(static_cast<float>(stages))});
-      boxes = add_detections(graph, head, rois, input, network, model);
-    }
-    detections.push_back(boxes);
+    OnnxPass pass{layers, network, model, input, maps, image};
+    pass.proposals = add_proposals(pass, batch == 1 ? heads : of_one_image(heads, image));
+    for (const auto& head : network.roi_heads) add_one_of<BoxHead, Cascade>(pass, *head);
+    detections.push_back(pass.detections);
   }
   add_outputs(graph, detections, input, config.test.detections.max_detections);
   graph.save(path, metadata_of(model));

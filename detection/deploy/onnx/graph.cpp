@@ -37,7 +37,7 @@ void describe(onnx::ValueInfoProto& info, const std::string& name, DType type,
   }
 }
 
-void describe(onnx::AttributeProto& proto, const OnnxGraph::Attribute& attribute) {
+void describe(onnx::AttributeProto& proto, const OnnxAttribute& attribute) {
   proto.set_name(attribute.name);
   if (const int* integer = std::get_if<int>(&attribute.value)) {
     proto.set_type(onnx::AttributeProto::INT);
@@ -50,7 +50,7 @@ void describe(onnx::AttributeProto& proto, const OnnxGraph::Attribute& attribute
     proto.set_s(*text);
   } else {
     proto.set_type(onnx::AttributeProto::INTS);
-    for (const int64_t item : std::get<OnnxGraph::Ints>(attribute.value)) proto.add_ints(item);
+    for (const int64_t item : std::get<Ints>(attribute.value)) proto.add_ints(item);
   }
 }
 
@@ -70,27 +70,29 @@ OnnxGraph::OnnxGraph() : proto_(std::make_unique<Proto>()) {
 
 OnnxGraph::~OnnxGraph() = default;
 
-OnnxValue OnnxGraph::new_name(const std::string& stem) { return fmt::format("{}_{}", stem, names_given_++); }
+OnnxValue OnnxGraph::new_value(const std::string& stem) {
+  return {this, fmt::format("{}_{}", stem, names_given_++)};
+}
 
 OnnxValue OnnxGraph::input(const std::string& name, DType type, const std::vector<Side>& shape) {
   describe(*proto_->graph.add_input(), name, type, shape);
-  return name;
+  return {this, name};
 }
 
-void OnnxGraph::output(const std::string& name, const Value& value, DType type,
+void OnnxGraph::output(const std::string& name, const OnnxValue& value, DType type,
                        const std::vector<Side>& shape) {
-  op("Identity", {value});
+  value.op("Identity");
   proto_->graph.mutable_node()->rbegin()->set_output(0, name);
   describe(*proto_->graph.add_output(), name, type, shape);
 }
 
 OnnxValue OnnxGraph::constant(const HostTensor& tensor, const std::string& name) {
   onnx::TensorProto& proto = *proto_->graph.add_initializer();
-  proto.set_name(new_name(name));
+  proto.set_name(new_value(name).name);
   proto.set_data_type(onnx_type(tensor.type));
   for (const int64_t side : tensor.shape) proto.add_dims(side);
   proto.set_raw_data(tensor.bytes.data(), tensor.bytes.size());
-  return proto.name();
+  return {this, proto.name()};
 }
 
 OnnxValue OnnxGraph::floats(const std::vector<float>& values, const Ints& shape) {
@@ -106,36 +108,25 @@ OnnxValue OnnxGraph::ints(const Ints& values) {
   return constant(tensor);
 }
 
-std::vector<OnnxValue> OnnxGraph::op_with_outputs(int count, const char* type,
-                                                  const std::vector<Value>& inputs,
-                                                  const Attributes& attributes) {
+std::vector<OnnxValue> OnnxGraph::add_node(const char* type, const std::vector<OnnxOperand>& inputs,
+                                           const OnnxAttributes& attributes, int outputs) {
+  const auto value_of = [&](const OnnxOperand& input) {
+    if (const float* real = std::get_if<float>(&input)) return floats({*real}, {});
+    if (const int* integer = std::get_if<int>(&input)) return ints({*integer});
+    return std::holds_alternative<Ints>(input) ? ints(std::get<Ints>(input)) : std::get<OnnxValue>(input);
+  };
   onnx::NodeProto& node = *proto_->graph.add_node();
   node.set_op_type(type);
-  for (const Value& value : inputs) node.add_input(value);
-  for (const Attribute& attribute : attributes) describe(*node.add_attribute(), attribute);
-  for (int index = 0; index < count; ++index) node.add_output(new_name(type));
+  for (const OnnxOperand& input : inputs) node.add_input(value_of(input).name);
+  for (const OnnxAttribute& attribute : attributes) describe(*node.add_attribute(), attribute);
+  std::vector<OnnxValue> results(outputs);
+  for (OnnxValue& result : results) node.add_output((result = new_value(type)).name);
   node.set_name(node.output(0));
-  return {node.output().begin(), node.output().end()};
-}
-
-OnnxValue OnnxGraph::op(const char* type, const std::vector<Value>& inputs, const Attributes& attributes) {
-  return op_with_outputs(1, type, inputs, attributes).front();
+  return results;
 }
 
 void OnnxGraph::name_last_node(const std::string& name) {
   proto_->graph.mutable_node()->rbegin()->set_name(name);
-}
-
-OnnxValue OnnxGraph::cast(const Value& value, DType type) {
-  return op("Cast", {value}, {{"to", onnx_type(type)}});
-}
-
-OnnxValue OnnxGraph::gather(const Value& value, const Value& indices, int axis) {
-  return op("Gather", {value, indices}, {{"axis", axis}});
-}
-
-OnnxValue OnnxGraph::slice(const Value& value, int axis, int begin, int end) {
-  return op("Slice", {value, ints({begin}), ints({end}), ints({axis})});
 }
 
 void OnnxGraph::save(const fs::path& path, const std::map<std::string, std::string>& metadata) {
@@ -149,6 +140,33 @@ void OnnxGraph::save(const fs::path& path, const std::map<std::string, std::stri
                      path.string());
   }
   write_file(path, proto_->model.SerializeAsString());
+}
+
+OnnxValue OnnxValue::op(const char* type, std::vector<OnnxOperand> others,
+                        const OnnxAttributes& attributes) const {
+  others.insert(others.begin(), *this);
+  return graph->add_node(type, others, attributes).front();
+}
+
+OnnxValue OnnxValue::op(const char* type) const { return op(type, {}); }
+OnnxValue OnnxValue::cast(DType type) const { return op("Cast", {}, {{"to", onnx_type(type)}}); }
+OnnxValue OnnxValue::reshape(const Ints& shape) const { return op("Reshape", {shape}); }
+OnnxValue OnnxValue::slice(int axis, int begin, int end) const { return op("Slice", {begin, end, axis}); }
+OnnxValue OnnxValue::squeeze(int axis) const { return op("Squeeze", {axis}); }
+OnnxValue OnnxValue::unsqueeze(int axis) const { return op("Unsqueeze", {axis}); }
+OnnxValue OnnxValue::transpose(const Ints& order) const { return op("Transpose", {}, {{"perm", order}}); }
+
+OnnxValue OnnxValue::gather(const OnnxOperand& indices, int axis) const {
+  return op("Gather", {indices}, {{"axis", axis}});
+}
+
+OnnxValue OnnxValue::sum(int axis, bool keeps_axis) const {
+  return op("ReduceSum", {axis}, {{"keepdims", keeps_axis ? 1 : 0}});
+}
+
+OnnxValue concat(const std::vector<OnnxValue>& values, int axis) {
+  return values.front().op("Concat", std::vector<OnnxOperand>(values.begin() + 1, values.end()),
+                           {{"axis", axis}});
 }
 
 }  // namespace frcnn

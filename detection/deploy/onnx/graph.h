@@ -12,57 +12,78 @@
 
 namespace frcnn {
 
+class OnnxGraph;
+struct OnnxValue;
+
+using Ints = std::vector<int64_t>;
+
+// An operator's input. A float stands for a float32 scalar, and an int or Ints for an int64 vector.
+using OnnxOperand = std::variant<OnnxValue, float, int, Ints>;
+
+struct OnnxAttribute {
+  const char* name;
+  std::variant<int, float, std::string, Ints> value;
+};
+using OnnxAttributes = std::vector<OnnxAttribute>;
+
+// A tensor of a graph. Each operation on it adds a node.
+struct OnnxValue {
+  OnnxGraph* graph = nullptr;
+  std::string name;  // empty for an optional input that is left out
+
+  bool empty() const { return name.empty(); }
+
+  // With this as its first input.
+  OnnxValue op(const char* type, std::vector<OnnxOperand> others,
+               const OnnxAttributes& attributes = {}) const;
+  OnnxValue op(const char* type) const;
+
+  OnnxValue cast(DType type) const;
+  OnnxValue gather(const OnnxOperand& indices, int axis = 0) const;
+  OnnxValue reshape(const Ints& shape) const;
+  OnnxValue slice(int axis, int begin, int end) const;
+  OnnxValue squeeze(int axis) const;
+  OnnxValue unsqueeze(int axis) const;
+  OnnxValue transpose(const Ints& order) const;
+  OnnxValue sum(int axis, bool keeps_axis = false) const;
+};
+
+inline OnnxValue operator+(const OnnxValue& a, const OnnxOperand& b) { return a.op("Add", {b}); }
+inline OnnxValue operator-(const OnnxValue& a, const OnnxOperand& b) { return a.op("Sub", {b}); }
+inline OnnxValue operator*(const OnnxValue& a, const OnnxOperand& b) { return a.op("Mul", {b}); }
+inline OnnxValue operator/(const OnnxValue& a, const OnnxOperand& b) { return a.op("Div", {b}); }
+inline OnnxValue minimum(const OnnxValue& a, const OnnxOperand& b) { return a.op("Min", {b}); }
+inline OnnxValue maximum(const OnnxValue& a, const OnnxOperand& b) { return a.op("Max", {b}); }
+inline OnnxValue relu(const OnnxValue& value) { return value.op("Relu"); }
+OnnxValue concat(const std::vector<OnnxValue>& values, int axis);
+
 // An ONNX model of opset 17 under construction. It keeps protobuf inside a single file.
 class OnnxGraph {
  public:
-  using Value = std::string;  // a tensor's name; empty for an optional input that is left out
-  using Ints = std::vector<int64_t>;
   using Side = std::variant<int, std::string>;  // a length, or the name of one that varies
-
-  struct Attribute {
-    const char* name;
-    std::variant<int, float, std::string, Ints> value;
-  };
-  using Attributes = std::vector<Attribute>;
 
   OnnxGraph();
   ~OnnxGraph();
 
-  Value input(const std::string& name, DType type, const std::vector<Side>& shape);
-  void output(const std::string& name, const Value& value, DType type, const std::vector<Side>& shape);
+  OnnxValue input(const std::string& name, DType type, const std::vector<Side>& shape);
+  void output(const std::string& name, const OnnxValue& value, DType type, const std::vector<Side>& shape);
 
-  Value constant(const HostTensor& tensor, const std::string& name = "constant");
-  Value floats(const std::vector<float>& values, const Ints& shape);
-  Value scalar(float value) { return floats({value}, {}); }
-  Value ints(const Ints& values);  // int64, of one axis
+  OnnxValue constant(const HostTensor& tensor, const std::string& name = "constant");
+  OnnxValue floats(const std::vector<float>& values, const Ints& shape);
+  OnnxValue ints(const Ints& values);  // int64, of one axis
 
-  Value op(const char* type, const std::vector<Value>& inputs, const Attributes& attributes = {});
-  std::vector<Value> op_with_outputs(int count, const char* type, const std::vector<Value>& inputs,
-                                     const Attributes& attributes);
-
+  std::vector<OnnxValue> add_node(const char* type, const std::vector<OnnxOperand>& inputs,
+                                  const OnnxAttributes& attributes, int outputs = 1);
   void name_last_node(const std::string& name);
-
-  Value cast(const Value& value, DType type);
-  Value concat(const std::vector<Value>& values, int axis) { return op("Concat", values, {{"axis", axis}}); }
-  Value gather(const Value& value, const Value& indices, int axis = 0);
-  Value reshape(const Value& value, const Ints& shape) { return op("Reshape", {value, ints(shape)}); }
-  Value slice(const Value& value, int axis, int begin, int end);
-  Value squeeze(const Value& value, int axis) { return op("Squeeze", {value, ints({axis})}); }
-  Value unsqueeze(const Value& value, int axis) { return op("Unsqueeze", {value, ints({axis})}); }
-  Value transpose(const Value& value, const Ints& order) {
-    return op("Transpose", {value}, {{"perm", order}});
-  }
 
   void save(const fs::path& path, const std::map<std::string, std::string>& metadata);  // atomic
 
  private:
-  Value new_name(const std::string& stem);
+  OnnxValue new_value(const std::string& stem);
 
   struct Proto;
   std::unique_ptr<Proto> proto_;
   int names_given_ = 0;
 };
-
-using OnnxValue = OnnxGraph::Value;
 
 }  // namespace frcnn

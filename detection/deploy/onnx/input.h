@@ -23,10 +23,14 @@ OnnxInput add_dynamic_input(OnnxGraph& graph, const InputOptions& options);
 // Declares `image` as float32 [batch, 3, size.height, size.width], from 0 to 255.
 OnnxInput add_fixed_input(OnnxGraph& graph, const InputOptions& options, ImageSize size, int batch);
 
+// `resized_size` of `original`; both are int64 [2]. It takes only integers, since runtimes narrow double to
+// float, and only such as fit 32 bits, since they narrow int64 too.
+OnnxValue resized_size_of(const OnnxValue& original, const InputOptions& options);
+
 // int64 `value` over `divisor`, rounded up.
-OnnxValue divide_up(OnnxGraph& graph, const OnnxValue& value, int divisor);
+inline OnnxValue divide_up(const OnnxValue& value, int divisor) { return (value + (divisor - 1)) / divisor; }
 
 // A size as float32 [4]: width, height, width, height.
-OnnxValue as_corners(OnnxGraph& graph, const OnnxValue& size);
+inline OnnxValue as_corners(const OnnxValue& size) { return size.gather(Ints{1, 0, 1, 0}).cast(DType::kF32); }
 
 }  // namespace frcnn

@@ -10,39 +10,37 @@
 namespace frcnn {
 namespace {
 
-using Ints = OnnxGraph::Ints;
-
 constexpr float kLargestHalf = 65504;
 
-OnnxGraph::Attributes window(int kernel, int stride, int padding, const OnnxGraph::Attributes& others = {}) {
-  OnnxGraph::Attributes all{{"kernel_shape", Ints(2, kernel)},
-                            {"strides", Ints(2, stride)},
-                            {"pads", Ints(4, padding)},
-                            {"dilations", Ints(2, 1)}};
+OnnxAttributes window(int kernel, int stride, int padding, const OnnxAttributes& others = {}) {
+  OnnxAttributes all{{"kernel_shape", Ints(2, kernel)},
+                     {"strides", Ints(2, stride)},
+                     {"pads", Ints(4, padding)},
+                     {"dilations", Ints(2, 1)}};
   all.insert(all.end(), others.begin(), others.end());
   return all;
 }
 
 // Constant scales let ONNX Runtime keep its blocked layout through the whole pyramid.
-OnnxValue upsample(OnnxGraph& graph, const OnnxValue& map) {
-  return graph.op(
-      "Resize", {map, "", graph.floats({1, 1, 2, 2}, {4})},
+OnnxValue upsample(const OnnxValue& map) {
+  return map.op(
+      "Resize", {OnnxValue(), map.graph->floats({1, 1, 2, 2}, {4})},
       {{"mode", "nearest"}, {"nearest_mode", "floor"}, {"coordinate_transformation_mode", "asymmetric"}});
 }
 
 // Opset 17 has no Gelu. Runtimes know this spelling of it.
-OnnxValue gelu(OnnxGraph& graph, const OnnxValue& value) {
-  const OnnxValue error =
-      graph.op("Erf", {graph.op("Div", {value, graph.scalar(std::numbers::sqrt2_v<float>)})});
-  return graph.op("Mul",
-                  {graph.op("Mul", {value, graph.op("Add", {error, graph.scalar(1)})}), graph.scalar(0.5F)});
+OnnxValue gelu(const OnnxValue& value) {
+  return value * ((value / std::numbers::sqrt2_v<float>).op("Erf") + 1.0F) * 0.5F;
 }
+
+OnnxValue flatten(const OnnxValue& value) { return value.op("Flatten", {}, {{"axis", 1}}); }
 
 }  // namespace
 
-OnnxHead OnnxLayers::apply(const Head& head, const OnnxValue& input) {
-  const OnnxValue hidden = apply(head.body, input).front();
-  return {apply(network_.layers.at(head.logits), hidden), apply(network_.layers.at(head.deltas), hidden)};
+OnnxHead OnnxLayers::apply(const Graph& body, BoxPredictor predictor, const OnnxValue& input) {
+  const OnnxValue hidden = apply(body, input).front();
+  return {apply(network_.layers.at(predictor.logits), hidden),
+          apply(network_.layers.at(predictor.deltas), hidden)};
 }
 
 std::vector<OnnxValue> OnnxLayers::apply(const Graph& part, const OnnxValue& input) {
@@ -62,37 +60,31 @@ OnnxValue OnnxLayers::apply(const Node& node, const std::vector<OnnxValue>& valu
       const Layer& layer = network_.layers.at(node.layer);
       OnnxValue result = apply(layer, input);
       if (node.residual >= 0) {
-        OnnxValue residual = values.at(node.residual);
-        if (layer.linear) residual = graph_.op("Flatten", {residual}, {{"axis", 1}});
-        result = graph_.op("Add", {result, node.upsample_residual ? upsample(graph_, residual) : residual});
+        const OnnxValue residual =
+            layer.linear ? flatten(values.at(node.residual)) : values.at(node.residual);
+        result = result + (node.upsample_residual ? upsample(residual) : residual);
       }
-      if (node.activation == Activation::kGelu) return gelu(graph_, result);
-      return node.activation == Activation::kRelu ? graph_.op("Relu", {result}) : result;
+      if (node.activation == Activation::kGelu) return gelu(result);
+      return node.activation == Activation::kRelu ? relu(result) : result;
     }
     case Op::kNorm:
       return norm(network_.layers.at(node.layer), input);
     case Op::kMaxPool:
-      return graph_.op("MaxPool", {input}, window(3, 2, 1));
+      return input.op("MaxPool", {}, window(3, 2, 1));
     case Op::kSubsample:
-      return graph_.op("MaxPool", {input}, window(1, 2, 0));
+      return input.op("MaxPool", {}, window(1, 2, 0));
     case Op::kAveragePool:
-      return graph_.op("GlobalAveragePool", {input});
+      return input.op("GlobalAveragePool");
   }
   throw RunError("the network has an operation that the ONNX writer does not know");
 }
 
 OnnxValue OnnxLayers::apply(const Layer& layer, const OnnxValue& input) {
-  std::vector<OnnxValue> inputs = parameters(layer);
-  OnnxValue result;
-  if (layer.linear) {
-    inputs.insert(inputs.begin(), graph_.op("Flatten", {input}, {{"axis", 1}}));
-    result = graph_.op("Gemm", inputs, {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 1}});
-  } else {
-    inputs.insert(inputs.begin(), input);
-    result = graph_.op("Conv", inputs,
-                       window(layer.kernel, layer.stride, layer.padding, {{"group", layer.groups}}));
-  }
-  return norm(layer, result);
+  const std::vector<OnnxOperand>& weights = parameters(layer);
+  const OnnxAttributes product{{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 1}};
+  if (layer.linear) return norm(layer, flatten(input).op("Gemm", weights, product));
+  return norm(layer, input.op("Conv", weights,
+                              window(layer.kernel, layer.stride, layer.padding, {{"group", layer.groups}})));
 }
 
 OnnxValue OnnxLayers::norm(const Layer& layer, const OnnxValue& input) {
@@ -101,36 +93,35 @@ OnnxValue OnnxLayers::norm(const Layer& layer, const OnnxValue& input) {
   const auto part = [&](const char* suffix) {
     return graph_.constant(weights_.at(layer.norm + suffix), layer.norm + suffix);
   };
-  const OnnxValue cells = layer.linear ? input : graph_.transpose(input, {0, 2, 3, 1});
-  const OnnxValue normalised = graph_.op("LayerNormalization", {cells, part(".weight"), part(".bias")},
-                                         {{"axis", -1}, {"epsilon", static_cast<float>(layer.norm_epsilon)}});
-  return layer.linear ? normalised : graph_.transpose(normalised, {0, 3, 1, 2});
+  const OnnxValue cells = layer.linear ? input : input.transpose({0, 2, 3, 1});
+  const OnnxValue normalised = cells.op("LayerNormalization", {part(".weight"), part(".bias")},
+                                        {{"axis", -1}, {"epsilon", static_cast<float>(layer.norm_epsilon)}});
+  return layer.linear ? normalised : normalised.transpose({0, 3, 1, 2});
 }
 
 // Opset 17 has no GroupNormalization, so each group passes as one channel of an instance norm.
 OnnxValue OnnxLayers::group_norm(const Layer& layer, const OnnxValue& input) {
   const int groups = layer.norm_groups();
-  const OnnxValue normalised = graph_.op(
-      "InstanceNormalization",
-      {graph_.reshape(input, {0, groups, -1}), graph_.floats(std::vector<float>(groups, 1), {groups}),
-       graph_.floats(std::vector<float>(groups, 0), {groups})},
-      {{"epsilon", static_cast<float>(layer.norm_epsilon)}});
+  const OnnxValue normalised = input.reshape({0, groups, -1})
+                                   .op("InstanceNormalization",
+                                       {graph_.floats(std::vector<float>(groups, 1), {groups}),
+                                        graph_.floats(std::vector<float>(groups, 0), {groups})},
+                                       {{"epsilon", static_cast<float>(layer.norm_epsilon)}});
   const auto per_channel = [&](const char* suffix) {
     HostTensor tensor = weights_.at(layer.norm + suffix);
     tensor.shape = {1, layer.out_channels};
     if (!layer.linear) tensor.shape.resize(4, 1);
     return graph_.constant(tensor, layer.norm + suffix);
   };
-  const OnnxValue restored = graph_.op("Reshape", {normalised, graph_.op("Shape", {input})});
-  return graph_.op("Add", {graph_.op("Mul", {restored, per_channel(".weight")}), per_channel(".bias")});
+  return normalised.op("Reshape", {input.op("Shape")}) * per_channel(".weight") + per_channel(".bias");
 }
 
-const std::vector<OnnxValue>& OnnxLayers::parameters(const Layer& layer) {
-  std::vector<OnnxValue>& stored = stored_[layer.name];
+const std::vector<OnnxOperand>& OnnxLayers::parameters(const Layer& layer) {
+  std::vector<OnnxOperand>& stored = stored_[layer.name];
   if (!stored.empty()) return stored;
   const auto [weight, bias] = fold_layer(layer, weights_);
-  stored.push_back(store_weight(to_float32(weight), layer.name + ".weight"));
-  if (bias) stored.push_back(graph_.constant(to_float32(*bias), layer.name + ".bias"));
+  stored.emplace_back(store_weight(to_float32(weight), layer.name + ".weight"));
+  if (bias) stored.emplace_back(graph_.constant(to_float32(*bias), layer.name + ".bias"));
   return stored;
 }
 
@@ -141,7 +132,7 @@ OnnxValue OnnxLayers::store_weight(const HostTensor& weight, const std::string& 
     return graph_.constant(weight, name);
   HostTensor halves = zero_tensor(DType::kF16, weight.shape);
   std::ranges::transform(weight.values<float>(), halves.values<Float16>().begin(), to_float16);
-  return graph_.cast(graph_.constant(halves, name), DType::kF32);
+  return graph_.constant(halves, name).cast(DType::kF32);
 }
 
 }  // namespace frcnn

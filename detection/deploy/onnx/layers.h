@@ -5,7 +5,7 @@
 
 namespace frcnn {
 
-// A head's two outputs.
+// A BoxPredictor's two outputs.
 struct OnnxHead {
   OnnxValue logits;
   OnnxValue deltas;
@@ -19,21 +19,21 @@ class OnnxLayers {
       : graph_(graph), network_(network), weights_(weights), fp16_weights_(fp16_weights) {}
 
   std::vector<OnnxValue> apply(const Graph& part, const OnnxValue& input);
-  OnnxHead apply(const Head& head, const OnnxValue& input);
+  OnnxHead apply(const Graph& body, BoxPredictor predictor, const OnnxValue& input);
 
  private:
   OnnxValue apply(const Node& node, const std::vector<OnnxValue>& values);
   OnnxValue apply(const Layer& layer, const OnnxValue& input);
   OnnxValue norm(const Layer& layer, const OnnxValue& input);  // unless it is folded
   OnnxValue group_norm(const Layer& layer, const OnnxValue& input);
-  const std::vector<OnnxValue>& parameters(const Layer& layer);  // the weight, and the bias if there is one
+  const std::vector<OnnxOperand>& parameters(const Layer& layer);  // the weight, and the bias if there is one
   OnnxValue store_weight(const HostTensor& weight, const std::string& name);
 
   OnnxGraph& graph_;
   const Network& network_;
   const TensorMap& weights_;
   bool fp16_weights_;
-  std::map<std::string, std::vector<OnnxValue>> stored_;
+  std::map<std::string, std::vector<OnnxOperand>> stored_;
 };
 
 }  // namespace frcnn

@@ -6,13 +6,12 @@
 namespace frcnn {
 namespace {
 
-// A convolution of the image (3 channels, 7 x 7, stride 2) is equal to one on `block_pixels` (16 channels,
+// A convolution of the image (3 channels, 7 x 7, stride 2) is equal to one on `space_to_depth` (16 channels,
 // 4 x 4, stride 1, no padding), which tensor cores can run. It gives no gradient by the image.
 class BlockedStem : public ConvolutionPlan {
  public:
   BlockedStem(const Layer& layer, PlanContext context) : ConvolutionPlan(layer, context) {
-    context.forced = nullptr;
-    context.gpu.blocked_stem = false;
+    std::erase_if(context.kinds, [](const PlanKind* kind) { return kind->path == FastPath::kBlockedStem; });
     on_pixels_ = plan_convolution(layer, context);
     on_blocks_ =
         plan_convolution({.in_channels = 16, .out_channels = layer.out_channels, .kernel = 4}, context);
@@ -23,11 +22,11 @@ class BlockedStem : public ConvolutionPlan {
   Tensors apply(const at::Tensor& input, const at::Tensor& weight, const Epilogue& epilogue,
                 int uses) const override {
     try {
-      if (!has_failed(FastPath::kBlockedStem))
-        return on_blocks_->apply(block_pixels(input), kept_.defined() ? kept_ : blocked(weight), epilogue,
+      if (!failed_.has(FastPath::kBlockedStem))
+        return on_blocks_->apply(space_to_depth(input), kept_.defined() ? kept_ : blocked(weight), epilogue,
                                  uses);
     } catch (const std::exception& error) {
-      give_up_or_rethrow(FastPath::kBlockedStem, error, input.is_cuda());
+      failed_.give_up_or_rethrow(FastPath::kBlockedStem, error, input.is_cuda());
     }
     return on_pixels_->apply(input, weight, epilogue, uses);
   }
@@ -54,10 +53,9 @@ const PlanKind kBlockedStem{"blocked stem", FastPath::kBlockedStem, make_plan<Bl
                               return layer.in_channels == 3 && layer.groups == 1 && layer.kernel == 7 &&
                                      layer.stride == 2 && layer.padding == 3;
                             },
-                            [](const Layer&, const PlanContext& context) {
-                              const auto& [device, type] = context.placement;
-                              return context.gpu.blocked_stem && device.is_cuda() &&
-                                     c10::elementSize(type) == 2;
+                            [](const Layer&, const Placement& placement) {
+                              return placement.device.is_cuda() &&
+                                     c10::elementSize(placement.compute_type) == 2;
                             }};
 
 }  // namespace frcnn

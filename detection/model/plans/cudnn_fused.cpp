@@ -20,7 +20,7 @@ class CudnnFused : public ConvolutionPlan {
                      const Epilogue& epilogue) const override {
     // LibTorch's fused calls ignore the request for repeatable results.
     if (epilogue.relu && epilogue.bias.defined() && !epilogue.upsample_residual &&
-        !at::globalContext().deterministicCuDNN() && !has_failed(FastPath::kFusedConvolutions)) {
+        !at::globalContext().deterministicCuDNN() && !failed_.has(FastPath::kFusedConvolutions)) {
       const std::array<int64_t, 2> stride{layer_.stride, layer_.stride},
           padding{layer_.padding, layer_.padding};
       has_served_ = true;
@@ -31,7 +31,7 @@ class CudnnFused : public ConvolutionPlan {
                    : at::cudnn_convolution_relu(input, weight, epilogue.bias, stride, padding, {1, 1},
                                                 layer_.groups);
       } catch (const std::exception& error) {
-        give_up_or_rethrow(FastPath::kFusedConvolutions, error, input.is_cuda());
+        failed_.give_up_or_rethrow(FastPath::kFusedConvolutions, error, input.is_cuda());
       }
     }
     return ConvolutionPlan::forward(input, weight, epilogue);
@@ -45,7 +45,6 @@ class CudnnFused : public ConvolutionPlan {
 
 const PlanKind kCudnnFused{
     "fused convolutions", FastPath::kFusedConvolutions, make_plan<CudnnFused>,
-    [](const Layer&, const Placement& placement) { return placement.device.is_cuda(); },
-    [](const Layer&, const PlanContext& context) { return context.gpu.fused_convolutions; }};
+    [](const Layer&, const Placement& placement) { return placement.device.is_cuda(); }};
 
 }  // namespace frcnn

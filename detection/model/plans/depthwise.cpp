@@ -38,6 +38,6 @@ bool can_run_depthwise(const Layer& layer, const Placement& placement) {
 
 const PlanKind kDepthwise{
     "depthwise convolutions", std::nullopt, make_plan<Depthwise>, can_run_depthwise,
-    [](const Layer&, const PlanContext&) { return cpu::usable_vectors() != cpu::Vectors::kBaseline; }};
+    [](const Layer&, const Placement&) { return cpu::usable_vectors() != cpu::Vectors::kBaseline; }};
 
 }  // namespace frcnn

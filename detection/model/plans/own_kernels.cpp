@@ -64,11 +64,10 @@ bool can_run_winograd(const Layer& layer, const Placement& placement) {
          layer.padding == 1 && layer.in_channels % 16 == 0 && layer.out_channels % 16 == 0;
 }
 
-bool is_winograd_better(const Layer& layer, const PlanContext& context) {
-  if (context.cpu.winograd != When::kAuto) return context.cpu.winograd == When::kAlways;
+bool is_winograd_better(const Layer& layer, const Placement& placement) {
   // The transforms cost as the sum of the channels does, and the products that they save as the product.
-  const int least = context.placement.compute_type == at::kFloat ? 32 : 64;
-  return beats_onednn(context.placement) && std::min(layer.in_channels, layer.out_channels) >= least;
+  const int least = placement.compute_type == at::kFloat ? 32 : 64;
+  return beats_onednn(placement) && std::min(layer.in_channels, layer.out_channels) >= least;
 }
 
 bool can_run_directly(const Layer& layer, const Placement& placement) {
@@ -79,12 +78,13 @@ bool can_run_directly(const Layer& layer, const Placement& placement) {
 
 }  // namespace
 
-const PlanKind kWinograd{"Winograd convolutions", std::nullopt, make_plan<OwnKernels<true>>, can_run_winograd,
-                         is_winograd_better};
+constexpr PlanKind kWinograd{"Winograd convolutions", std::nullopt, make_plan<OwnKernels<true>>,
+                             can_run_winograd, is_winograd_better};
+const PlanKind kAlwaysWinograd{kWinograd.name, std::nullopt, kWinograd.make, can_run_winograd};
 const PlanKind kDirect{"direct convolutions", std::nullopt, make_plan<OwnKernels<false>>, can_run_directly,
-                       [](const Layer& layer, const PlanContext& context) {
+                       [](const Layer& layer, const Placement& placement) {
                          // The windows of an image have rows too short to gather quickly.
-                         return beats_onednn(context.placement) && layer.in_channels > 3;
+                         return beats_onednn(placement) && layer.in_channels > 3;
                        }};
 
 }  // namespace frcnn

@@ -14,15 +14,11 @@ at::Tensor as_type(const at::Tensor& tensor, at::ScalarType type) {
 
 }  // namespace
 
-ConvolutionPlan::ConvolutionPlan(Layer layer, const PlanContext& context)
-    : layer_(std::move(layer)), is_reference_(context.forced == &kPlain) {}
-
 // On most CPUs LibTorch convolves half precision slowly, and on some it has no backward pass for it. Float32
-// sums that are rounded at the end are what it would give. A reference takes them on every CPU.
+// sums that are rounded at the end are what it would give.
 bool ConvolutionPlan::needs_widening(const at::Tensor& input) const {
-  const bool has_bf16 = !is_reference_ && cpu::onednn_has_bf16();
-  return input.is_cpu() &&
-         (input.scalar_type() == at::kHalf || (input.scalar_type() == at::kBFloat16 && !has_bf16));
+  return input.is_cpu() && (input.scalar_type() == at::kHalf ||
+                            (input.scalar_type() == at::kBFloat16 && !cpu::onednn_has_bf16()));
 }
 
 at::Tensor ConvolutionPlan::forward(const at::Tensor& input, const at::Tensor& weight,

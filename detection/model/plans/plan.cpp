@@ -44,7 +44,7 @@ struct Convolve : torch::autograd::Function<Convolve> {
     const at::Tensor sum = sum_gradients(gradients, saved[2]);
     const ConvolutionGradients of = call.plan->backward(saved[0], saved[1], sum, call.wanted);
     at::Tensor of_residual;
-    if (call.differentiates_residual) of_residual = call.upsample_residual ? halve_map(sum) : sum;
+    if (call.differentiates_residual) of_residual = call.upsample_residual ? sum_pool_map(sum) : sum;
     return {of.input, of.weight, of.bias, of_residual, {}};
   }
 };
@@ -64,10 +64,19 @@ Tensors ConvolutionPlan::apply(const at::Tensor& input, const at::Tensor& weight
   return Convolve::apply(input, weight, if_defined(epilogue.bias), if_defined(epilogue.residual), call);
 }
 
+PlanContext plan_context(const Config& config, const Placement& placement, const FailedPaths& failed) {
+  PlanContext context{placement, failed};
+  context.has_convnext_kernels = placement.device.is_cpu() || config.gpu.fused_convnext;
+  if (!config.gpu.blocked_stem) std::erase(context.kinds, &kBlockedStem);
+  if (!config.gpu.fused_convolutions) std::erase(context.kinds, &kCudnnFused);
+  if (config.cpu.winograd == When::kNever) std::erase(context.kinds, &kWinograd);
+  if (config.cpu.winograd == When::kAlways) std::ranges::replace(context.kinds, &kWinograd, &kAlwaysWinograd);
+  return context;
+}
+
 const PlanKind& choose_plan(const Layer& layer, const PlanContext& context) {
-  if (context.forced != nullptr && context.forced->can_run(layer, context.placement)) return *context.forced;
-  return **std::ranges::find_if(kPlanKinds, [&](const PlanKind* kind) {
-    return kind->can_run(layer, context.placement) && kind->is_better(layer, context);
+  return **std::ranges::find_if(context.kinds, [&](const PlanKind* kind) {
+    return kind->can_run(layer, context.placement) && kind->is_better(layer, context.placement);
   });
 }
 

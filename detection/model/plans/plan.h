@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "detection/config/config.h"
 #include "detection/device/fast_paths.h"
 #include "detection/model/layer_weights.h"
 #include "ops/epilogue.h"
@@ -19,19 +20,31 @@ struct ConvolutionGradients {
 
 struct PlanKind;
 
+extern const PlanKind kSubsampled, kWinograd, kAlwaysWinograd, kDirect, kDepthwise, kMatrixProduct,
+    kBlockedStem, kCudnnFused, kOneDnnFused, kPlain;
+
+// In the order of preference.
+inline constexpr std::array kPlanKinds{&kSubsampled, &kWinograd,      &kDirect,
+                                       &kDepthwise,  &kMatrixProduct, &kBlockedStem,
+                                       &kCudnnFused, &kOneDnnFused,   &kPlain};
+
 // All that the choice of a plan depends on, beside the layer.
 struct PlanContext {
   Placement placement;
-  GpuOptions gpu;
-  const PlanKind* forced = nullptr;  // for every layer that it can run
-  CpuOptions cpu;
+  FailedPaths failed;
+  std::vector<const PlanKind*> kinds{kPlanKinds.begin(), kPlanKinds.end()};  // The last can run any layer.
+  bool has_convnext_kernels = true;
 };
+
+// With the plans that the keys under `gpu` and `cpu` allow.
+PlanContext plan_context(const Config& config, const Placement& placement, const FailedPaths& failed = {});
 
 // How one layer convolves. This class is the plain way, LibTorch's. A plan with kernels of its own overrides
 // `forward` and `backward`; one that rewrites the layer as another overrides `apply`.
 class ConvolutionPlan {
  public:
-  ConvolutionPlan(Layer layer, const PlanContext& context);
+  ConvolutionPlan(Layer layer, const PlanContext& context)
+      : layer_(std::move(layer)), failed_(context.failed) {}
   virtual ~ConvolutionPlan() = default;
 
   // Promises that every call will bring this very weight, which the plan may therefore pack once.
@@ -54,41 +67,28 @@ class ConvolutionPlan {
                                         const at::Tensor& gradient, std::array<bool, 3> wanted) const;
 
  protected:
+  virtual bool needs_widening(const at::Tensor& input) const;  // to float32
+
   Layer layer_;
-
- private:
-  bool needs_widening(const at::Tensor& input) const;
-
-  bool is_reference_;  // The plain way was forced.
+  FailedPaths failed_;
 };
 
 using Plan = std::unique_ptr<ConvolutionPlan>;
+
+inline bool for_any_layer(const Layer& /*layer*/, const Placement& /*placement*/) { return true; }
 
 struct PlanKind {
   const char* name;
   std::optional<FastPath> path;  // that is given up if it fails
   Plan (*make)(const Layer& layer, const PlanContext& context);
-  bool (*can_run)(const Layer& layer, const Placement& placement) = [](const Layer&, const Placement&) {
-    return true;
-  };
-  // Than the later kinds, where it can run.
-  bool (*is_better)(const Layer& layer, const PlanContext& context) = [](const Layer&, const PlanContext&) {
-    return true;
-  };
+  bool (*can_run)(const Layer& layer, const Placement& placement) = for_any_layer;
+  bool (*is_better)(const Layer& layer, const Placement& placement) = for_any_layer;  // than the later kinds
 };
 
 template <typename Class>
 Plan make_plan(const Layer& layer, const PlanContext& context) {
   return std::make_unique<Class>(layer, context);
 }
-
-extern const PlanKind kSubsampled, kWinograd, kDirect, kDepthwise, kMatrixProduct, kBlockedStem, kCudnnFused,
-    kOneDnnFused, kPlain;
-
-// In the order of preference.
-inline constexpr std::array kPlanKinds{&kSubsampled, &kWinograd,      &kDirect,
-                                       &kDepthwise,  &kMatrixProduct, &kBlockedStem,
-                                       &kCudnnFused, &kOneDnnFused,   &kPlain};
 
 const PlanKind& choose_plan(const Layer& layer, const PlanContext& context);
 

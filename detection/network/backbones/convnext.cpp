@@ -1,6 +1,5 @@
-// The first version of ConvNeXt, under timm's names.
+// ConvNeXt (Liu et al., 2022), under timm's names.
 
-#include <map>
 #include <numeric>
 
 #include "detection/network/backbones/backbones.h"
@@ -8,18 +7,27 @@
 namespace frcnn {
 namespace {
 
-struct Shape {
+struct Variant {
+  std::string_view name;
+  std::string_view imagenet;
   std::array<int, 4> blocks;
   int channels;  // of the first stage; each later one has twice as many
 };
 
-const std::map<Backbone, Shape>& shapes() {
-  static const std::map<Backbone, Shape> table{
-      {Backbone::kConvNextAtto, {{2, 2, 6, 2}, 40}},  {Backbone::kConvNextFemto, {{2, 2, 6, 2}, 48}},
-      {Backbone::kConvNextPico, {{2, 2, 6, 2}, 64}},  {Backbone::kConvNextNano, {{2, 2, 8, 2}, 80}},
-      {Backbone::kConvNextTiny, {{3, 3, 9, 3}, 96}},  {Backbone::kConvNextSmall, {{3, 3, 27, 3}, 96}},
-      {Backbone::kConvNextBase, {{3, 3, 27, 3}, 128}}};
-  return table;
+constexpr auto kVariants =
+    std::to_array<Variant>({{"convnext_atto", "timm/convnext_atto.d2_in1k", {2, 2, 6, 2}, 40},
+                            {"convnext_femto", "timm/convnext_femto.d1_in1k", {2, 2, 6, 2}, 48},
+                            {"convnext_pico", "timm/convnext_pico.d1_in1k", {2, 2, 6, 2}, 64},
+                            {"convnext_nano", "timm/convnext_nano.d1h_in1k", {2, 2, 8, 2}, 80},
+                            {"convnext_tiny", "timm/convnext_tiny.fb_in1k", {3, 3, 9, 3}, 96},
+                            {"convnext_small", "timm/convnext_small.fb_in1k", {3, 3, 27, 3}, 96},
+                            {"convnext_base", "timm/convnext_base.fb_in1k", {3, 3, 27, 3}, 128}});
+
+void validate(const ModelOptions& options) {
+  if (options.neck == Neck::kC4 && options.pooling.size == 1) {
+    throw InputError(
+        "model.pooling.size is 1, but with model.neck=c4 a ConvNeXt's last stage needs at least 2 to halve");
+  }
 }
 
 Layer convolution(const std::string& name, int channels, int kernel, int stride, bool trainable) {
@@ -61,8 +69,8 @@ GraphValue add_block(GraphBuilder& builder, GraphValue input, const std::string&
 }
 
 GraphValue add_stage(GraphBuilder& builder, GraphValue value, int stage, const ModelOptions& options) {
-  const Shape& shape = shapes().at(options.backbone);
-  const int channels = (shape.channels * options.width / 64 + 7) / 8 * 8 << stage;
+  const Variant& variant = row_of(kVariants, options);
+  const int channels = (variant.channels * options.width / 64 + 7) / 8 * 8 << stage;
   const std::string body = kBackbonePrefix, prefix = fmt::format("{}stages.{}.", body, stage);
   const bool trainable = options.trains_stage(stage + 1);
   if (stage == 0) {
@@ -72,9 +80,9 @@ GraphValue add_stage(GraphBuilder& builder, GraphValue value, int stage, const M
     value = add_norm(builder, value, prefix + "downsample.0", trainable);
     value = builder.apply(convolution(prefix + "downsample.1", channels, 2, 2, trainable), value);
   }
-  const int before = std::reduce(shape.blocks.begin(), shape.blocks.begin() + stage);
-  const int last = std::reduce(shape.blocks.begin(), shape.blocks.end()) - 1;
-  for (int index = 0; index < shape.blocks.at(stage); ++index) {
+  const int before = std::reduce(variant.blocks.begin(), variant.blocks.begin() + stage);
+  const int last = std::reduce(variant.blocks.begin(), variant.blocks.end()) - 1;
+  for (int index = 0; index < variant.blocks.at(stage); ++index) {
     value = add_block(builder, value, fmt::format("{}blocks.{}.", prefix, index), trainable,
                       options.stochastic_depth * (before + index) / last);
   }
@@ -92,7 +100,8 @@ GraphValue add_exit(GraphBuilder& builder, GraphValue map, int stage) {
 
 }  // namespace
 
-const BackboneFamily kConvNexts{[](Backbone backbone) { return shapes().contains(backbone); }, add_stage,
-                                "stages.0.blocks.0.conv_dw.weight", our_name, add_exit};
+const BackboneFamily kConvNexts{
+    names_in<kVariants>,
+    /*uses_model_norm=*/false, validate, add_stage, "stages.0.blocks.0.conv_dw.weight", our_name, add_exit};
 
 }  // namespace frcnn

@@ -1,26 +1,32 @@
-#include <map>
+// ResNet (He et al., 2016) and ResNeXt (Xie et al., 2017), under torchvision's names.
 
 #include "detection/network/backbones/backbones.h"
 
 namespace frcnn {
 namespace {
 
-struct Shape {
+struct Variant {
+  std::string_view name;
+  std::string_view imagenet;
   std::array<int, 4> blocks;
   bool bottleneck = false;
   int groups = 1;
   int inner_factor = 1;  // A bottleneck's inner channels over those of a plain ResNet.
 };
 
-const std::map<Backbone, Shape>& shapes() {
-  static const std::map<Backbone, Shape> table{{Backbone::kResNet18, {{2, 2, 2, 2}}},
-                                               {Backbone::kResNet34, {{3, 4, 6, 3}}},
-                                               {Backbone::kResNet50, {{3, 4, 6, 3}, true}},
-                                               {Backbone::kResNet101, {{3, 4, 23, 3}, true}},
-                                               {Backbone::kResNet152, {{3, 8, 36, 3}, true}},
-                                               {Backbone::kResNeXt50, {{3, 4, 6, 3}, true, 32, 2}},
-                                               {Backbone::kResNeXt101, {{3, 4, 23, 3}, true, 32, 4}}};
-  return table;
+constexpr auto kVariants = std::to_array<Variant>(
+    {{"resnet18", "timm/resnet18.a1_in1k", {2, 2, 2, 2}},
+     {"resnet34", "timm/resnet34.a1_in1k", {3, 4, 6, 3}},
+     {"resnet50", "timm/resnet50.a1_in1k", {3, 4, 6, 3}, true},
+     {"resnet101", "timm/resnet101.a1_in1k", {3, 4, 23, 3}, true},
+     {"resnet152", "timm/resnet152.a1_in1k", {3, 8, 36, 3}, true},
+     {"resnext50_32x4d", "timm/resnext50_32x4d.a1_in1k", {3, 4, 6, 3}, true, 32, 2},
+     {"resnext101_32x8d", "timm/resnext101_32x8d.tv2_in1k", {3, 4, 23, 3}, true, 32, 4}});
+
+void validate(const ModelOptions& options) {
+  if (row_of(kVariants, options).groups > 1 && options.width % 16 != 0)
+    throw InputError("model.width is {}, but must be a multiple of 16", options.width);
+  if (options.stochastic_depth > 0) throw InputError("model.stochastic_depth is for ConvNeXt backbones only");
 }
 
 // The stem, or a residual block.
@@ -42,9 +48,9 @@ struct Part {
   }
 };
 
-GraphValue add_block(GraphBuilder& builder, GraphValue input, const Shape& shape, const Part& block,
+GraphValue add_block(GraphBuilder& builder, GraphValue input, const Variant& variant, const Part& block,
                      int planes, int stride) {
-  Layer last = shape.bottleneck ? block.conv(3, 4 * planes, 1) : block.conv(2, planes, 3);
+  Layer last = variant.bottleneck ? block.conv(3, 4 * planes, 1) : block.conv(2, planes, 3);
   last.ends_residual = true;
   GraphValue shortcut = input;
   if (stride != 1 || input.channels != last.out_channels) {
@@ -54,11 +60,11 @@ GraphValue add_block(GraphBuilder& builder, GraphValue input, const Shape& shape
     shortcut = builder.apply(projection, input);
     last.shortcut = builder.last_layer();
   }
-  const int channels = planes * shape.inner_factor;
-  const Layer first = shape.bottleneck ? block.conv(1, channels, 1) : block.conv(1, channels, 3, stride);
+  const int channels = planes * variant.inner_factor;
+  const Layer first = variant.bottleneck ? block.conv(1, channels, 1) : block.conv(1, channels, 3, stride);
   GraphValue inner = builder.apply(first, input, kThenRelu);
-  if (shape.bottleneck)
-    inner = builder.apply(block.conv(2, channels, 3, stride, shape.groups), inner, kThenRelu);
+  if (variant.bottleneck)
+    inner = builder.apply(block.conv(2, channels, 3, stride, variant.groups), inner, kThenRelu);
   return builder.apply(last, inner, {.residual = shortcut.index, .activation = Activation::kRelu});
 }
 
@@ -68,21 +74,23 @@ GraphValue add_stage(GraphBuilder& builder, GraphValue value, int stage, const M
     value = builder.apply(stem.conv(1, options.width, 7, 2), value, kThenRelu);
     value = builder.apply(Node{.op = Op::kMaxPool}, value);
   }
-  const Shape& shape = shapes().at(options.backbone);
-  for (int index = 0; index < shape.blocks.at(stage); ++index) {
+  const Variant& variant = row_of(kVariants, options);
+  for (int index = 0; index < variant.blocks.at(stage); ++index) {
     const Part block{fmt::format("{}layer{}.{}.", kBackbonePrefix, stage + 1, index), options.norm,
                      options.trains_stage(stage + 1)};
-    value = add_block(builder, value, shape, block, options.width << stage, stage > 0 && index == 0 ? 2 : 1);
+    value =
+        add_block(builder, value, variant, block, options.width << stage, stage > 0 && index == 0 ? 2 : 1);
   }
   return value;
 }
 
+std::string our_name(const std::string& published) {
+  return published.starts_with("fc.") ? "" : kBackbonePrefix + published;
+}
+
 }  // namespace
 
-const BackboneFamily kResNets{[](Backbone backbone) { return shapes().contains(backbone); }, add_stage,
-                              "conv1.weight",
-                              [](const std::string& published) {
-                                return published.starts_with("fc.") ? "" : kBackbonePrefix + published;
-                              }};
+const BackboneFamily kResNets{names_in<kVariants>, /*uses_model_norm=*/true, validate,
+                              add_stage,           "conv1.weight",           our_name};
 
 }  // namespace frcnn

@@ -1,0 +1,1 @@
+frcnn_library(frcnn_heads SOURCES *.cpp PUBLIC frcnn_model)
