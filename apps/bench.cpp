@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "apps/commands.h"
+#include "apps/process.h"
 #include "common/require.h"
-#include "detection/device/runtime.h"
+#include "detection/device/scoped_settings.h"
 #include "detection/io/pretrained.h"
 
 namespace frcnn {
@@ -15,15 +16,15 @@ namespace {
 using Row = nlohmann::ordered_json;
 
 Row run_job(const std::string& job, BenchSetup setup, const std::vector<int>& batches) {
-  if (job == "ops") return bench_ops(parse_device(setup.device), batches);
-  if (job == "convnext") return bench_convnext(parse_device(setup.device), batches);
+  if (job == "ops") return bench_ops(setup.context.device(), batches);
+  if (job == "convnext") return bench_convnext(setup.context.device(), batches);
   Row rows = Row::array();
   for (const int batch : batches) {
     if (job == "infer") {
       BenchSetup eager = setup;
       eager.config.test.cuda_graphs = false;
       rows.push_back(bench_infer(eager, batch));
-      if (setup.config.test.cuda_graphs && parse_device(setup.device).is_cuda())
+      if (setup.config.test.cuda_graphs && setup.context.device().is_cuda())
         rows.push_back(bench_infer(setup, batch));
       continue;
     }
@@ -32,10 +33,7 @@ Row run_job(const std::string& job, BenchSetup setup, const std::vector<int>& ba
     if (job == "loader") {
       rows.push_back(bench_loader(setup));
     } else if (job == "targets") {
-      for (const bool in_workers : {true, false}) {
-        setup.targets_in_workers = in_workers;
-        rows.push_back(bench_train_from_files(setup));
-      }
+      for (const bool in_workers : {true, false}) rows.push_back(bench_train_from_files(setup, in_workers));
     } else {
       rows.push_back(setup.config.data.path.empty() ? bench_train(setup) : bench_train_from_files(setup));
     }
@@ -63,7 +61,8 @@ int bench_command(Arguments& arguments) {
   std::vector<std::string> words;
   std::vector<int> batches;
   std::string data;
-  BenchSetup setup{.device = "auto"};
+  std::string device = "auto";
+  bool lists_kernels = false;
   bool json = false;
   arguments.required("JOB", job, "train, infer, ops, convnext, loader or targets");
   arguments.optional("CONFIG", words, "A config, by default torchvision_r50_fpn, and KEY=VALUE overrides");
@@ -71,8 +70,8 @@ int bench_command(Arguments& arguments) {
   arguments.optional(
       "--data", data,
       "The dataset for loader and targets; given to train, it feeds the step through the loader");
-  arguments.optional("--device", setup.device, kDeviceHelp);
-  arguments.flag("--kernels", setup.lists_kernels, "For train and infer on a GPU: list where its time goes");
+  arguments.optional("--device", device, kDeviceHelp);
+  arguments.flag("--kernels", lists_kernels, "For train and infer on a GPU: list where its time goes");
   arguments.flag("--json", json, "Print the rows as JSON");
   arguments.parse();
   if (job != "train" && job != "infer" && job != "ops" && job != "convnext" && job != "loader" &&
@@ -84,16 +83,19 @@ int bench_command(Arguments& arguments) {
 
   const bool names_config = !words.empty() && words.front().find('=') == std::string::npos;
   const std::vector<std::string> overrides(words.begin() + (names_config ? 1 : 0), words.end());
-  setup.config = load_config_for_weights(names_config ? words.front() : "torchvision_r50_fpn", overrides);
-  setup.loads_weights =
-      setup.config.model.weights != "none" && std::ranges::any_of(overrides, [](const std::string& word) {
+  Config config =
+      load_config_for_weights(names_config ? words.front() : "torchvision_r50_fpn", overrides).config;
+  const bool loads_weights =
+      config.model.weights != "none" && std::ranges::any_of(overrides, [](const std::string& word) {
         return word.starts_with("model.weights=");
       });
-  if (arguments.given("--data")) setup.config.data.set_paths({data});
+  if (arguments.given("--data")) config.data.set_paths({data});
   if (job == "infer") prefer_huge_pages();
   tune_process();
-  if (job != "loader") check_device(setup.device);
-  const Row rows = run_job(job, setup, batches);
+  const DeviceContext context = job == "loader" ? DeviceContext(device) : check_device(device);
+  const CudnnSettings cudnn(config,
+                            /*steps_per_canvas=*/0);  // as in a short run, unless gpu.autotune says otherwise
+  const Row rows = run_job(job, {config, context, loads_weights, lists_kernels}, batches);
   json ? print_json(rows) : print_rows(rows);
   return 0;
 }

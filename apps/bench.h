@@ -6,15 +6,15 @@
 #include <chrono>
 #include <cmath>
 
+#include "detection/device/context.h"
 #include "detection/device/device.h"
 
 namespace frcnn {
 
 struct BenchSetup {
   Config config;
-  std::string device;
+  DeviceContext context;
   bool loads_weights = false;  // Otherwise they are random, whatever model.weights says.
-  bool targets_in_workers = true;
   bool lists_kernels = false;  // of one more step or inference
 };
 
@@ -24,8 +24,9 @@ struct BenchSetup {
 // boxes.
 nlohmann::ordered_json bench_train(const BenchSetup& setup);
 
-// The whole step, fed by the loader from the config's dataset.
-nlohmann::ordered_json bench_train_from_files(const BenchSetup& setup);
+// The whole step, fed by the loader from the config's dataset. Without `targets_in_workers`, the training
+// thread computes the RPN's targets.
+nlohmann::ordered_json bench_train_from_files(const BenchSetup& setup, bool targets_in_workers = true);
 
 // From uint8 on the host to boxes on the host.
 nlohmann::ordered_json bench_infer(const BenchSetup& setup, int batch);

@@ -56,13 +56,13 @@ std::vector<Case> cases_for(const Placement& placement, int batch, int channels,
   const auto biased = [](const Tensors& in) { return in[0].add(per_channel(in[1], in[0])); };
   std::vector<Case> cases;
   cases.push_back({"layer_norm", Tensors{map(channels), bias(channels), floats(), floats()},
-                   [](const Tensors& in) { return normalize_cells(in[0], in[1], {in[2], in[3], kEpsilon}); },
+                   [](const Tensors& in) { return apply_layer_norm(in[0], in[1], {in[2], in[3], kEpsilon}); },
                    [=](const Tensors& in) { return plain_norm(biased(in), in[2], in[3]); }});
   cases.push_back({"gelu", Tensors{map(4 * channels), bias(4 * channels)},
                    [](const Tensors& in) { return apply_gelu(in[0], in[1]); },
                    [=](const Tensors& in) { return at::gelu(biased(in)); }});
   cases.push_back({"layer_scale", Tensors{map(channels), bias(channels), floats(), map(channels)},
-                   [](const Tensors& in) { return add_scaled(in[0], in[1], {in[3], in[2]}); },
+                   [](const Tensors& in) { return apply_layer_scale(in[0], in[1], {in[3], in[2]}); },
                    [=](const Tensors& in) { return biased(in).mul(per_channel(in[2], in[0])).add(in[3]); }});
   if (!placement.device.is_cpu()) return cases;
 
@@ -70,18 +70,18 @@ std::vector<Case> cases_for(const Placement& placement, int batch, int channels,
       .in_channels = channels, .out_channels = channels, .kernel = 7, .padding = 3, .groups = channels};
   cases.push_back({"depthwise", Tensors{map(channels), weight(depthwise)},
                    convolution(kDepthwise, depthwise, placement), convolution(kPlain, depthwise, placement)});
-  const Layer widening{.in_channels = channels, .out_channels = 4 * channels};
-  const Layer narrowing{.in_channels = 4 * channels, .out_channels = channels};
+  const Layer fc1{.in_channels = channels, .out_channels = 4 * channels};
+  const Layer fc2{.in_channels = 4 * channels, .out_channels = channels};
   cases.push_back(
       {"mlp",
-       Tensors{map(channels), bias(channels), floats(), floats(), weight(widening), bias(4 * channels),
-               weight(narrowing), bias(channels), floats(), map(channels)},
+       Tensors{map(channels), bias(channels), floats(), floats(), weight(fc1), bias(4 * channels),
+               weight(fc2), bias(channels), floats(), map(channels)},
        [](const Tensors& in) {
          return apply_mlp(in[0], {in[1], LayerNorm{in[2], in[3], kEpsilon}, PointwiseLayer{in[4], in[5]},
                                   PointwiseLayer{in[6], in[7]}, ScaledResidual{in[9], in[8]}});
        },
-       [=, widen = convolution(kPlain, widening, placement),
-        narrow = convolution(kPlain, narrowing, placement)](const Tensors& in) {
+       [=, widen = convolution(kPlain, fc1, placement),
+        narrow = convolution(kPlain, fc2, placement)](const Tensors& in) {
          const at::Tensor hidden = at::gelu(widen({plain_norm(biased(in), in[2], in[3]), in[4], in[5]}));
          return narrow({hidden, in[6], in[7]}).mul(per_channel(in[8], in[0])).add(in[9]);
        }});

@@ -7,7 +7,6 @@
 
 #include "apps/bench.h"
 #include "common/error.h"
-#include "detection/device/runtime.h"
 #include "detection/infer/detector.h"
 #include "detection/infer/folded_model.h"
 #include "detection/io/pretrained.h"
@@ -50,20 +49,18 @@ TensorMap bench_weights(const BenchSetup& setup, const std::vector<ClassInfo>& c
   if (setup.loads_weights) return starting_weights(options, classes, 0).tensors;
   TensorMap weights = initial_weights(network, {}, 0);
   // Two classes pass the score threshold, so that inference has its full share of NMS to do.
-  for (const BoxStage& stage : network.box_stages) {
+  for (const BoxPredictor stage : network.box_predictors) {
     const std::span biases =
-        weights.at(network.layers[stage.head.logits].name + ".bias").values<float>().subspan(1);
+        weights.at(network.layers[stage.logits].name + ".bias").values<float>().subspan(1);
     std::fill_n(biases.begin(), std::min<size_t>(2, biases.size()), 2.5F);
   }
   return weights;
 }
 
-Placement prepare_device(const BenchSetup& setup) {
-  const c10::Device device = parse_device(setup.device);
+c10::Device prepare_device(const BenchSetup& setup) {
+  const c10::Device device = setup.context.device();
   if (device.is_cuda()) free_cached_memory();  // of the row before
-  configure_cudnn(setup.config,
-                  /*steps_per_canvas=*/0);  // as in a short run, unless gpu.autotune says otherwise
-  return {device, compute_type(setup.config.train.precision, device)};
+  return device;
 }
 
 // A skipped step does less work than a real one.
@@ -77,12 +74,12 @@ void add_paths(Row& row, const NetworkRunner& runner, int graphs) {
   if (graphs > 0) row["fast_paths"].push_back(name_of(FastPath::kGraphs));
   row["given_up"] = Row::array();
   for (const FastPath path : kFastPaths) {
-    if (has_failed(path)) row["given_up"].push_back(name_of(path));
+    if (runner.context().failed.has(path)) row["given_up"].push_back(name_of(path));
   }
 }
 
-Row train_row(const char* job, TrainStep& step, const Config& config, const Placement& placement,
-              double step_ms) {
+Row train_row(const char* job, TrainStep& step, const Config& config, double step_ms) {
+  const Placement& placement = step.runner().context().placement;
   return {
       {"job", job},
       {"mode", step.graph_count() > 0 ? "graph" : "eager"},
@@ -100,38 +97,39 @@ Row train_row(const char* job, TrainStep& step, const Config& config, const Plac
 Row bench_train(const BenchSetup& setup) {
   Config config = setup.config;
   resolve_optimizer(config.train);
-  const Placement placement = prepare_device(setup);
-  const c10::StreamGuard stream(side_stream(placement.device));
-  TrainStep step(config, kClasses, bench_weights(setup, numbered_classes()), placement);
+  const c10::Device device = prepare_device(setup);
+  const c10::StreamGuard stream(side_stream(device));
+  TrainStep step(config, kClasses, bench_weights(setup, numbered_classes()),
+                 training_plans(config, setup.context));
 
   const std::vector<ImageSize> images(config.train.batch_size,
                                       {config.input.short_side, config.input.max_side});
   const RandomInput host = random_input(config, kClasses, images, kBoxes);
-  const StepInput input{host.layout, host.buffer.to(placement.device)};
+  const StepInput input{host.layout, host.buffer.to(device)};
   const double fit_ms = milliseconds([&] { step.fit({input}); });
   at::Tensor result;
   const std::vector<double> samples = sorted_times_ms(
-      placement.device.is_cpu() ? TimingPlan{1, 3} : TimingPlan{20, 5, 10},
-      [&] { result = step(input, kRates); }, placement.device);
+      device.is_cpu() ? TimingPlan{1, 3} : TimingPlan{20, 5, 10}, [&] { result = step(input, kRates); },
+      device);
   require_applied(result);
-  Row row = train_row("train", step, config, placement, median(samples));
+  Row row = train_row("train", step, config, median(samples));
   row["data_wait_share"] = 0;
   row["fit_ms"] = rounded(fit_ms);
   add_paths(row, step.runner(), step.graph_count());
-  if (setup.lists_kernels) row["kernels"] = kernel_rows([&] { step(input, kRates); }, placement.device);
+  if (setup.lists_kernels) row["kernels"] = kernel_rows([&] { step(input, kRates); }, device);
   return row;
 }
 
-Row bench_train_from_files(const BenchSetup& setup) {
-  const TrainingJob job = prepare_job(setup.config);
-  const Placement placement = prepare_device(setup);
-  const c10::StreamGuard stream(side_stream(placement.device));
+Row bench_train_from_files(const BenchSetup& setup, bool targets_in_workers) {
+  const TrainingJob job = prepare_job({setup.config});
+  const c10::Device device = prepare_device(setup);
+  const c10::StreamGuard stream(side_stream(device));
   TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()),
-                 bench_weights(setup, job.dataset.classes), placement);
-  LoaderOptions options = loader_options(job.config, job.dataset, placement.device);
-  options.targets_in_workers = setup.targets_in_workers;
-  BatchFeeder feeder(job.train(), options, 0, placement.device);
-  if (placement.device.is_cuda()) step.fit(feeder.blanks());
+                 bench_weights(setup, job.dataset.classes), training_plans(job.config, setup.context));
+  LoaderOptions options = loader_options(job.config, job.dataset, device);
+  if (!targets_in_workers) options.write_targets = [](const ExampleOptions&, const HostBatch&, int) {};
+  BatchFeeder feeder(job.train(), options, 0, device);
+  if (device.is_cuda()) step.fit(feeder.blanks());
 
   at::Tensor result;
   double feeding_ms = 0;
@@ -139,29 +137,35 @@ Row bench_train_from_files(const BenchSetup& setup) {
     feeding_ms = 0;
     for (int i = 0; i < steps; ++i) {
       const Clock::time_point start = Clock::now();
-      const StepInput input = feeder.next();
+      const HostBatch batch = feeder.load();
+      if (!targets_in_workers) {
+        for (int image = 0; image < options.batch_size; ++image)
+          write_anchor_targets(options.example, batch, image);
+        divide_anchor_weights(batch, options.divide_by_sampled, /*ranks=*/1);
+      }
+      const StepInput input = feeder.upload(batch);
       feeding_ms += milliseconds_since(start);
       result = step(input, kRates);
     }
-    synchronize(placement.device);
+    synchronize(device);
   };
   // On a GPU, enough for nearly every shape to have been tuned and captured.
   const int shapes = static_cast<int>(job.sampler().canvases().size());
-  run(placement.device.is_cpu() ? 2 : 20 * shapes);
-  const int steps = placement.device.is_cpu() ? 10 : 300;
+  run(device.is_cpu() ? 2 : 20 * shapes);
+  const int steps = device.is_cpu() ? 10 : 300;
   const double waited_before = feeder.waited_seconds();
   const double total_ms = milliseconds([&] { run(steps); });
   require_applied(result);
-  Row row = train_row("train_from_files", step, job.config, placement, total_ms / steps);
+  Row row = train_row("train_from_files", step, job.config, total_ms / steps);
   row["data_wait_share"] = rounded((feeder.waited_seconds() - waited_before) * 1e3 / total_ms);
-  row["targets_in"] = setup.targets_in_workers ? "workers" : "training_thread";
+  row["targets_in"] = targets_in_workers ? "workers" : "training_thread";
   row["feeding_ms"] = rounded(feeding_ms / steps);
   add_paths(row, step.runner(), step.graph_count());
   return row;
 }
 
 Row bench_infer(const BenchSetup& setup, int batch) {
-  const c10::Device device = prepare_device(setup).device;
+  const c10::Device device = prepare_device(setup);
   const Model model{.config = setup.config,
                     .classes = numbered_classes(),
                     .weights = bench_weights(setup, numbered_classes())};
@@ -169,7 +173,7 @@ Row bench_infer(const BenchSetup& setup, int batch) {
   cv::RNG(1).fill(rgb, cv::RNG::UNIFORM, 0, 256);
 
   std::optional<Detector> detector;
-  const double load_ms = milliseconds([&] { detector.emplace(model, setup.device); });
+  const double load_ms = milliseconds([&] { detector.emplace(model, setup.context); });
   size_t detections = 0;
   const std::vector images(batch, RgbImage{rgb.data, {rgb.rows, rgb.cols}});
   const auto detect = [&] { detections = detector->detect_batch(images).back().size(); };
@@ -199,8 +203,8 @@ Row bench_infer(const BenchSetup& setup, int batch) {
 
 Row bench_loader(const BenchSetup& setup) {
   constexpr int kImages = 1000;
-  const TrainingJob job = prepare_job(setup.config);
-  const LoaderOptions options = loader_options(job.config, job.dataset, parse_device(setup.device));
+  const TrainingJob job = prepare_job({setup.config});
+  const LoaderOptions options = loader_options(job.config, job.dataset, setup.context.device());
   const int steps = kImages / options.batch_size + 1;
   double image_pixels = 0;
   double canvas_pixels = 0;

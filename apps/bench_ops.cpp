@@ -16,14 +16,13 @@
 
 #include "apps/bench.h"
 #include "common/error.h"
+#include "detection/doctor/checks.h"
 #include "ops/box.h"
 #include "ops/pool_pyramid.h"
 #include "ops/selection.h"
 
 namespace frcnn {
 namespace {
-
-using Tensors = std::vector<at::Tensor>;
 
 constexpr int kChannels = 256;
 constexpr int kCheckedChannelStep = 85;
@@ -77,7 +76,7 @@ at::Tensor checked_channels(const at::Tensor& tensor) {
 }
 
 void require_close(const at::Tensor& got, const at::Tensor& wanted) {
-  const auto error = checked_channels(got).sub(wanted).norm().div(wanted.norm()).item<double>();
+  const auto error = relative_error(checked_channels(got), wanted);
   if (!(error <= (got.scalar_type() == at::kFloat ? 1e-4 : 4e-3))) {
     throw RunError("ROIAlign differs from its reference by {:.1e} in relative norm", error);
   }

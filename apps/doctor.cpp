@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "apps/commands.h"
+#include "apps/process.h"
 #include "detection/device/device.h"
-#include "detection/device/runtime.h"
-#include "detection/doctor/small_step.h"
+#include "detection/doctor/small_model.h"
 #include "detection/doctor/system.h"
 
 namespace frcnn {

@@ -5,11 +5,11 @@
 #include <csignal>
 
 #include "apps/commands.h"
+#include "apps/ranks.h"
+#include "apps/signals.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "detection/dist/ranks.h"
-#include "detection/train/run_folder.h"
 
 namespace frcnn {
 namespace {
@@ -18,11 +18,11 @@ void print_summary(const TrainSummary& summary, bool json) {
   const RunState& state = summary.state;
   const std::string best = summary.folder / kBestFile;
   const bool has_best = state.has_best() && fs::exists(best);
-  if (summary.signal != 0) {
+  if (!summary.is_finished) {
     log_info("stopped at step {} of {}; continue with `frcnn train --out {} --resume`", state.done,
              summary.total_steps, summary.folder.string());
   }
-  if (summary.signal == 0 && state.is_no_better_than_start()) {
+  if (summary.is_finished && state.is_no_better_than_start()) {
     log_warning(
         "training did not beat its starting weights, whose validation AP is {:.1f}{}; the trained model is "
         "{}",
@@ -49,24 +49,21 @@ void print_summary(const TrainSummary& summary, bool json) {
   if (std::fflush(stdout) != 0 && (errno == EPIPE || errno == EIO)) std::clearerr(stdout);
 }
 
-Outputs outputs_of(const TrainRequest& request, const std::string& config) {
-  Outputs outputs;
-  outputs.add("--profile", request.profile, OutputKind::kTrace);
-  outputs.add_run(request.folder.empty() ? RunFolder::next_numbered(request.name) : request.folder);
-  outputs.spare(config);
-  outputs.spare(request.run.config.model.weights);
-  return outputs;
+int stop_signal_of_any_rank(World& world) {
+  int signal = 0;
+  for (const std::string& text : world.all_gather(std::to_string(stop_signal())))
+    signal = std::max(signal, std::stoi(text));
+  return signal;
 }
 
 }  // namespace
 
 int train_command(Arguments& arguments) {
-  std::string config;
-  std::vector<std::string> overrides;
-  std::vector<std::string> data;
+  TrainRequest request;
+  std::string& config = request.config;
+  std::vector<std::string>& overrides = request.overrides;
   std::string out;
   std::string profile;
-  TrainRequest request;
   RankRequest ranks;
   bool json = false;
   arguments.optional("CONFIG", config,
@@ -74,7 +71,7 @@ int train_command(Arguments& arguments) {
                      "default the run's own");
   arguments.optional("KEY=VALUE", overrides,
                      "Overrides, such as train.epochs=20; `frcnn config --reference` lists them");
-  arguments.repeated("--data", data, kDataHelp);
+  arguments.repeated("--data", request.data, kDataHelp);
   arguments.optional("--out", out, "The run's folder; by default a new one under runs/");
   arguments.flag("--resume", request.resume, "Continue the run in --out, or start it if there is none");
   arguments.optional("--device", ranks.device, kDeviceHelp);
@@ -83,29 +80,19 @@ int train_command(Arguments& arguments) {
                      "Write a trace for Perfetto to this file, and print where the time went");
   arguments.flag("--json", json, "Print the result as JSON");
   arguments.parse();
-  if (request.resume && out.empty())
-    throw InputError("--resume needs --out, the folder of the run to continue");
 
   if (is_override(config)) overrides.insert(overrides.begin(), std::exchange(config, {}));
-  if (config.empty() && !request.resume) {
-    Config probe;
-    apply_overrides(probe, overrides);  // It knows the settings of other trainers.
-    throw InputError("CONFIG is required, as in `frcnn train small --data DATA`; see `frcnn train --help`");
-  }
   std::signal(SIGPIPE, SIG_IGN);  // A lost log never ends a run.
 
-  const ConfigCall call{config, overrides, data};
-  request.run = request.resume ? resumed_config(call, out) : fresh_config(call);
   request.folder = out;
   request.profile = profile;
-  request.name = fs::path(config).stem();
-  request.outputs = outputs_of(request, config);
-  return run_on_ranks(ranks, request.run.config.dist, [&](World& world, const std::string& device) {
-    check_device(device);
-    request.device = device;
-    const TrainSummary summary = train(request, world);
+  const Recipe recipe = recipe_of(request);
+  return run_on_ranks(ranks, recipe.config.dist, [&](World& world, const std::string& device) {
+    Training training(request, recipe, check_device(device), world);
+    const TrainSummary summary = training.run(catch_stop_signals(world.size() > 1));
+    const int signal = summary.is_finished ? 0 : stop_signal_of_any_rank(world);
     if (world.leads()) print_summary(summary, json);
-    return summary.signal == 0 ? 0 : 128 + summary.signal;
+    return signal == 0 ? 0 : 128 + signal;
   });
 }
 

@@ -4,119 +4,16 @@
 
 #include <algorithm>
 
-#include "common/encoding.h"
 #include "common/error.h"
-#include "common/log.h"
 #include "common/text.h"
 #include "detection/config/reader.h"
+#include "detection/config/recipe.h"
 
 namespace frcnn {
-namespace {
 
-constexpr uint64_t kMaxConfigBytes = 1 << 18;
-constexpr size_t kMaxBaseChain = 16;
-
-const std::map<std::string, std::string>& shipped_configs() {
-  static const std::map<std::string, std::string> configs = {
-#include "shipped_configs.inc"
-  };
-  return configs;
-}
-
-// Lone carriage returns end lines, and no-break spaces, as web pages give them, are spaces. Text in double
-// quotes stays as it is, since that is how paths and class names are saved.
-std::string with_plain_layout(std::string_view text) {
-  std::string plain;
-  bool is_quoted = false;
-  while (!text.empty()) {
-    const bool is_no_break_space = !is_quoted && text.starts_with("\u00a0");
-    const bool is_escape = is_quoted && text.front() == '\\';
-    const bool is_pair = is_no_break_space || is_escape || text.starts_with("\r\n");
-    const std::string_view piece = text.substr(0, is_pair ? 2 : 1);
-    const bool ends_line = piece.front() == '\r' || piece.front() == '\n';
-    plain += ends_line ? "\n" : is_no_break_space ? " " : piece;
-    is_quoted = !ends_line && is_quoted != (piece == "\"");
-    text.remove_prefix(piece.size());
-  }
-  return plain;
-}
-
-struct Source {
-  std::string origin;
-  std::string text;
-  fs::path folder;  // empty for a shipped config
-};
-
-// What users of other trainers put in a config's place.
-void refuse_other_kinds(const fs::path& file) {
-  const std::string extension = lower_case(file.extension().string());
-  const bool is_run = fs::exists(file / "last.safetensors");
-  const fs::path run = is_run ? file : (file.has_parent_path() ? file.parent_path() : ".");
-  if (is_run || extension == ".safetensors" || extension == ".pth" || extension == ".pt" ||
-      extension == ".pkl") {
-    throw InputError(
-        "{}: is {}, where a config is needed. To fine-tune: `frcnn train {} model.weights={} --data DATA`{}",
-        file.string(), is_run ? "a run" : "a model",
-        fs::exists(run / "config.yaml") ? (run / "config.yaml").string() : "CONFIG",
-        (is_run ? file / "best.safetensors" : file).string(),
-        fs::exists(run / "last.safetensors")
-            ? fmt::format("\nTo continue its run: `frcnn train --resume --out {}`", run.string())
-            : "");
-  }
-}
-
-// `user` is the config whose `base:` gave the name, or null.
-Source find_source(const std::string& name, const Source* user) {
-  const bool user_is_shipped = user != nullptr && user->folder.empty();
-  const fs::path file = user == nullptr ? fs::path(name) : user->folder / name;
-  std::error_code ignored;
-  const auto shipped = shipped_configs().find(name);
-  if (shipped != shipped_configs().end() && (user_is_shipped || !fs::is_regular_file(file, ignored))) {
-    return {name, shipped->second, {}};
-  }
-  if (!fs::exists(file, ignored)) {
-    throw InputError("{}'{}' is neither a file nor a shipped config ({})",
-                     user == nullptr ? "" : user->origin + ": base ", name,
-                     join(shipped_config_names(), ", "));
-  }
-  refuse_other_kinds(file);
-  const Text text = decode_text(read_file(file, kMaxConfigBytes), file);
-  if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
-  return {file.lexically_normal().string(), with_plain_layout(text.utf8), fs::absolute(file).parent_path()};
-}
-
-void read_chain(Config& config, const Source& source, std::vector<std::string> chain,
-                const ShippedHook& after_shipped) {
-  const bool is_circle = std::ranges::find(chain, source.origin) != chain.end();
-  chain.push_back(source.origin);
-  if (is_circle) throw InputError("base: leads in a circle: {}", join(chain, " -> "));
-  if (chain.size() > kMaxBaseChain) {
-    throw InputError("{}: base: leads through more than {} configs", chain.front(), kMaxBaseChain);
-  }
-  const YAML::Node root = parse_yaml_map(source.text, source.origin);
-  if (root.IsNull())
-    throw InputError("{}: is empty; a config can be as short as 'base: small'", source.origin);
-  if (const YAML::Node base = root["base"]) {
-    if (!base.IsScalar()) throw InputError("{}: base needs one file or config name", source.origin);
-    read_chain(config, find_source(base.Scalar(), &source), chain,
-               source.folder.empty() ? nullptr : after_shipped);
-  } else if (!source.folder.empty() && after_shipped) {
-    after_shipped("", config);  // The defaults stand in for a shipped config.
-  }
-  ConfigReader reader(config, source.folder);
-  reader.read_document(root, source.origin);
-  if (!source.folder.empty()) config.given.insert(reader.assigned().begin(), reader.assigned().end());
-  if (source.folder.empty() && after_shipped) after_shipped(source.origin, config);
-}
-
-}  // namespace
-
-Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides,
-                   const ShippedHook& after_shipped) {
-  Config config;
-  read_chain(config, find_source(name_or_path, nullptr), {}, after_shipped);
-  apply_overrides(config, overrides);
-  return config;
+Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides) {
+  const ConfigLayers layers(name_or_path, overrides);
+  return layers.on_top_of(layers.shipped()).config;
 }
 
 Config parse_config(const std::string& yaml, const std::string& origin) {
@@ -133,10 +30,7 @@ Config parse_config(const std::string& yaml, const std::string& origin) {
 }
 
 void apply_overrides(Config& config, const std::vector<std::string>& overrides) {
-  ConfigReader reader(config);
-  for (const std::string& assignment : overrides) reader.read_override(assignment);
-  config.given.insert(reader.assigned().begin(), reader.assigned().end());
-  config.validate();
+  config = ConfigLayers("", overrides).on_top_of(config).config;
 }
 
 std::vector<KeyValue> list_keys(const Config& config) {
@@ -161,12 +55,6 @@ std::string to_yaml(const Config& config) {
     previous = parts;
   }
   return yaml;
-}
-
-std::vector<std::string> shipped_config_names() {
-  std::vector<std::string> names;
-  for (const auto& [name, text] : shipped_configs()) names.push_back(name);
-  return names;
 }
 
 }  // namespace frcnn

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <functional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "data/dataset/options.h"
-#include "ops/options.h"
+#include "detection/network/options.h"
 #include "ops/update_rule.h"
 
 // keys.cpp gives each field its key and meaning. A default here is what a config that omits the key gets, so
@@ -14,35 +11,6 @@
 
 namespace frcnn {
 
-enum class Backbone {
-  kResNet18,
-  kResNet34,
-  kResNet50,
-  kResNet101,
-  kResNet152,
-  kResNeXt50,
-  kResNeXt101,
-  kConvNextAtto,
-  kConvNextFemto,
-  kConvNextPico,
-  kConvNextNano,
-  kConvNextTiny,
-  kConvNextSmall,
-  kConvNextBase,
-};
-enum class Neck {
-  kFpn,  // maps of stride 4 to 64, with one size of anchor each
-  kC4,   // one map of stride 16, with every size
-};
-enum class Norm {
-  kFrozen,
-  kBatch,
-  kGroup,
-  kNone,
-  // No key chooses these.
-  kLayer,  // over the channels of each cell
-  kScale,  // only a factor for each channel
-};
 enum class Precision { kAuto, kFp32, kBf16, kFp16, kFast };
 enum class Decay { kCosine, kStep, kConstant };
 enum class LossDivisor { kFixed, kSampled };
@@ -50,36 +18,6 @@ enum class Compression { kNone, kBf16 };
 enum class When { kAuto, kAlways, kNever };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
-
-struct ModelOptions {
-  Backbone backbone = Backbone::kResNet50;
-  Neck neck = Neck::kFpn;
-  int width = 64;
-  Norm norm = Norm::kFrozen;
-  double norm_epsilon = 1e-5;
-  std::string weights = "none";
-  std::map<std::string, std::string> classes_from;  // for a class of the data, one of `weights`
-  int frozen_stages = 2;
-  double stochastic_depth = 0;
-  int fpn_channels = 256;
-  int head_channels = 1024;
-  int rpn_convolutions = 1;
-  int head_convolutions = 0;
-  Norm head_norm = Norm::kNone;
-  bool class_agnostic_boxes = false;
-  int box_stages = 1;
-  AnchorOptions anchors;
-  RoiAlignOptions pooling;
-
-  MapLevels levels() const { return neck == Neck::kFpn ? MapLevels{2, 5, 4} : MapLevels{4, 1, 1}; }
-  bool is_convnext() const { return backbone >= Backbone::kConvNextAtto; }
-  bool has_frozen_norm() const { return norm == Norm::kFrozen && !is_convnext(); }
-  // The stem is stage 0. From scratch with a live norm, all stages learn.
-  bool trains_stage(int stage) const {
-    return stage >= frozen_stages || (weights == "none" && !has_frozen_norm());
-  }
-  void validate() const;
-};
 
 struct LossOptions {
   BoxLoss box = BoxLoss::kL1;
@@ -148,6 +86,7 @@ struct CpuOptions {
   When winograd = When::kAuto;
 };
 
+// A value for every key, and nothing else.
 struct Config {
   ModelOptions model;
   InputOptions input;
@@ -159,19 +98,13 @@ struct Config {
   DistOptions dist;
   GpuOptions gpu;
   CpuOptions cpu;
-  // The keys that the user's own files and overrides have set. They are never fitted to a model or the data.
-  std::set<std::string> given;
 
   void validate() const;
 };
 
-// Gets the config as the last shipped one of a `base:` chain leaves it, before any file or override is read.
-using ShippedHook = std::function<void(const std::string& name, Config& config)>;
-
 // `name_or_path` is a YAML file or a shipped config. Its `base:` chain is read first, and `overrides`
 // (KEY=VALUE) last. The result is validated.
-Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides = {},
-                   const ShippedHook& after_shipped = nullptr);
+Config load_config(const std::string& name_or_path, const std::vector<std::string>& overrides = {});
 
 // Reads what `to_yaml` wrote. `origin` names the source in errors.
 Config parse_config(const std::string& yaml, const std::string& origin);

@@ -1,4 +1,5 @@
-#include "detection/config/keys.h"
+#include "detection/config/reader.h"
+#include "detection/network/backbones/backbones.h"
 
 namespace frcnn {
 namespace {
@@ -19,50 +20,55 @@ class Section {
 Binding precision(Precision& field) { return choice(field, {"auto", "fp32", "bf16", "fp16", "fast"}); }
 Binding when(When& field) { return choice(field, {"auto", "always", "never"}); }
 
+Binding backbone(std::string& field) {
+  std::vector<std::string> names;
+  for (const BackboneName& row : list_backbones()) names.emplace_back(row.name);
+  return choice(
+      names, [names, &field](size_t index) { field = names[index]; },
+      [names, &field] { return static_cast<size_t>(std::ranges::find(names, field) - names.begin()); });
+}
+
 void model_keys(const Section& key, ModelOptions& model) {
-  key("backbone",
-      choice(model.backbone, {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d",
-                              "resnext101_32x8d", "convnext_atto", "convnext_femto", "convnext_pico",
-                              "convnext_nano", "convnext_tiny", "convnext_small", "convnext_base"}),
-      "The network that the features come from.");
+  key("backbone", backbone(model.backbone), "The backbone network.");
   key("neck", choice(model.neck, {"fpn", "c4"}),
-      "A feature pyramid, or the single map of stride 16 with the backbone's last stage as the box head.");
+      "A feature pyramid, or one feature map of stride 16 with the backbone's last stage as the box head.");
   key("width", value(model.width),
-      "The backbone has this over 64 times its usual channels. Pretrained weights need 64.");
+      "Scales the backbone's channels: 64 is the usual width, which pretrained weights need.");
   key("norm", choice(model.norm, {"frozen", "batch", "group"}),
-      "A ResNet's norm: frozen batch norm for pretrained weights, or a live one to train from scratch.");
+      "A ResNet's norm layers: `frozen` batch norm for pretrained weights, the others from scratch.");
   key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in batch and group norms.");
   key("weights", path(model.weights),
-      "Where training starts: a safetensors or .pth file, its URL, a Hugging Face id with or without "
-      "`@REVISION`, `imagenet` for timm's weights of the backbone, `coco` or `none`.");
+      "The weights that training starts from: a safetensors or .pth file, its URL, a Hugging Face id with or "
+      "without `@REVISION`, `imagenet` for timm's weights of the backbone, `coco` or `none`.");
   key("classes_from", value(model.classes_from),
-      "Starts classes from others that the detector in `model.weights` knows, such as `{van: truck}`.");
+      "Initialises a new class from one that the detector in `model.weights` knows, such as `{van: truck}`.");
   key("frozen_stages", value(model.frozen_stages),
-      "Backbone stages that are not trained: 1 is the stem, 2 adds the first blocks, 5 is all. From scratch "
-      "with a live norm, every stage is trained.");
+      "The number of backbone stages that are not trained: 1 is the stem, 2 adds the first blocks, 5 is all. "
+      "Training from scratch with batch or group norm freezes none.");
   key("stochastic_depth", value(model.stochastic_depth),
-      "Chance that an image skips ConvNeXt's last block in training. It rises from 0 at the first block.");
+      "The drop path rate of ConvNeXt's last block. The rate rises from 0 at the first block.");
   key("fpn_channels", value(model.fpn_channels),
       "Channels of the feature pyramid, the RPN and the box head's convolutions.");
   key("head_channels", value(model.head_channels), "Width of the box head's linear layers.");
-  key("rpn_convolutions", value(model.rpn_convolutions), "Hidden 3 x 3 convolutions of the RPN.");
+  key("rpn_convolutions", value(model.rpn_convolutions),
+      "The number of hidden 3 x 3 convolutions in the RPN.");
   key("head_convolutions", value(model.head_convolutions),
-      "With 0 the box head is two linear layers; else it is this many 3 x 3 convolutions and one linear "
-      "layer.");
+      "3 x 3 convolutions in the box head, before one linear layer. With 0 it has two linear layers.");
   key("head_norm", choice(model.head_norm, {"frozen", "batch", "group", "none"}),
       "The norm after the convolutions of the feature pyramid and the box head.");
-  key("class_agnostic_boxes", value(model.class_agnostic_boxes), "All classes share one box for each ROI.");
+  key("class_agnostic_boxes", value(model.class_agnostic_boxes),
+      "Predicts one box for each ROI, instead of one for each class.");
   key("box_stages", value(model.box_stages),
-      "A cascade of box heads: each takes the boxes of the one before, and needs 0.1 more IoU for a "
-      "positive. `c4` always has one.");
+      "The number of box heads in a Cascade R-CNN. Each refines the boxes of the one before, and needs 0.1 "
+      "more IoU for a positive. `c4` always has one.");
   key("anchors.sizes", list_or_auto(value(model.anchors.sizes), model.anchors.fits_data),
-      "The anchor's side on each of the five levels, in input pixels. `c4` has them all on its one map. "
-      "`auto` fits them to the training boxes.");
-  key("anchors.ratios", value(model.anchors.ratios), "The anchors' heights over their widths.");
+      "The anchor size on each of the five pyramid levels, in input pixels. `c4` puts all sizes on its one "
+      "map. `auto` fits them to the training boxes.");
+  key("anchors.ratios", value(model.anchors.ratios), "The anchors' aspect ratios, as height over width.");
   key("anchors.rounded", value(model.anchors.rounded),
       "Rounds anchor corners and strides as torchvision does.");
   key("pooling.mode", choice(model.pooling.mode, {"align", "max"}),
-      "ROIAlign, or max pooling over whole pixels, which ignores `sampling_ratio` and `aligned`.");
+      "`align` is ROIAlign. `max` is ROI max pooling, which ignores `sampling_ratio` and `aligned`.");
   key("pooling.size", value(model.pooling.size), "Bins along each side of a pooled ROI.");
   key("pooling.sampling_ratio", value(model.pooling.sampling_ratio),
       "Samples along each side of a bin; 0 adapts to the ROI's size.");
@@ -70,18 +76,21 @@ void model_keys(const Section& key, ModelOptions& model) {
 }
 
 void input_keys(const Section& key, InputOptions& input) {
-  key("short_side", value(input.short_side), "Images are resized to this shorter side,");
-  key("max_side", value(input.max_side), "unless the longer side would exceed this.");
+  key("short_side", value(input.short_side),
+      "Images are resized so that their shorter side has this many pixels.");
+  key("max_side", value(input.max_side),
+      "The limit on the longer side. An image that would exceed it is made smaller.");
   key("tile", value(input.tile),
-      "Cuts large images into squares of this side, in their own pixels, each resized as a whole image would "
-      "be; 0 does not.");
+      "Cuts large images into square tiles of this side, in original pixels. Each tile is resized like a "
+      "whole image. 0 turns tiling off.");
   key("tile_overlap", value(input.tile_overlap),
-      "The least share of a tile's side that its neighbour covers too in inference.");
-  key("rounding", choice(input.rounding, {"nearest", "floor"}), "How the resized size becomes whole pixels.");
+      "The minimum overlap of neighbouring tiles in inference, as a fraction of their side.");
+  key("rounding", choice(input.rounding, {"nearest", "floor"}),
+      "How the resized width and height are rounded to whole pixels.");
   key("bit_depth", or_auto(value(input.bit_depth)),
-      "Bits in use in 16-bit images; `auto` measures them on the training split.");
-  key("mean", value(input.mean), "Subtracted from RGB values in 0 to 1,");
-  key("std", value(input.std), "which are then divided by this.");
+      "The number of bits that 16-bit images really use; `auto` measures it on the training split.");
+  key("mean", value(input.mean), "The mean for normalising RGB values, on a scale of 0 to 1.");
+  key("std", value(input.std), "The standard deviation for normalising RGB values.");
 }
 
 void data_keys(const Section& key, DataOptions& data) {
@@ -92,73 +101,72 @@ void data_keys(const Section& key, DataOptions& data) {
       "The format of the annotations.");
   key("train", value(data.train),
       "The training split's file or folder within the dataset, if not the detected one.");
-  key("val", value(data.val), "Likewise for the validation split.");
-  key("test", value(data.test), "Likewise for the test split.");
+  key("val", value(data.val), "The same for the validation split.");
+  key("test", value(data.test), "The same for the test split.");
   key("images", value(data.images), "The folder that image names are relative to, if not the detected one.");
   key("classes", value(data.classes), "The classes to use, in order; empty takes the dataset's.");
   key("rename", value(data.rename),
-      "New names for classes, such as `{van: car}`. Classes of one name are merged.");
+      "New names for classes, such as `{van: car}`. Classes that end up with the same name are merged.");
   key("voc_one_based", value(data.voc_one_based),
       "Reads VOC corners as the devkit's 1-based inclusive pixels.");
   key("encoding", value(data.encoding),
       "The code page of text files without a byte-order mark, such as `gbk` or `windows-1251`; empty for "
       "Unicode.");
   key("crowds", choice(data.crowds, {"auto", "ignored", "objects"}),
-      "What annotations marked `iscrowd` are. `auto` ignores them, except the masks that CVAT marks so.");
+      "How to treat annotations marked `iscrowd`. `auto` makes them ignore regions, except for masks from "
+      "CVAT, which marks them all.");
   key("unlabelled_classes", choice(data.unlabelled_classes, {"unknown", "absent"}),
-      "What a class is in the images of a joined dataset that does not list it, and where LVIS's lists do "
-      "not cover it. `unknown` is neither taught as background nor scored.");
+      "How to treat a class that a joined dataset does not list, or that LVIS's lists do not cover for an "
+      "image. `unknown` neither trains it as background there nor scores it.");
   key("holdout_share", value(data.holdout_share),
-      "Share of the images held out where there is no `val` split.");
-  key("holdout_seed", value(data.holdout_seed), "Chooses the held-out images.");
+      "The fraction of the training images that is held out for validation if there is no `val` split.");
+  key("holdout_seed", value(data.holdout_seed), "The seed that chooses the held-out images.");
   key("holdout_by", choice(data.holdout_by, {"auto", "source", "name", "scene"}),
-      "`scene` keeps the frames of a video, and the tiles and augmented copies of a photo, on one side of "
-      "the "
-      "hold-out; `source` only the latter; `name` takes each file by itself. `auto` is `scene` for a new "
-      "run.");
+      "Which images stay on the same side of the hold-out. `source` groups the tiles and augmented copies of "
+      "a photo, `scene` also the frames of a video, and `name` nothing. `auto` is `scene` for a new run.");
   key("holdout_of", value(data.holdout_of),
-      "Set by training: a digest of the images that it divided, by which `eval` knows them again.");
+      "Set by training: a hash of the images that it split, so that `eval` can recognise them.");
   key("max_unreadable_share", value(data.max_unreadable_share),
-      "Share of the training images that may be unreadable and skipped before training stops.");
+      "The fraction of the training images that may be unreadable and skipped before training stops.");
   key("workers", or_auto(value(data.workers)), "Loader threads. The result does not depend on their number.");
   key("prefetch", value(data.prefetch), "Batches that the loader may prepare ahead.");
 }
 
 void augment_keys(const Section& key, AugmentOptions& augment) {
-  key("scales", value(augment.scales), "Each step multiplies the input size by one of these.");
-  key("horizontal_flip", value(augment.horizontal_flip), "Chance that an image is mirrored left to right.");
-  key("vertical_flip", value(augment.vertical_flip), "Chance that an image is mirrored top to bottom.");
+  key("scales", value(augment.scales),
+      "Multi-scale training: each step multiplies the input size by one of these factors.");
+  key("horizontal_flip", value(augment.horizontal_flip),
+      "The probability of flipping an image left to right.");
+  key("vertical_flip", value(augment.vertical_flip), "The probability of flipping an image top to bottom.");
   key("crop", value(augment.crop),
-      "Each side is cut to a random share from this to 1, before the image is resized.");
+      "Random crop, before resizing: each side keeps a random fraction between this value and 1.");
   key("zoom", value(augment.zoom),
-      "Large-scale jitter: each resized image is scaled by a log-uniform factor in this range, and cut to "
-      "the "
-      "canvas at a random place.");
-  key("mosaic", value(augment.mosaic), "Chance that an image shares its canvas with three others.");
+      "Large-scale jitter: each resized image is scaled by a log-uniform factor in this range, and cropped "
+      "to the canvas at a random position.");
+  key("mosaic", value(augment.mosaic),
+      "The probability of combining an image with three others in a mosaic.");
   key("min_visible", value(augment.min_visible),
-      "A box of which a cut leaves a smaller share counts as neither object nor background.");
+      "A box with less than this fraction visible after cropping is neither object nor background.");
   key("color.brightness", value(augment.color.brightness),
-      "Brightness is multiplied by 1 plus or minus up to this.");
-  key("color.contrast", value(augment.color.contrast), "Likewise contrast.");
-  key("color.saturation", value(augment.color.saturation), "Likewise saturation.");
-  key("color.hue", value(augment.color.hue), "The largest turn of hue, as a share of the circle.");
+      "Brightness is multiplied by a random factor within this distance of 1.");
+  key("color.contrast", value(augment.color.contrast), "The same for contrast.");
+  key("color.saturation", value(augment.color.saturation), "The same for saturation.");
+  key("color.hue", value(augment.color.hue), "The largest hue shift, as a fraction of the colour circle.");
   key("repeat_below", value(augment.repeat_below),
-      "Repeat-factor sampling: a class in a share f of the images below this has its images shown "
-      "sqrt(this / f) times an epoch.");
+      "The threshold t of repeat-factor sampling. If a class is in a fraction f < t of the images, those are "
+      "shown sqrt(t / f) times an epoch.");
 }
 
 void loss_keys(const Section& key, LossOptions& loss) {
   key("box", choice(loss.box, {"l1", "smooth_l1", "giou"}),
-      "The loss on boxes. Smooth L1 has beta 1/9; GIoU counts tenfold in the box head, as its centre deltas "
-      "do.");
+      "The box loss. Smooth L1 has beta 1/9. The box head weights GIoU by 10, like its centre deltas.");
   key("quality", value(loss.quality),
-      "Teaches scores the quality of their boxes: a positive ROI should get the score 1 - this x (1 - IoU of "
-      "its moved box).");
+      "IoU-aware scores: a positive ROI's target score is 1 - quality x (1 - IoU of its refined box).");
   key("divisor", choice(loss.divisor, {"fixed", "sampled"}),
-      "Divides the losses by the samples asked for, or as torchvision does by those drawn.");
+      "Normalises the losses by the configured number of samples or, like torchvision, by those drawn.");
   key("class_weights.scheme",
       choice(loss.class_weights.scheme, {"none", "inverse_frequency", "effective_number"}),
-      "Weighs each box in the box head's losses by how rare its class is. The mean over all boxes is 1.");
+      "Weights each box in the box head's losses by the rarity of its class. The mean weight is 1.");
   key("class_weights.beta", value(loss.class_weights.beta),
       "A class of n boxes has the effective number (1 - beta^n) / (1 - beta).");
   key("class_weights.by_name", value(loss.class_weights.by_name),
@@ -167,118 +175,119 @@ void loss_keys(const Section& key, LossOptions& loss) {
 
 void proposal_keys(const Section& key, ProposalOptions& proposals) {
   key("proposals.top_per_level", value(proposals.top_per_level),
-      "Anchors of each level that enter the RPN's NMS.");
-  key("proposals.count", value(proposals.count), "Proposals kept for each image.");
-  key("proposals.nms_iou", value(proposals.nms_iou),
-      "A proposal that overlaps a better one by more is dropped.");
+      "The number of top-scoring anchors on each level that enter the RPN's NMS.");
+  key("proposals.count", value(proposals.count), "Proposals kept for each image after NMS.");
+  key("proposals.nms_iou", value(proposals.nms_iou), "The IoU threshold of the RPN's NMS.");
 }
 
 void train_keys(const Section& key, TrainOptions& train) {
   key("epochs", value(train.epochs),
       "Passes over the training split. Setting it clears an inherited `train.steps`.");
   key("steps", value(train.steps), "Optimizer steps; overrides `train.epochs` unless 0.");
-  key("batch_size", value(train.batch_size), "Images in one optimizer step, in total.");
+  key("batch_size", value(train.batch_size),
+      "Images in one optimizer step, in total over all GPUs and accumulation passes.");
   key("accumulate", or_auto(value(train.accumulate), kAuto),
-      "Splits each batch into this many passes, to save memory. `auto` is the fewest that fit the GPU.");
+      "Gradient accumulation: the passes in each step. `auto` is the fewest that fit the GPU's memory.");
   key("seed", value(train.seed), "Seeds new weights, the order of the data, augmentation and sampling.");
   key("optimizer", choice(train.optimizer, {"sgd", "adamw"}), "The update rule, as PyTorch defines it.");
   key("lr", or_auto(value(train.lr), kAuto),
-      "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8), "
-      "which a run of under 20,000 steps raises by sqrt(20,000 / steps), to at most 1e-3.");
+      "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8); "
+      "a run of under 20,000 steps multiplies that by sqrt(20,000 / steps), up to 1e-3.");
   key("pretrained_lr_factor", or_auto(value(train.pretrained_lr_factor), kAuto),
-      "Multiplies the rate of the layers that come from `model.weights`. Under AdamW, `auto` follows the "
-      "size of each layer's weights, and fits a new pyramid to the size of the maps; under SGD it is 1.");
+      "Multiplies the learning rate of the layers that come from `model.weights`. Under AdamW, `auto` sets "
+      "it from the magnitude of each layer's weights, and scales a new FPN's laterals to the backbone's "
+      "outputs. Under SGD, `auto` is 1.");
   key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
   key("weight_decay", or_auto(value(train.weight_decay), kAuto),
       "`auto` is 1e-4 for SGD and 0.05 for AdamW.");
   key("decay_norms_and_biases", value(train.decay_norms_and_biases),
       "Applies weight decay to norms and biases too.");
-  key("clip_norm", value(train.clip_norm), "The largest L2 norm of the whole gradient; 0 is no clipping.");
+  key("clip_norm", value(train.clip_norm), "Clips the whole gradient to this L2 norm; 0 turns clipping off.");
   key("warmup_steps", value(train.warmup_steps),
-      "Steps of linear warm-up; at most a fifth of the run is used.");
-  key("decay", choice(train.decay, {"cosine", "step", "constant"}), "How the learning rate falls.");
-  key("decay_at", value(train.decay_at), "The shares of the run at which `step` divides the rate by ten.");
+      "Steps of linear learning rate warm-up, limited to a fifth of the run.");
+  key("decay", choice(train.decay, {"cosine", "step", "constant"}),
+      "The learning rate schedule after the warm-up.");
+  key("decay_at", value(train.decay_at),
+      "The fractions of the run at which the `step` schedule divides the learning rate by ten.");
   key("ema", value(train.ema),
-      "The decay of a moving average of the weights, which is what gets evaluated and saved; 0 is none. At "
-      "step t "
-      "it is at most t / (t + 9).");
+      "The decay of an exponential moving average of the weights, which is then evaluated and saved in their "
+      "place; 0 turns it off. At step t the decay is at most t / (t + 9).");
   key("precision", precision(train.precision),
-      "Of the layers. `auto` is fp32 on the CPU, bf16 on GPUs that have it, and scaled fp16 on older ones. "
-      "`fast` is bf16 on a CPU that has it, and otherwise as `auto`.");
+      "The precision of the layers in training. `auto` is fp32 on the CPU, bf16 on GPUs that support it, and "
+      "fp16 with loss scaling on older ones. `fast` is the same, but uses bf16 on a CPU that supports it.");
   key("deterministic", value(train.deterministic),
       "Asks cuDNN and cuBLAS for repeatable results. CPU runs are always repeatable.");
   key("cuda_graphs", value(train.cuda_graphs), "Replays each step as one CUDA graph.");
   key("validate_every", or_auto(value(train.validate_every)),
-      "Steps between validations. `auto` is whole epochs, about ten times a run.");
+      "Steps between validations. `auto` validates at the end of an epoch, about ten times a run.");
   key("checkpoint_every", or_auto(value(train.checkpoint_every)),
-      "Steps between checkpoints, beside the one at each validation. `auto` is every ten minutes.");
+      "Steps between checkpoints, in addition to the one at each validation. `auto` is every ten minutes.");
   key("patience", value(train.patience),
-      "Ends the run after this many validations in a row without a better AP; 0 never does.");
+      "Early stopping: ends the run after this many validations in a row without a better AP; 0 is off.");
   key("validation_loss_images", value(train.validation_loss_images),
-      "Each validation takes the losses of this many of its images, evenly spaced; 0 takes none.");
+      "The number of evenly spaced validation images on which the validation loss is computed; 0 skips it.");
   key("log_every", value(train.log_every), "Steps between rows of `metrics.jsonl`.");
   key("anchors.background_below", value(train.anchors.background_below),
       "An anchor with a lower IoU is negative.");
   key("anchors.foreground_from", value(train.anchors.foreground_from),
-      "An anchor with this IoU is positive, as is each box's best anchor.");
-  key("anchors.samples", value(train.anchors.samples), "Anchors of each image in the RPN's losses.");
+      "An anchor with at least this IoU is positive, as is each box's best anchor.");
+  key("anchors.samples", value(train.anchors.samples), "Anchors sampled in each image for the RPN's losses.");
   key("anchors.positive_share", value(train.anchors.positive_share),
-      "The largest share of positives among them.");
+      "The largest fraction of positives among the samples.");
   proposal_keys(key, train.proposals);
-  key("rois.samples", value(train.rois.samples), "ROIs of each image in the box head's losses.");
-  key("rois.positive_share", value(train.rois.positive_share), "The largest share of positives among them.");
-  key("rois.foreground_from", value(train.rois.foreground_from), "An ROI with this IoU is positive.");
+  key("rois.samples", value(train.rois.samples), "ROIs sampled in each image for the box head's losses.");
+  key("rois.positive_share", value(train.rois.positive_share),
+      "The largest fraction of positives among the samples.");
+  key("rois.foreground_from", value(train.rois.foreground_from),
+      "An ROI with at least this IoU is positive.");
 }
 
 void test_keys(const Section& key, TestOptions& test) {
   key("precision", precision(test.precision),
-      "Of the layers in inference; `auto` and `fast` as in training.");
+      "The precision of the layers in inference. `auto` and `fast` mean the same as in training.");
   key("cuda_graphs", value(test.cuda_graphs),
       "Replays inference as one CUDA graph for each shape that recurs.");
   key("min_score", value(test.detections.min_score), "Only detections with a higher score are kept.");
-  key("nms_iou", value(test.detections.nms_iou),
-      "A detection that overlaps a better one of its class by more is dropped.");
+  key("nms_iou", value(test.detections.nms_iou), "The IoU threshold of the final NMS within each class.");
   key("voting_iou", value(test.detections.voting_iou),
-      "Box voting: each detection's box becomes a weighted mean of the candidates of its class that overlap "
-      "it by more; 1 leaves it alone.");
+      "Box voting: each detection's box becomes a weighted mean of the candidates of its class whose IoU "
+      "with it is above this; 1 turns it off.");
   key("nms_across_classes", value(test.nms_across_classes),
-      "Then so is one that overlaps a better one of another class.");
+      "Also applies NMS between detections of different classes.");
   key("classes", value(test.classes),
-      "Detects only these classes, with the scores that they have among all; empty detects every class.");
+      "Detects only these classes, without changing their scores; empty detects every class.");
   key("max_detections", value(test.detections.max_detections),
-      "Detections kept, and scored, for each image or tile. Unless you set them, training raises this and "
-      "the "
-      "limits on proposals for dense images.");
+      "The most detections that are kept and scored for each image or tile. For dense images, training "
+      "raises this and the proposal limits unless you set them.");
   proposal_keys(key, test.proposals);
 }
 
 void dist_keys(const Section& key, DistOptions& dist) {
   key("timeout", value(dist.timeout),
-      "Seconds after which a rank that has not joined, or has fallen silent, ends the job.");
+      "The job fails if a rank has not joined, or has not responded, for this many seconds.");
   key("stall_timeout", value(dist.stall_timeout),
-      "Seconds after which a job ends whose ranks all live but get nowhere.");
+      "The job fails if all ranks are alive but make no progress for this many seconds.");
   key("bucket_megabytes", value(dist.bucket_megabytes),
       "Gradients are summed over the ranks in buckets of at least this size.");
   key("compression", choice(dist.compression, {"none", "bf16"}),
-      "`bf16` halves the bytes that the gradients take between ranks, and rounds them.");
+      "`bf16` rounds the gradients for the all-reduce, which halves its traffic.");
 }
 
 void gpu_keys(const Section& key, GpuOptions& gpu) {
   key("fused_convolutions", value(gpu.fused_convolutions),
-      "Has cuDNN add the bias and the residual and apply the ReLU within a convolution.");
+      "Fuses the bias, the residual and the ReLU into cuDNN's convolution.");
   key("blocked_stem", value(gpu.blocked_stem),
-      "Runs the stem on blocks of 2 x 2 pixels in half precision, which suits tensor cores.");
+      "Runs the half-precision stem on blocks of 2 x 2 pixels, which suits tensor cores.");
   key("fused_convnext", value(gpu.fused_convnext),
-      "Runs each LayerNorm, GELU and layer scale of a ConvNeXt as one kernel, with the bias and the "
-      "residual.");
+      "Fuses each LayerNorm, GELU and layer scale of a ConvNeXt with the bias and the residual.");
   key("autotune", when(gpu.autotune),
-      "Has cuDNN time its algorithms for each canvas in training. `auto` does from 2,000 steps a canvas on.");
+      "Has cuDNN benchmark its algorithms for each canvas size in training. `auto` does so in runs of at "
+      "least 2,000 steps for each size.");
 }
 
 void cpu_keys(const Section& key, CpuOptions& cpu) {
   key("winograd", when(cpu.winograd),
-      "Runs 3 x 3 convolutions by Winograd's algorithm, which changes the rounding. `auto` does where it is "
-      "faster.");
+      "Uses Winograd's algorithm for 3 x 3 convolutions, which changes the rounding; `auto` where faster.");
 }
 
 }  // namespace

@@ -10,8 +10,6 @@
 namespace frcnn {
 namespace {
 
-constexpr int kMostFitted = 3840;  // TensorRT selects no more.
-
 struct Limit {
   const char* key;
   int* value;
@@ -20,7 +18,8 @@ struct Limit {
 
   int ample(const Density& density) const {
     constexpr int kMultiple = 50;
-    return std::min(kMostFitted, (density.most * ample_per_object + kMultiple - 1) / kMultiple * kMultiple);
+    return std::min(kMaxFixedCount,
+                    (density.most * ample_per_object + kMultiple - 1) / kMultiple * kMultiple);
   }
   bool binds(int objects) const { return objects * least_per_object > *value; }
 };
@@ -35,7 +34,8 @@ std::array<Limit, 5> limits_of(Config& config) {
 
 }  // namespace
 
-std::vector<std::string> fit_limits(Config& config, const Density& density) {
+std::vector<std::string> fit_limits(Config& config, const Density& density,
+                                    const std::set<std::string>& given) {
   const std::array limits = limits_of(config);
   // Where many images come near the limit on detections, one that has not been seen will pass it.
   const bool is_dense =
@@ -43,7 +43,7 @@ std::vector<std::string> fit_limits(Config& config, const Density& density) {
       std::ranges::any_of(limits, [&](const Limit& limit) { return limit.binds(density.most); });
   std::vector<std::string> changes;
   for (const Limit& limit : limits) {
-    if (!is_dense || config.given.contains(limit.key) || *limit.value >= limit.ample(density)) continue;
+    if (!is_dense || given.contains(limit.key) || *limit.value >= limit.ample(density)) continue;
     *limit.value = limit.ample(density);
     changes.push_back(fmt::format("{}={}", limit.key, *limit.value));
   }
@@ -60,7 +60,7 @@ std::string describe_low_limits(const Config& config, const Density& density) {
     remedies.push_back(fmt::format("{}={}", limit.key, limit.ample(density)));
   }
   if (low.empty()) return {};
-  const bool needs_tiles = density.most * kProposalsPerObject > kMostFitted;
+  const bool needs_tiles = density.most * kProposalsPerObject > kMaxFixedCount;
   return fmt::format("the densest {} has {} objects, too many for {}; set {}",
                      config.input.tile > 0 ? "tile" : "image", density.most, join(low, " and "),
                      needs_tiles ? "input.tile to a size that holds fewer" : join(remedies, " "));
@@ -73,13 +73,6 @@ void keep_higher_limits(Config& config, const TestOptions& model) {
   const std::array own = limits_of(config), other = limits_of(trained);
   for (size_t index = 0; index < own.size(); ++index) {
     if (own[index].least_per_object > 0) *own[index].value = std::max(*own[index].value, *other[index].value);
-  }
-}
-
-void restore_limits(Config& config, Config saved) {
-  const std::array own = limits_of(config), kept = limits_of(saved);
-  for (size_t index = 0; index < own.size(); ++index) {
-    if (!config.given.contains(own[index].key)) *own[index].value = *kept[index].value;
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "data/formats/yaml_documents.h"
+#include "data/formats/syntax/yaml_documents.h"
 #include "detection/config/foreign_settings.h"
 
 namespace frcnn {
@@ -65,6 +65,12 @@ std::string resolve_path(const std::string& text, const fs::path& folder) {
   return beside ? (folder / text).string() : text;
 }
 
+// Brings a saved config up to date. One that records a hold-out but no rule for it divided its data by name.
+void migrate(Config& config) {
+  DataOptions& data = config.data;
+  if (data.holdout_by == HoldoutBy::kAuto && !data.holdout_of.empty()) data.holdout_by = HoldoutBy::kName;
+}
+
 }  // namespace
 
 YAML::Node parse_yaml_map(const std::string& text, const std::string& origin) {
@@ -101,6 +107,7 @@ void ConfigReader::read_document(const YAML::Node& root, const std::string& orig
   } catch (const InputError& error) {
     throw InputError("{}:{}: {}", origin, line_, error.what());
   }
+  migrate(config_);
 }
 
 void ConfigReader::read_override(const std::string& assignment) {

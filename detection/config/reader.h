@@ -3,13 +3,25 @@
 #include <set>
 
 #include "common/files.h"
-#include "detection/config/keys.h"
+#include "detection/config/config.h"
+#include "detection/config/values.h"
 
 namespace YAML {
 class Node;
 }
 
 namespace frcnn {
+
+struct Key {
+  std::string name;
+  Binding binding;
+  std::string meaning;
+};
+
+// Every key, bound to the fields of `config`, with the keys of one section next to each other. See keys.cpp.
+std::vector<Key> bind_keys(Config& config);
+
+constexpr uint64_t kMaxConfigBytes = 1 << 18;
 
 // Applies one layer of settings to a config: a single file, or the command line's overrides.
 class ConfigReader {

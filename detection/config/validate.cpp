@@ -14,39 +14,6 @@ void validate_proposals(const std::string& key, const ProposalOptions& options) 
 
 }  // namespace
 
-void ModelOptions::validate() const {
-  require_between("model.width", width, 8, 256);
-  const int multiple = backbone == Backbone::kResNeXt50 || backbone == Backbone::kResNeXt101 ? 16 : 8;
-  if (width % multiple != 0)
-    throw InputError("model.width is {}, but must be a multiple of {}", width, multiple);
-  const bool has_live_norm = norm != Norm::kFrozen || head_norm == Norm::kBatch || head_norm == Norm::kGroup;
-  require_between("model.norm_epsilon", norm_epsilon, has_live_norm ? 1e-12 : 0, 0.1);
-  if (weights.empty()) throw InputError("model.weights is empty; give a file, a Hugging Face id or none");
-  require_between("model.frozen_stages", frozen_stages, 0, 5);
-  require_between("model.stochastic_depth", stochastic_depth, 0, 0.9);
-  if (stochastic_depth > 0 && !is_convnext())
-    throw InputError("model.stochastic_depth is for ConvNeXt backbones only");
-  require_between("model.box_stages", box_stages, 1, 3);
-  require_between("model.fpn_channels", fpn_channels, 8, 1024);
-  if (fpn_channels % 8 != 0)
-    throw InputError("model.fpn_channels is {}, but must be a multiple of 8", fpn_channels);
-  require_between("model.head_channels", head_channels, 8, 8192);
-  require_between("model.rpn_convolutions", rpn_convolutions, 1, 3);
-  require_between("model.head_convolutions", head_convolutions, 0, 8);
-  if (neck == Neck::kC4 && (head_convolutions > 0 || head_norm != Norm::kNone)) {
-    throw InputError(
-        "with model.neck=c4 the box head is the backbone's last stage, so model.head_convolutions must be 0 "
-        "and model.head_norm none");
-  }
-  require_between("model.pooling.size", pooling.size, 1, 14);
-  if (neck == Neck::kC4 && is_convnext() && pooling.size < 2) {
-    throw InputError(
-        "model.pooling.size is 1, but with model.neck=c4 a ConvNeXt's last stage needs at least 2 to halve");
-  }
-  require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
-  anchors.validate(levels());
-}
-
 void TrainOptions::validate() const {
   require_between("train.epochs", epochs, 1, 1e5);
   require_between("train.steps", steps, 0, kMaxSteps);

@@ -10,8 +10,9 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "detection/heads/detector.h"
+#include "detection/io/foreign_weights.h"
 #include "detection/io/sha256.h"
-#include "detection/io/sound_weights.h"
 #include "detection/io/torch_file.h"
 #include "detection/network/tensors.h"
 
@@ -26,8 +27,6 @@ constexpr const char* kVersionKey = "frcnn_format";
 constexpr const char* kCountersKey = "batch_counters";
 constexpr const char* kDigestKey = "sha256";
 constexpr std::string_view kStatePrefix = "train/";
-
-std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 const std::string& field(const TensorFile& file, const char* key, const std::string& origin) {
   const auto found = file.metadata.find(key);
@@ -60,8 +59,6 @@ T json_field(const TensorFile& file, const char* key, const std::string& origin)
 }
 
 // An id is kept as the text of its JSON literal, so that no digit of a long number is lost.
-std::string id_literal(const Id& id) { return id.is_number ? id.text : to_text(id.text); }
-
 Id parse_id(const std::string& literal, const std::string& origin) {
   const Json value = Json::parse(literal, nullptr, false);
   if (value.is_string()) return {value.get<std::string>(), false};
@@ -106,14 +103,12 @@ Metadata with_digest(const TensorMap& tensors, Metadata metadata) {
   return metadata;
 }
 
-// Takes the digest out of `part`, and returns whether it had one.
-bool check_digest(TensorFile& part, const char* title, const std::string& origin) {
+// Takes the digest out of `part`. A file may have none.
+void check_digest(TensorFile& part, const char* title, const std::string& origin) {
   const auto recorded = part.metadata.extract(kDigestKey);
-  if (recorded.empty()) return false;
-  if (recorded.mapped() == digest_of(part.tensors, part.metadata)) return true;
+  if (recorded.empty() || recorded.mapped() == digest_of(part.tensors, part.metadata)) return;
   if (!part.is_foreign) throw InputError("{}: is damaged: its {} does not match its digest", origin, title);
   log_warning("{}: another program has changed its {}, so damage would go unnoticed", origin, title);
-  return true;
 }
 
 Model parse_model(TensorFile file, const std::string& origin) {
@@ -150,22 +145,44 @@ Map take_state(Map& all) {
   return state;
 }
 
+// Brings the training state of an older checkpoint up to date. No other code knows of older forms, but for
+// ConfigReader, which does the same for saved configs.
+void migrate(Checkpoint& checkpoint) {
+  Metadata& state = checkpoint.state.metadata;
+  if (state.empty()) return;
+  state.try_emplace("stale_validations", "0");
+  if (std::optional<Standing>& standing = checkpoint.model.standing; !standing && state.contains("step")) {
+    const auto number = [&](const char* key) {
+      return state.contains(key) ? parse_double(state.at(key)).value_or(0) : 0;
+    };
+    standing = {static_cast<int>(parse_integer(state.at("step")).value_or(0))};
+    if (number("best_at") > 0) standing->best_ap = number("best_ap");
+  }
+  HoldoutBy& rule = checkpoint.model.config.data.holdout_by;
+  if (rule == HoldoutBy::kAuto) rule = HoldoutBy::kSource;
+  // The name may be followed by that config's YAML.
+  if (const auto shipped = state.find("shipped_config"); shipped != state.end())
+    shipped->second = shipped->second.substr(0, shipped->second.find('\n'));
+}
+
 Checkpoint read_parts(const fs::path& path, bool with_state) {
   const std::string origin = path.string();
   TensorFile file = read_safetensors(
       path, [&](const std::string& name) { return with_state || !name.starts_with(kStatePrefix); });
   require_known_version(file, origin);
   TensorFile state{take_state(file.tensors), take_state(file.metadata), file.is_foreign};
-  const bool has_digest = check_digest(file, "model", origin);
+  check_digest(file, "model", origin);
   if (with_state) check_digest(state, "training state", origin);
-  for (const auto& [name, tensor] : file.tensors) require_sound(tensor, name, origin);
+  for (const auto& [name, tensor] : file.tensors) require_valid_weights(tensor, name, origin);
   for (const auto& [name, tensor] : state.tensors)
-    require_sound(tensor, std::string(kStatePrefix) + name, origin);
-  return {parse_model(std::move(file), origin), std::move(state), has_digest};
+    require_valid_weights(tensor, std::string(kStatePrefix) + name, origin);
+  Checkpoint checkpoint{parse_model(std::move(file), origin), std::move(state)};
+  migrate(checkpoint);
+  return checkpoint;
 }
 
 // What is left of the run whose file `path` cannot be read, as the end of a message.
-std::string what_is_whole(const fs::path& path) {
+std::string recovery_advice(const fs::path& path) {
   if (path.filename() != kLastFile && path.filename() != kBestFile) return {};
   for (const fs::path& file : {path.parent_path() / kLastFile, path.parent_path() / kBestFile}) {
     if (!holds_whole_model(file)) continue;
@@ -175,14 +192,6 @@ std::string what_is_whole(const fs::path& path) {
         file.string());
   }
   return {};
-}
-
-Checkpoint read_or_advise(const fs::path& path, bool with_state) {
-  try {
-    return read_parts(path, with_state);
-  } catch (const InputError& error) {
-    throw InputError("{}{}", error.what(), what_is_whole(path));
-  }
 }
 
 // What is left of `data` says how labels are read and divided, which `eval --data` needs.
@@ -209,9 +218,9 @@ std::string exported_config(Config config) {
 
 void write_parts(const fs::path& path, const Model& model, Metadata metadata, const TensorFile* state) {
   metadata[kVersionKey] = std::to_string(kFormatVersion);
-  if (!model.batch_counters.empty()) metadata[kCountersKey] = to_text(model.batch_counters);
-  if (model.standing) metadata["step"] = to_text(model.standing->step);
-  if (model.standing && model.standing->best_ap) metadata["best_ap"] = to_text(*model.standing->best_ap);
+  if (!model.batch_counters.empty()) metadata[kCountersKey] = json_text(model.batch_counters);
+  if (model.standing) metadata["step"] = json_text(model.standing->step);
+  if (model.standing && model.standing->best_ap) metadata["best_ap"] = json_text(*model.standing->best_ap);
   metadata = with_digest(model.weights, std::move(metadata));
   std::map<std::string, const HostTensor*> tensors;
   for (const auto& [name, tensor] : model.weights) tensors[name] = &tensor;
@@ -238,12 +247,12 @@ std::map<std::string, std::string> model_metadata(const Model& model) {
   std::vector<std::string> ids;
   for (const ClassInfo& info : model.classes) {
     names.push_back(info.name);
-    ids.push_back(id_literal(info.id));
+    ids.push_back(info.id.json());
   }
   return {{"config", to_yaml(model.config)},
-          {"classes", to_text(names)},
-          {"class_ids", to_text(ids)},
-          {"min_score", to_text(model.min_score)}};
+          {"classes", json_text(names)},
+          {"class_ids", json_text(ids)},
+          {"min_score", json_text(model.min_score)}};
 }
 
 std::map<std::string, std::string> export_metadata(const Model& model) {
@@ -252,9 +261,15 @@ std::map<std::string, std::string> export_metadata(const Model& model) {
   return metadata;
 }
 
-Checkpoint read_checkpoint(const fs::path& path) { return read_or_advise(path, true); }
+Checkpoint read_checkpoint(const fs::path& path, bool with_state_tensors) {
+  try {
+    return read_parts(path, with_state_tensors);
+  } catch (const InputError& error) {
+    throw InputError("{}{}", error.what(), recovery_advice(path));
+  }
+}
 
-Model read_model(const fs::path& path) { return read_or_advise(path, false).model; }
+Model read_model(const fs::path& path) { return read_checkpoint(path, false).model; }
 
 bool holds_model(const fs::path& path) {
   return !is_torch_file(path) && is_model_file(read_safetensors_header(path));

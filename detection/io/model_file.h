@@ -31,13 +31,12 @@ struct Model {
 struct Checkpoint {
   Model model;
   TensorFile state;
-  bool has_digest = false;  // as read; the first releases wrote none
 };
 
 // InputError naming the file if it is truncated, damaged, foreign, from a newer version, at odds with its
 // own config, or holds NaN or infinity. For a run's file the message also says which of the run's files is
 // whole.
-Checkpoint read_checkpoint(const fs::path& path);
+Checkpoint read_checkpoint(const fs::path& path, bool with_state_tensors = true);
 Model read_model(const fs::path& path);  // leaves the training state on the disk
 
 bool holds_model(const fs::path& path);  // and not bare weights; by its header

@@ -1,7 +1,6 @@
 #include "detection/io/pretrained.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "common/error.h"
@@ -9,65 +8,48 @@
 #include "common/text.h"
 #include "data/dataset/classes.h"
 #include "detection/config/limits.h"
+#include "detection/heads/detector.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/model_source.h"
+#include "detection/network/backbones/backbones.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {
 
-constexpr int kBackboneCount = static_cast<int>(Backbone::kConvNextBase) + 1;
-
-struct Source {
-  TensorMap tensors;
-  int columns = 0;  // a detector's classes and its background; 0 for an image classifier
-  // A state dict has neither of these.
+// A state dict has neither class names nor a config.
+struct Pretrained : ForeignWeights {
   std::vector<std::string> classes;
-  std::optional<ModelOptions> options;
-  InputOptions input;
-  TestOptions test;
-  bool has_zero_epsilon = false;  // of a state dict
+  std::optional<Config> config;
 };
 
-// What `imagenet` stands for. Saved configs rely on it, so an entry never changes.
-std::string published_weights(const ModelOptions& options) {
-  constexpr std::array kInOrderOfBackbone{
-      "resnet18.a1_in1k",          "resnet34.a1_in1k",       "resnet50.a1_in1k",
-      "resnet101.a1_in1k",         "resnet152.a1_in1k",      "resnext50_32x4d.a1_in1k",
-      "resnext101_32x8d.tv2_in1k", "convnext_atto.d2_in1k",  "convnext_femto.d1_in1k",
-      "convnext_pico.d1_in1k",     "convnext_nano.d1h_in1k", "convnext_tiny.fb_in1k",
-      "convnext_small.fb_in1k",    "convnext_base.fb_in1k"};
-  static_assert(kInOrderOfBackbone.size() == kBackboneCount);
-  return std::string("timm/") + kInOrderOfBackbone.at(static_cast<size_t>(options.backbone));
+std::string imagenet_weights(const ModelOptions& options) {
+  const std::vector<BackboneName> all = list_backbones();
+  return std::string(std::ranges::find(all, options.backbone, &BackboneName::name)->imagenet);
 }
 
-Source read_source(const std::string& weights, const char* role) {
+Pretrained read_pretrained(const std::string& weights, const char* role) {
   if (weights == "none") return {};
   const ModelSource source = ModelSource::find(weights, role);
-  if (!source.holds_model()) {
-    ForeignWeights foreign = read_foreign_weights(source.file);
-    const bool is_zero = has_zero_epsilon(foreign);
-    return {
-        .tensors = std::move(foreign.tensors), .columns = foreign.class_columns, .has_zero_epsilon = is_zero};
-  }
+  if (!source.holds_model()) return {read_foreign_weights(source.file)};
   Model model = source.read();
-  return {std::move(model.weights),   1 + static_cast<int>(model.classes.size()),
-          class_names(model.classes), model.config.model,
-          model.config.input,         model.config.test};
+  const int num_classes = 1 + static_cast<int>(model.classes.size());
+  return {ForeignWeights{.tensors = std::move(model.weights), .num_classes = num_classes},
+          class_names(model.classes), model.config};
 }
 
-void warn_of_epsilon(const Source& source, const ModelOptions& options) {
-  if (source.options && source.options->norm_epsilon != options.norm_epsilon) {
+void warn_of_epsilon(const Pretrained& source, const ModelOptions& options) {
+  if (source.config && source.config->model.norm_epsilon != options.norm_epsilon) {
     log_warning("{} was made with model.norm_epsilon={:g}, and this config has {:g}", options.weights,
-                source.options->norm_epsilon, options.norm_epsilon);
+                source.config->model.norm_epsilon, options.norm_epsilon);
   }
 }
 
 // By the convolutions alone, since the norm is the user's to choose.
-std::optional<Backbone> backbone_of(const Source& source, ModelOptions options) {
-  std::optional<Backbone> deepest;  // A ResNet-34 holds every tensor of a ResNet-18.
-  for (int index = 0; index < kBackboneCount; ++index) {
-    options.backbone = static_cast<Backbone>(index);
+std::string backbone_of(const Pretrained& source, ModelOptions options) {
+  std::string deepest = options.backbone;  // A ResNet-34 holds every tensor of a ResNet-18.
+  for (const BackboneName& backbone : list_backbones()) {
+    options.backbone = backbone.name;
     const auto is_there = [&](const TensorSpec& spec) {
       if (spec.role != TensorRole::kWeight || !is_backbone_tensor(spec.name)) return true;
       return source.tensors.contains(spec.name) && source.tensors.at(spec.name).shape == spec.shape;
@@ -77,9 +59,9 @@ std::optional<Backbone> backbone_of(const Source& source, ModelOptions options) 
   return deepest;
 }
 
-void take_sizes(ModelOptions& options, const Source& source) {
-  options.backbone = backbone_of(source, options).value_or(options.backbone);
-  if (source.columns == 0) return;
+void infer_architecture(ModelOptions& options, const Pretrained& source) {
+  options.backbone = backbone_of(source, options);
+  if (source.num_classes == 0) return;
   const auto side = [&](const std::string& layer, size_t axis) {
     const auto found = source.tensors.find(layer + ".weight");
     return found != source.tensors.end() && axis < found->second.shape.size()
@@ -100,7 +82,8 @@ void take_sizes(ModelOptions& options, const Source& source) {
 
 // Only frozen norms can do without an epsilon. `chosen` has the norms that the user's keys lead to.
 void take_zero_epsilon(ModelOptions& options, const ModelOptions& chosen) {
-  if (!chosen.has_frozen_norm() || chosen.head_norm == Norm::kBatch || chosen.head_norm == Norm::kGroup)
+  if (!chosen.backbone_has(Norm::kFrozen) || chosen.head_norm == Norm::kBatch ||
+      chosen.head_norm == Norm::kGroup)
     return;
   options.norm = chosen.norm;
   options.head_norm = chosen.head_norm;
@@ -115,9 +98,9 @@ Norm suited_norm(Norm recipe, Norm trained) {
 
 // A model of ours says how it was built and how it sees images. `given` are the user's keys, which come
 // later.
-void take_description(Config& config, const Source& source, const std::set<std::string>& given) {
+void inherit_config(Config& config, const Pretrained& source, const std::set<std::string>& given) {
   const Config recipe = config;
-  config.model = *source.options;
+  config.model = source.config->model;
   config.model.weights = recipe.model.weights;
   config.model.classes_from = recipe.model.classes_from;
   config.model.frozen_stages = recipe.model.frozen_stages;
@@ -129,7 +112,7 @@ void take_description(Config& config, const Source& source, const std::set<std::
   if (config.model.norm_epsilon == 0 && config.model.norm != Norm::kFrozen)
     config.model.norm_epsilon = recipe.model.norm_epsilon;
 
-  config.input = source.input;
+  config.input = source.config->input;
   // A model of 8-bit images records 16, and leaves the depth of new data open.
   if (config.input.bit_depth == 16) config.input.bit_depth = recipe.input.bit_depth;
   // Where the user sets one side, the other must not get in its way.
@@ -137,13 +120,14 @@ void take_description(Config& config, const Source& source, const std::set<std::
     config.input.max_side = std::max(config.input.max_side, recipe.input.max_side);
   if (given.contains("input.max_side"))
     config.input.short_side = std::min(config.input.short_side, recipe.input.short_side);
-  keep_higher_limits(config, source.test);
+  keep_higher_limits(config, source.config->test);
 }
 
-void require_fit(const Source& source, const ModelOptions& options) {
+void require_fit(const Pretrained& source, const ModelOptions& options) {
   if (options.weights == "none") return;
-  std::vector<TensorSpec> specs = list_tensors(describe_network(options, std::max(0, source.columns - 1)));
-  if (source.columns == 0)
+  std::vector<TensorSpec> specs =
+      list_tensors(describe_network(options, std::max(0, source.num_classes - 1)));
+  if (source.num_classes == 0)
     std::erase_if(specs, [](const TensorSpec& spec) { return !is_backbone_tensor(spec.name); });
   if (const std::string mismatch = find_mismatch(source.tensors, specs); !mismatch.empty()) {
     if (options.weights == "coco")
@@ -157,7 +141,7 @@ void require_fit(const Source& source, const ModelOptions& options) {
 }
 
 // For each class, its index among the source's by its own name or by model.classes_from, or -1.
-std::vector<int> known_classes_of(const Source& source, const ModelOptions& options,
+std::vector<int> known_classes_of(const Pretrained& source, const ModelOptions& options,
                                   const std::vector<std::string>& classes) {
   if (source.classes.empty() && !options.classes_from.empty()) {
     throw InputError("model.classes_from needs a detector with class names, which model.weights={} is not",
@@ -177,74 +161,64 @@ std::vector<int> known_classes_of(const Source& source, const ModelOptions& opti
   return indices;
 }
 
-// For the background and each class, its column in the source, or -1. Without names, their number has to
+// For the background and each class, its label in the source, or -1. Without names, their number has to
 // decide.
-std::vector<int> known_columns(const Source& source, const ModelOptions& options,
-                               const std::vector<ClassInfo>& classes) {
-  const bool goes_by_number = source.classes.empty() && source.columns == 1 + std::ssize(classes);
-  std::vector<int> columns{0};
+std::vector<int> labels_in_source(const Pretrained& source, const ModelOptions& options,
+                                  const std::vector<ClassInfo>& classes) {
+  const bool goes_by_number = source.classes.empty() && source.num_classes == 1 + std::ssize(classes);
+  std::vector<int> labels{0};
   for (const int index : known_classes_of(source, options, class_names(classes))) {
     const int by_name = index < 0 ? -1 : 1 + index;
-    columns.push_back(goes_by_number ? static_cast<int>(columns.size()) : by_name);
+    labels.push_back(goes_by_number ? static_cast<int>(labels.size()) : by_name);
   }
   // The background means something only beside a class.
-  if (std::ranges::max(columns) == 0) columns.front() = -1;
-  return columns;
+  if (std::ranges::max(labels) == 0) labels.front() = -1;
+  return labels;
 }
 
 }  // namespace
 
 StartingWeights starting_weights(const ModelOptions& options, const std::vector<ClassInfo>& classes,
                                  uint64_t seed) {
-  Source source = read_source(options.weights == "imagenet" ? published_weights(options) : options.weights,
-                              "model.weights");
+  Pretrained source = read_pretrained(
+      options.weights == "imagenet" ? imagenet_weights(options) : options.weights, "model.weights");
   warn_of_epsilon(source, options);
   require_fit(source, options);
-  const std::vector<int> columns = known_columns(source, options, classes);
+  const std::vector<int> labels = labels_in_source(source, options, classes);
   const Network network = describe_network(options, static_cast<int>(classes.size()));
   const TensorMap by_class = take_class_tensors(source.tensors, network);
 
-  StartingWeights start{.knows_a_class = columns.front() == 0};
+  StartingWeights start{.knows_a_class = labels.front() == 0};
   for (const auto& [name, tensor] : source.tensors) start.pretrained.insert(name);
   start.tensors = initial_weights(network, std::move(source.tensors), seed);
-  const auto new_classes = std::count(columns.begin() + 1, columns.end(), -1);
+  const auto new_classes = std::count(labels.begin() + 1, labels.end(), -1);
   for (const auto& [name, tensor] : by_class) {
-    copy_columns(tensor, source.columns, columns, start.tensors.at(name));
+    copy_class_weights(tensor, source.num_classes, labels, start.tensors.at(name));
     if (new_classes == 0) start.pretrained.insert(name);
   }
-  if (source.columns > 0 && new_classes > 0) {
+  if (source.num_classes > 0 && new_classes > 0) {
     log_info("{} knows {} of the {} classes; the others start anew", options.weights,
              std::ssize(classes) - new_classes, classes.size());
   }
   return start;
 }
 
-Config load_config_for_weights(const std::string& name_or_path, const std::vector<std::string>& overrides,
-                               const std::string& weights, const ShippedHook& after_shipped) {
-  std::string shipped_weights;
-  std::optional<Source> source;
-  std::set<std::string> given;
-  ModelOptions chosen;
-  const auto load = [&] {
-    return load_config(name_or_path, overrides, [&](const std::string& name, Config& shipped) {
-      shipped_weights = shipped.model.weights;
-      if (source && source->options) {
-        take_description(shipped, *source, given);
-      } else if (source) {
-        take_sizes(shipped.model, *source);
-        if (source->has_zero_epsilon) take_zero_epsilon(shipped.model, chosen);
-      }
-      if (after_shipped) after_shipped(name, shipped);
-    });
-  };
-  Config config = load();
-  const std::string& named = weights.empty() ? config.model.weights : weights;
-  if (named == shipped_weights || named == "none" || named == "imagenet") return config;
-  source = read_source(named, weights.empty() ? "model.weights" : "WEIGHTS");
-  given = config.given;
-  chosen = config.model;
-  Config suited = load();
-  const std::vector<KeyValue> before = list_keys(config), after = list_keys(suited);
+Recipe load_config_for_weights(const std::string& name_or_path, const std::vector<std::string>& overrides,
+                               const std::string& weights) {
+  const ConfigLayers layers(name_or_path, overrides);
+  Config base = layers.shipped();
+  Recipe asked = layers.on_top_of(base);
+  const std::string& named = weights.empty() ? asked.config.model.weights : weights;
+  if (named == base.model.weights || named == "none" || named == "imagenet") return asked;
+  const Pretrained source = read_pretrained(named, weights.empty() ? "model.weights" : "WEIGHTS");
+  if (source.config) {
+    inherit_config(base, source, asked.given);
+  } else {
+    infer_architecture(base.model, source);
+    if (has_zero_epsilon(source)) take_zero_epsilon(base.model, asked.config.model);
+  }
+  Recipe suited = layers.on_top_of(base);
+  const std::vector<KeyValue> before = list_keys(asked.config), after = list_keys(suited.config);
   for (size_t index = 0; index < after.size(); ++index) {
     if (after[index].value != before[index].value)
       log_info("{} is {}, as in {}", after[index].key, after[index].value, named);

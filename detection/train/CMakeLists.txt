@@ -1,1 +1,1 @@
-frcnn_library(frcnn_train SOURCES *.cpp PUBLIC frcnn_infer_splits frcnn_report)
+frcnn_library(frcnn_train SOURCES *.cpp PUBLIC frcnn_infer frcnn_report)

@@ -67,16 +67,19 @@ std::vector<StepInput> BatchFeeder::blanks() {
   return batches;
 }
 
-StepInput BatchFeeder::next() {
-  Stage stage("wait for data");
+HostBatch BatchFeeder::load() {
+  const Stage stage("wait for data");
   // This waits for a copy and never for the step that was queued last, so the GPU does not run dry.
   if (uploaded_.was_marked_for_recording()) uploaded_.synchronize();
-  const HostBatch batch = loader_.next();
+  return loader_.next();
+}
+
+StepInput BatchFeeder::upload(const HostBatch& batch) {
   const auto bytes = static_cast<int64_t>(batch.layout.bytes);
   const at::Tensor host = at::from_blob(batch.buffer, {bytes}, at::kByte);
   if (device_.is_cpu()) return {batch.layout, host};
 
-  stage.next("copy to device");
+  const Stage stage("copy to device");
   const c10::Stream compute_stream = current_stream(device_);
   const at::Tensor staged = staged_.narrow(0, 0, bytes);
   {

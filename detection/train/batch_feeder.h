@@ -25,7 +25,9 @@ class BatchFeeder {
   BatchFeeder(const Split& split, LoaderOptions options, int first_step, c10::Device device);
 
   // Valid, in the order of the current stream, until the following call.
-  StepInput next();
+  StepInput next() { return upload(load()); }
+  HostBatch load();
+  StepInput upload(const HostBatch& batch);
 
   // On a GPU, before the first batch: zeros in each layout that a batch can have, the largest first.
   std::vector<StepInput> blanks();

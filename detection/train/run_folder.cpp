@@ -23,8 +23,7 @@ void RunFolder::check_usable(const fs::path& path, bool resume) {
     throw InputError("{}: is a file; --out needs a folder", path.string());
   const auto has = [&](const char* name) { return fs::exists(path / name); };
   // A run writes metrics.jsonl first, and last.safetensors before best.safetensors.
-  const bool can_continue =
-      fs::exists(last_checkpoint(path)) || (has("metrics.jsonl") && !has("best.safetensors"));
+  const bool can_continue = has(kLastFile) || (has("metrics.jsonl") && !has("best.safetensors"));
   if (can_continue && !resume) {
     throw InputError("{}: already holds a run; add --resume to continue it, or choose another --out",
                      path.string());
@@ -55,6 +54,25 @@ RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (is_partial_file(entry.path())) fs::remove(entry.path());
   }
+}
+
+void CheckpointWriter::save(const RunFolder& folder, Checkpoint checkpoint, bool is_best) {
+  finish();
+  writing_ = std::async(std::launch::async, [&folder, is_best, pending = std::move(checkpoint)]() mutable {
+    const Checkpoint owned = std::move(pending);  // so that its memory is freed as soon as it is written
+    // If the process dies between the two, resuming writes the best file from the last.
+    write_checkpoint(folder.last(), owned);
+    if (is_best) write_model(folder.best(), owned.model);
+  });
+}
+
+void CheckpointWriter::poll() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    writing_.get();
+}
+
+void CheckpointWriter::finish() {
+  if (writing_.valid()) writing_.get();
 }
 
 }  // namespace frcnn

@@ -55,7 +55,7 @@ void RunState::save(TensorFile& state) const {
   state.metadata["stale_validations"] = std::to_string(stale_validations);
   if (start_ap) state.metadata["start_ap"] = fmt::format("{}", *start_ap);
   state.metadata["data_fingerprint"] = data_fingerprint;
-  state.metadata["shipped_config"] = shipped_config;
+  if (shipped_config) state.metadata["shipped_config"] = *shipped_config;
 }
 
 RunState RunState::load(const TensorFile& state) {
@@ -64,12 +64,13 @@ RunState RunState::load(const TensorFile& state) {
           .best_at = static_cast<int>(number_of(state, "best_at")),
           .best_ap = number_of(state, "best_ap"),
           .best_ap50 = number_of(state, "best_ap50"),
-          .stale_validations = state.metadata.contains("stale_validations")
-                                   ? static_cast<int>(number_of(state, "stale_validations"))
-                                   : 0,
+          .stale_validations = static_cast<int>(number_of(state, "stale_validations")),
           .start_ap = state.metadata.contains("start_ap") ? std::optional(number_of(state, "start_ap"))
                                                           : std::nullopt,
-          .data_fingerprint = text_of(state, "data_fingerprint")};
+          .data_fingerprint = text_of(state, "data_fingerprint"),
+          .shipped_config = state.metadata.contains("shipped_config")
+                                ? std::optional(text_of(state, "shipped_config"))
+                                : std::nullopt};
 }
 
 void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const TrainingJob& job) {
@@ -78,19 +79,16 @@ void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const T
                                                &ClassInfo::name, &ClassInfo::name);
   if (!same_classes || RunState::load(checkpoint.state).data_fingerprint != job.data_fingerprint()) {
     throw InputError(
-        "the {} of the dataset {} are not those that the run began with ({}){}\nTo go on from its weights, "
-        "start a "
-        "run with another --out and model.weights={}",
+        "the {} of the dataset {}, as this version reads it, are not those that the run began with ({})\n"
+        "To go on from its weights, start a run with another --out and model.weights={}",
         same_classes ? "images or boxes" : "classes", join(job.config.data.paths(), " with "),
-        join(saved.data.paths(), " with "),
-        checkpoint.has_digest ? "" : ": they have changed, or the earlier release that began it misread them",
-        file.string());
+        join(saved.data.paths(), " with "), file.string());
   }
   const std::vector<KeyValue> before = list_keys(saved);
   const std::vector<KeyValue> now = list_keys(job.config);
   std::vector<std::string> refused;
   for (size_t index = 0; index < now.size(); ++index) {
-    if (before[index].value == now[index].value || now[index].key == "data.holdout_by") continue;
+    if (before[index].value == now[index].value) continue;
     const std::string change =
         fmt::format("{} was {} and is now {}", now[index].key, before[index].value, now[index].value);
     if (std::ranges::any_of(kFreeKeyPrefixes,

@@ -15,7 +15,7 @@ struct RunState {
   int stale_validations = 0;       // since AP last rose
   std::optional<double> start_ap;  // of model.weights, where those are a detector of some of the classes
   std::string data_fingerprint;
-  std::string shipped_config;  // as in RunConfig, which also reads it back
+  std::optional<std::string> shipped_config;  // Recipe::shipped_name of the call that began the run, if known
 
   bool has_run_out_of_patience(const TrainOptions& options) const {
     return options.patience > 0 && stale_validations >= options.patience;

@@ -12,7 +12,7 @@ namespace frcnn {
 
 // Runs `work` on this rank's GPU, and returns whether it found its memory on every rank. A fast path that one
 // rank has given up by then is given up by all. `world` may be null.
-bool fits_on_all_ranks(World* world, const std::function<void()>& work);
+bool fits_on_all_ranks(World* world, const FailedPaths& failed, const std::function<void()>& work);
 
 // Training steps as one CUDA graph for each shape. NCCL demands that a collective be captured on all ranks or
 // on none, so all ranks run the same shapes in the same order, and meet each failure together.
@@ -27,8 +27,8 @@ class StepGraphs {
   using Shape = std::array<int, 3>;  // images, height, width
 
   // If `enabled`, the current stream is always the same one, and not the default one.
-  StepGraphs(bool enabled, c10::Device device, World* world)
-      : enabled_(enabled), device_(device), world_(world) {}
+  StepGraphs(bool enabled, c10::Device device, FailedPaths failed, World* world)
+      : enabled_(enabled), device_(device), failed_(std::move(failed)), world_(world) {}
 
   // Begins with the shape that needs the most memory, `bytes`. They are taken in one piece, from which every
   // other shape can cut its tensors. Returns false, and holds nothing, if memory runs out.
@@ -49,6 +49,7 @@ class StepGraphs {
 
   bool enabled_;
   c10::Device device_;
+  FailedPaths failed_;
   World* world_;
   size_t pool_bytes_ = 0;
   int shortages_ = 0;

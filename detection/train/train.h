@@ -1,32 +1,43 @@
 #pragma once
 
-#include "common/files.h"
-#include "detection/dist/world.h"
-#include "detection/io/outputs.h"
-#include "detection/train/run_config.h"
+#include <memory>
+#include <stop_token>
+
+#include "detection/device/context.h"
+#include "detection/train/request.h"
 #include "detection/train/run_state.h"
 
 namespace frcnn {
 
-struct TrainRequest {
-  RunConfig run;
-  std::string device = "auto";
-  fs::path folder;   // Empty makes a numbered one,
-  std::string name;  // with this name.
-  bool resume = false;
-  fs::path profile;  // where to write a trace, unless empty
-  Outputs outputs;   // the trace, if any
-};
+class World;
 
 struct TrainSummary {
-  fs::path folder;
+  fs::path folder;  // on rank 0, as is the best model in `state`
   RunState state;
   int total_steps = 0;
-  int signal = 0;  // that stopped the run before its end
+  bool is_finished = false;  // at the end of its schedule or its patience, and not stopped
 };
 
-// Starts or resumes a run. A wrong config, dataset or checkpoint is refused before any file is written.
-// Only rank 0's summary has the folder and the best model.
-TrainSummary train(const TrainRequest& request, World& world);
+// Starts or resumes a run. The header is free of torch.
+class Training {
+ public:
+  // Reads the dataset and the weights, and locks the run's folder. A wrong config, dataset or checkpoint is
+  // refused before any file is written. `world` must outlive it.
+  Training(const TrainRequest& request, const Recipe& recipe, const DeviceContext& context, World& world);
+  ~Training();
+
+  // Once. After a request to stop, from any thread, it saves a checkpoint and returns.
+  TrainSummary run(const std::stop_token& stop);
+
+ private:
+  struct Start;
+  TrainSummary run_on_device(const std::stop_token& stop);
+
+  TrainRequest request_;
+  DeviceContext context_;
+  World& world_;
+  TrainingJob job_;
+  std::unique_ptr<Start> start_;
+};
 
 }  // namespace frcnn

@@ -10,7 +10,6 @@
 #include "common/error.h"
 #include "common/trace.h"
 #include "detection/device/device.h"
-#include "detection/device/fast_paths.h"
 
 namespace frcnn {
 namespace {
@@ -43,23 +42,23 @@ std::vector<at::Tensor> gradients_of(Losses& losses, const std::vector<at::Tenso
 }  // namespace
 
 TrainStep::TrainStep(const Config& config, int class_count, const TensorMap& weights,
-                     const Placement& placement, World* world, const PlanKind* forced)
+                     const PlanContext& plans, World* world)
     : config_(config),
-      placement_(placement),
+      placement_(plans.placement),
       network_(describe_network(config.model, class_count)),
       rule_{.kind = config.train.optimizer,
             .momentum = config.train.momentum,
             .weight_decay = config.train.weight_decay,
             .clip_norm = config.train.clip_norm,
-            .scale_loss = placement.compute_type == at::kHalf},
-      parameters_(network_, weights, config.train, placement),
-      runner_(network_, parameters_.layers(), {placement, config.gpu, forced, config.cpu}),
+            .scale_loss = placement_.compute_type == at::kHalf},
+      parameters_(network_, weights, config.train, placement_),
+      runner_(network_, parameters_.layers(), plans),
       result_(at::zeros({kFirstLossTerm + std::ssize(loss_names(network_))},
-                        placement.master().dtype(at::kDouble))),
+                        placement_.master().dtype(at::kDouble))),
       world_(world != nullptr && world->size() > 1 ? world : nullptr),
       passes_(config.train.accumulate == kAuto ? 1 : config.train.accumulate),
-      graphs_(config.train.cuda_graphs && placement.device.is_cuda() && !Trace::is_on(), placement.device,
-              world_) {
+      graphs_(config.train.cuda_graphs && placement_.device.is_cuda() && !Trace::is_on(), placement_.device,
+              plans.failed, world_) {
   if (world_ != nullptr) prepare_reducer();
 }
 
@@ -99,8 +98,7 @@ void TrainStep::fit(const std::vector<StepInput>& batches) {
   if (placement_.device.is_cpu()) return;
   warm_up_libraries();
   const BatchShape& shape = batches.front().layout.shape;
-  const int64_t most_images =
-      most_images_in_a_pass(network_, shape.canvas, config_.train.rois.samples, config_.model.pooling.size);
+  const int64_t most_images = most_images_in_a_pass(network_, shape.canvas, config_.train.rois.samples);
   const int most_passes = config_.train.accumulate == kAuto ? shape.images : passes_;
   if (shape.images / most_passes > most_images) {
     throw InputError(
@@ -123,7 +121,7 @@ bool TrainStep::try_to_fit(const std::vector<StepInput>& batches, bool is_last_r
   const StepGraphs::Work work = work_on(largest);
   const c10::Device device = placement_.device;
   at::Tensor spare;
-  const bool fits_eagerly = fits_on_all_ranks(world_, [&] {
+  const bool fits_eagerly = fits_on_all_ranks(world_, runner_.context().failed, [&] {
     free_cached_memory();
     if (!is_last_resort) spare = at::empty({kSpareBytes}, at::TensorOptions(device).dtype(at::kByte));
     // Autotuning takes memory that no step needs, and which the graphs' pool would never give back.
@@ -139,7 +137,7 @@ bool TrainStep::try_to_fit(const std::vector<StepInput>& batches, bool is_last_r
   spare.reset();
   free_cached_memory();
   if (fits || !fits_eagerly || !is_last_resort) return fits;
-  give_up(FastPath::kGraphs, "they do not fit the GPU's memory");
+  runner_.context().failed.give_up(FastPath::kGraphs, "they do not fit the GPU's memory");
   return true;
 }
 
@@ -180,7 +178,7 @@ void TrainStep::compute(const StepInput& input) {
 
 Losses TrainStep::forward(const DeviceBatch& part) const {
   const at::Tensor loss_scale = rule_.scale_loss ? parameters_.flat().scalars[kLossScale] : at::Tensor();
-  return compute_losses(runner_, part, config_, placement_, loss_scale);
+  return compute_losses(runner_, part, config_, loss_scale);
 }
 
 Losses TrainStep::differentiate(const DeviceBatch& part, bool adds) {
@@ -211,6 +209,11 @@ void TrainStep::share_results() {
   if (statistics.numel() == 0) return;
   world_->sum(statistics);
   statistics.div_(world_->size());
+}
+
+PlanContext training_plans(const Config& config, const DeviceContext& context) {
+  const c10::Device device = context.device();
+  return plan_context(config, {device, compute_type(config.train.precision, device)}, context.failed());
 }
 
 }  // namespace frcnn

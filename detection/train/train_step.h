@@ -2,8 +2,9 @@
 
 #include <optional>
 
+#include "detection/device/context.h"
 #include "detection/dist/gradient_reducer.h"
-#include "detection/model/losses.h"
+#include "detection/heads/forward_pass.h"
 #include "detection/train/batch_feeder.h"
 #include "detection/train/parameters.h"
 #include "detection/train/result_queue.h"
@@ -17,8 +18,8 @@ class TrainStep {
  public:
   // `config.train` has been through `resolve_optimizer`. With a `world`, which must be connected, each rank
   // brings its share of the batch, and all end the step with the same weights and the same result.
-  TrainStep(const Config& config, int class_count, const TensorMap& weights, const Placement& placement,
-            World* world = nullptr, const PlanKind* forced = nullptr);
+  TrainStep(const Config& config, int class_count, const TensorMap& weights, const PlanContext& plans,
+            World* world = nullptr);
 
   // Finds the passes in which a batch fits a GPU, and sets its memory aside. `batches` has one of each shape,
   // the largest first; nothing is learnt from them. Unless this is called, the first step's batch stands for
@@ -72,5 +73,8 @@ class TrainStep {
   } unstored_;  // until a bucket is complete, so that one kernel takes them all
   StepGraphs graphs_;
 };
+
+// In the type of train.precision.
+PlanContext training_plans(const Config& config, const DeviceContext& context);
 
 }  // namespace frcnn

@@ -4,9 +4,9 @@
 
 #include "common/error.h"
 #include "common/log.h"
-#include "common/signals.h"
 #include "common/trace.h"
-#include "detection/device/runtime.h"
+#include "detection/device/gpu_lock.h"
+#include "detection/device/scoped_settings.h"
 #include "detection/infer/detect_split.h"
 #include "detection/infer/folded_model.h"
 #include "detection/report/html_report.h"
@@ -16,6 +16,7 @@ namespace frcnn {
 
 Trainer::Trainer(const Parts& parts, RunState state, double min_score)
     : parts_(parts),
+      device_(parts.context.device()),
       state_(std::move(state)),
       min_score_(min_score),
       last_step_(parts.schedule.total_steps()),
@@ -23,15 +24,15 @@ Trainer::Trainer(const Parts& parts, RunState state, double min_score)
                                : nullptr),
       monitor_(parts.job, parts.schedule, loss_names(parts.step.network()), log_.get()),
       feeder_(parts.job.train(),
-              loader_options(parts.job.config, parts.job.dataset, parts.device, parts.world.self()),
-              state_.done, parts.device),
-      results_(parts.device),
+              loader_options(parts.job.config, parts.job.dataset, device_, parts.world.self()), state_.done,
+              device_),
+      results_(device_),
       saved_at_(state_.done) {
   if (parts.world.leads()) write_file(parts.folder->config(), to_yaml(parts.job.config));
 }
 
 void Trainer::fit_step() {
-  if (parts_.device.is_cpu()) return;
+  if (device_.is_cpu()) return;
   parts_.step.fit(feeder_.blanks());
   const TrainOptions& options = parts_.job.config.train;
   if (parts_.world.leads() && options.accumulate == kAuto && parts_.step.passes() > 1) {
@@ -43,21 +44,18 @@ void Trainer::fit_step() {
   monitor_.restart_clock();
 }
 
-RunState Trainer::run() {
+RunState Trainer::run(std::unique_lock<std::mutex>& turn) {
   fit_step();
   // The starting weights set the score to beat. A validation is due if the run was stopped in the midst of
   // it.
   if ((state_.done == 0 && state_.start_ap) || validation_is_due()) validate();
   while (goes_on()) {
-    // Nothing waits here.
-    const at::Tensor& result =
-        parts_.step(next_batch(), parts_.schedule.rates(state_.done), stop_signal() != 0);
-    ++state_.done;
-    parts_.world.note_milestone();
-    observe(results_.push(state_.done, result));
+    train_one_step();
     if (validation_is_due()) validate();
     if (checkpoint_is_due()) save_progress();
     checkpoints_.poll();
+    turn = {};
+    turn = take_turn(device_);
   }
   save_progress();
   checkpoints_.finish();
@@ -66,10 +64,19 @@ RunState Trainer::run() {
   return state_;
 }
 
+// Nothing waits here.
+void Trainer::train_one_step() {
+  const at::Tensor& result =
+      parts_.step(next_batch(), parts_.schedule.rates(state_.done), parts_.stop.stop_requested());
+  ++state_.done;
+  parts_.world.note_milestone();
+  observe(results_.push(state_.done, result));
+}
+
 // A rank cannot stop by itself: the others would wait for it in the next step.
 bool Trainer::goes_on() const {
   return state_.done < last_step_ && !state_.has_run_out_of_patience(parts_.job.config.train) &&
-         (parts_.world.size() > 1 || stop_signal() == 0);
+         (parts_.world.size() > 1 || !parts_.stop.stop_requested());
 }
 
 void Trainer::observe(const std::vector<StepResult>& results) {
@@ -128,16 +135,16 @@ void Trainer::validate() {
   std::optional<SplitDetections> detections;
   std::optional<ValidationLosses> losses;
   const auto measure = [&] {
-    const NoAutotuning no_autotuning;
     // The CPU has the memory to fold the weights exactly as `eval` will. A GPU has that of a pass.
-    const bool on_cpu = parts_.device.is_cpu();
+    const bool on_cpu = device_.is_cpu();
+    std::optional<CudnnSettings> no_autotuning;  // Nearly every image has a shape of its own.
+    if (!on_cpu) no_autotuning.emplace(/*autotune=*/false, /*deterministic=*/false);
     const Detector detector(
-        std::make_unique<FoldedModel>(model, parts_.device,
+        std::make_unique<FoldedModel>(model, inference_plans(model.config, parts_.context),
                                       on_cpu ? NetworkWeights() : parts_.step.inference_layers()),
         on_cpu ? 1 : model.config.train.batch_size / world.size() / parts_.step.passes());
-    const auto keep_going = [] { return stop_signal() == 0; };
-    detections = detect_split(world, detector, parts_.job.val(), keep_going);
-    if (detections) losses = validation_losses(world, detector, parts_.job, keep_going);
+    detections = detect_split(world, detector, parts_.job.val(), parts_.stop);
+    if (detections) losses = validation_losses(world, detector, parts_.job, parts_.stop);
   };
   try {
     parts_.step.lend_memory(measure);

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "detection/train/checkpoint_writer.h"
+#include <stop_token>
+
 #include "detection/train/monitor.h"
+#include "detection/train/run_folder.h"
 #include "detection/train/run_state.h"
 #include "detection/train/train_step.h"
 
@@ -15,21 +17,23 @@ class Trainer {
     const Schedule& schedule;
     const RunFolder* folder;  // null on the other ranks
     TrainStep& step;
-    c10::Device device;
+    const DeviceContext& context;
     World& world;
+    std::stop_token stop;
   };
 
   // `min_score` is the model's threshold until the next validation measures one.
   Trainer(const Parts& parts, RunState state, double min_score);
 
-  // To the end of the schedule, of its patience, or to a stop signal. The last checkpoint is on disk when it
-  // returns.
-  RunState run();
+  // To the end of the schedule, of its patience, or until it is stopped. The last checkpoint is on disk when
+  // it returns. The caller holds its `turn` on the GPU, which others get between the steps.
+  RunState run(std::unique_lock<std::mutex>& turn);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void fit_step();
+  void train_one_step();
   bool goes_on() const;
   void observe(const std::vector<StepResult>& results);
   StepInput next_batch();
@@ -44,6 +48,7 @@ class Trainer {
   void save(Model model, bool is_best);
 
   Parts parts_;
+  c10::Device device_;
   RunState state_;
   double min_score_;
   int last_step_;  // Brought forward once the ranks have agreed to stop.

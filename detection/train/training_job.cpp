@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -75,14 +76,21 @@ void suit_boxes(TrainingJob& job) {
       kTinySide, boxes.suggested_tile > 0 ? fmt::format(", or set input.tile={}", boxes.suggested_tile) : "");
 }
 
-void suit_density(TrainingJob& job) {
+void suit_density(TrainingJob& job, const Recipe& recipe, bool resumes) {
   const Density density = measure_density({&job.train(), &job.val()}, job.config.input);
-  // A run that is resumed keeps its limits.
-  if (!job.config.data.is_of_a_run) {
-    const std::vector<std::string> changes = fit_limits(job.config, density);
+  if (!resumes) {
+    const std::vector<std::string> changes = fit_limits(job.config, density, recipe.given);
     if (!changes.empty()) log_info("  for up to {} objects at once: {}", density.most, join(changes, " "));
   }
   if (const std::string low = describe_low_limits(job.config, density); !low.empty()) log_warning("{}", low);
+}
+
+// The automatic rate, for one, would otherwise follow a new length.
+void keep_choices(Config& config, const Config& saved) {
+  if (config.train.lr == kAuto) config.train.lr = saved.train.lr;
+  if (std::exchange(config.model.anchors.fits_data, false))
+    config.model.anchors.sizes = saved.model.anchors.sizes;
+  if (config.data.holdout_by == HoldoutBy::kAuto) config.data.holdout_by = saved.data.holdout_by;
 }
 
 }  // namespace
@@ -98,12 +106,19 @@ Sampler TrainingJob::sampler() const {
 
 std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) + "-" + fingerprint(val()); }
 
-TrainingJob prepare_job(Config config, const RankInfo& self) {
+TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model* resumed) {
+  Config config = recipe.config;
   if (config.data.path.empty())
     throw InputError("there is no dataset to train on; give --data PATH or set data.path");
   TrainingJob job;
-  job.dataset = load_dataset(config.data, Images::kNeeded,
-                             config.data.is_of_a_run ? OtherFormats::kIgnored : OtherFormats::kCompared);
+  if (resumed != nullptr) {
+    keep_choices(config, resumed->config);
+    job.dataset = load_dataset(config.data, Images::kNeeded,
+                               {.is_of_a_run = true, .model_classes = class_names(resumed->classes)},
+                               OtherFormats::kIgnored);
+  } else {
+    job.dataset = load_dataset(config.data, Images::kNeeded);
+  }
   announce(job.dataset);
   std::vector<std::string> paths = config.data.paths();
   for (std::string& path : paths) path = fs::weakly_canonical(fs::absolute(path));
@@ -117,10 +132,10 @@ TrainingJob prepare_job(Config config, const RankInfo& self) {
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
   suit_boxes(job);
-  suit_density(job);
+  suit_density(job, recipe, resumed != nullptr);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
   check_validation_images(job.val(), job.config.input, self);
-  if (job.config.model.weights == "none" && job.config.model.has_frozen_norm()) {
+  if (job.config.model.weights == "none" && job.config.model.backbone_has(Norm::kFrozen)) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");
   }
   return job;

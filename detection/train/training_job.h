@@ -2,12 +2,15 @@
 
 #include "data/dataset/dataset.h"
 #include "data/loader/sampler.h"
+#include "detection/config/recipe.h"
 #include "detection/dist/rank_info.h"
+#include "detection/io/model_file.h"
 #include "detection/train/schedule.h"
 
 namespace frcnn {
 
-// A config with no `auto` left that the results depend on, and its dataset.
+// What a run has made of its Recipe: the dataset, and a config with no `auto` left that the results depend
+// on.
 struct TrainingJob {
   Config config;
   Dataset dataset;
@@ -21,7 +24,8 @@ struct TrainingJob {
 };
 
 // Reads and announces the dataset, and makes the checks that could otherwise end the run midway.
-// Each rank checks its own share of the validation images.
-TrainingJob prepare_job(Config config, const RankInfo& self = {});
+// Each rank checks its own share of the validation images. A run that is `resumed` keeps what it chose
+// when it began.
+TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self = {}, const Model* resumed = nullptr);
 
 }  // namespace frcnn

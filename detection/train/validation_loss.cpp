@@ -8,9 +8,9 @@
 #include "data/images/geometry.h"
 #include "data/images/tiles.h"
 #include "detection/dist/ranks.h"
+#include "detection/heads/forward_pass.h"
 #include "detection/infer/detect_frames.h"
 #include "detection/infer/folded_model.h"
-#include "detection/model/losses.h"
 #include "detection/train/batch_feeder.h"
 
 namespace frcnn {
@@ -32,8 +32,7 @@ at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel
   divide_anchor_weights(batch, options.divide_by_sampled, 1);
 
   const at::NoGradGuard no_gradients;
-  return compute_losses(model.runner, DeviceBatch(buffer.to(model.placement.device), layout, 0, 1), config,
-                        model.placement)
+  return compute_losses(model.runner, DeviceBatch(buffer.to(model.placement.device), layout, 0, 1), config)
       .terms()
       .cpu();
 }
@@ -41,8 +40,7 @@ at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel
 }  // namespace
 
 std::optional<ValidationLosses> validation_losses(World& world, const Detector& detector,
-                                                  const TrainingJob& job,
-                                                  const std::function<bool()>& keep_going) {
+                                                  const TrainingJob& job, const std::stop_token& stop) {
   Config config = job.config;
   config.train.batch_size = 1;
   config.augment = {.horizontal_flip = 0};
@@ -50,12 +48,12 @@ std::optional<ValidationLosses> validation_losses(World& world, const Detector& 
   const std::vector<ImageRecord>& images = job.val().images;
   // Even where none is logged, one image shows whether the model still gives finite values.
   const size_t count = std::clamp<size_t>(config.train.validation_loss_images, 1, images.size());
-  const auto by_image = share_among_ranks<float>(world, count, [&](const std::vector<size_t>& share) {
+  const auto by_image = share_among_ranks(world, count, [&](const std::vector<size_t>& share) {
     const auto index_of = [&](size_t turn) { return share[turn] * images.size() / count; };
     ReadAhead frames(
         {share.size(), [&](size_t turn) { return read_input_image(images[index_of(turn)], config.input); }});
-    std::vector<std::vector<float>> own;
-    for (size_t turn = 0; turn < share.size() && keep_going(); frames.release(turn++)) {
+    FloatLists own;
+    for (size_t turn = 0; turn < share.size() && !stop.stop_requested(); frames.release(turn++)) {
       const InputImage& image = frames.at(turn);
       const ImageRecord& record = images[index_of(turn)];
       const at::Tensor terms = losses_of({image.rgb, image.read_from_full(record.objects), record.coverage},

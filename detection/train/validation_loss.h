@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <stop_token>
 
 #include "detection/dist/world.h"
 #include "detection/infer/detector.h"
@@ -14,7 +15,6 @@ namespace frcnn {
 // An image's samples depend on its index alone, so the result is the same on any number of ranks. Only rank 0
 // gets it. All ranks get nothing if `keep_going` fails on one.
 std::optional<ValidationLosses> validation_losses(World& world, const Detector& detector,
-                                                  const TrainingJob& job,
-                                                  const std::function<bool()>& keep_going);
+                                                  const TrainingJob& job, const std::stop_token& stop);
 
 }  // namespace frcnn

@@ -182,12 +182,18 @@ def test_a_released_run_keeps_its_hold_out(frcnn, tmp_path):
         "photo9_9_0_60_100_140",
     ]  # as format 1 chose them
     assert held_out(frcnn, run, TILES) == expected
-    assert frcnn.json("score", tmp_path / "results.json", "--data", data, "--split", "val")["images"] == 4
+    score = ["score", tmp_path / "results.json", "--data", data, "--split", "val"]
+    frcnn.refuses(*score, naming=["results.json"])
+    assert frcnn.json(*score, "data.holdout_by=name")["images"] == 4
     for config in ([], ["tiny"], [run / "config.yaml"], [tmp_path / "mine.yaml"]):
         frcnn("train", *config, "train.steps=1", "--data", data, "--out", run, "--resume", *CPU)
     edit(data / f"labels/train/{TILES[0]}.txt", "0.25", "0.3")
     frcnn.refuses(
-        "train", "--out", run, "--resume", naming=["misread", f"model.weights={run}/last.safetensors"]
+        "train",
+        "--out",
+        run,
+        "--resume",
+        naming=["as this version reads it", f"model.weights={run}/last.safetensors"],
     )
 
 

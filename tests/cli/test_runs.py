@@ -146,14 +146,8 @@ def test_a_run_keeps_its_values_when_the_shipped_config_has_changed(frcnn, shape
     last = tmp_path / "last.safetensors"
     with safe_open(last, "pt") as file:
         metadata = file.metadata()
-    shipped = metadata.pop("train/shipped_config")
-    for now, then in {
-        "  steps: 600": "  steps: 4",
-        "channels: 128": "channels: 48",
-        "_steps: 50": "_steps: 7",
-    }.items():
-        assert now in shipped
-        shipped = shipped.replace(now, then)
+    assert metadata.pop("train/shipped_config") == "tiny"
+    shipped = "tiny\n" + metadata["config"]  # Such a release recorded the name and the values, or nothing.
     metadata["config"] = metadata["config"].replace("  steps: 2\n", "  steps: 4\n")
     save_file(load_file(last), last, metadata | ({"train/shipped_config": shipped} if is_recorded else {}))
 
@@ -168,11 +162,15 @@ def test_a_run_keeps_its_values_when_the_shipped_config_has_changed(frcnn, shape
     assert "head_channels: 48" in (tmp_path / "config.yaml").read_text()
 
 
-def test_a_shipped_config_that_has_not_changed_counts_as_before(frcnn, command, undisturbed, tmp_path):
+def test_a_resumed_run_is_the_base_of_the_calls_own_values(frcnn, command, undisturbed, tmp_path):
     run = shutil.copytree(undisturbed, tmp_path / "run")
     call = command(run, "--resume")
-    frcnn.refuses(*(word for word in call if word != "train.ema=0.99"), naming=["train.ema was 0.99"])
-    frcnn.refuses(*("small" if word == "tiny" else word for word in call), naming=["model.width was 16"])
+    frcnn(*(word for word in call if word != "train.ema=0.99"))
+    assert_same_run(run, undisturbed)
+    frcnn.refuses(*call, "train.ema=0", naming=["train.ema was 0.99"])
+    (tmp_path / "own.yaml").write_text("base: tiny\ntrain: {momentum: 0.5}\n")
+    for config, change in {"small": "model.width was 16", tmp_path / "own.yaml": "momentum was 0.9"}.items():
+        frcnn.refuses(*(config if word == "tiny" else word for word in call), naming=[change])
 
 
 def test_a_failed_write_keeps_the_previous_checkpoint(frcnn, command, undisturbed, tmp_path):
