@@ -1,16 +1,18 @@
 #include <fcntl.h>
+#include <opencv2/core/utility.hpp>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 #include <string_view>
 
 #include "apps/commands.h"
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/video/video.h"
+#include "detection/dist/failure.h"
 
 namespace frcnn {
 namespace {
@@ -66,16 +68,10 @@ int dispatch(const std::vector<std::string>& words) {
   throw InputError("there is no command '{}'; did you mean '{}'?", words[0], nearest_word(words[0], names));
 }
 
-int fail(const std::exception& error, int status) {
-  set_status_line("");
-  log_info("error: {}", status == 1 && lacks_host_memory(error)
-                            ? "out of memory; free some, or raise this process's limit"
-                            : message_of(error));
-  return status;
-}
-
 void prepare_process() {
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other.
+  cv::setNumThreads(1);           // Commands bring their own threads, which OpenCV's would compete with.
+  mute_ffmpeg_log();
   // A closed stream's number would go to the next file that is opened, and the log into that file.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
@@ -86,17 +82,15 @@ int run(const std::vector<std::string>& words) {
   prepare_process();
   try {
     const int status = dispatch(words);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-      throw RunError("standard output cannot be written");
+    flush_output();
     return status;
   } catch (const HelpShown&) {
     return 0;
-  } catch (const InputError& error) {
-    return fail(error, 2);
-  } catch (const std::filesystem::filesystem_error& error) {
-    return fail(InputError("{}: {}", error.path1().string(), error.code().message()), 2);
   } catch (const std::exception& error) {
-    return fail(error, 1);
+    const Failure failure = Failure::of(error);
+    set_status_line("");
+    log_info("error: {}", failure.message);
+    return failure.status;
   }
 }
 

@@ -1,9 +1,9 @@
-# The libraries for collectives. Each target exists only where its library does.
+# The libraries for jobs of several ranks. Each target exists only where its library does.
 #
 #   frcnn::nccl   defines FRCNN_WITH_NCCL
-#   frcnn::mpi    defines FRCNN_WITH_MPI
+#   frcnn::mpi    defines FRCNN_WITH_MPI; for the program alone, which finds rank 0 with it under mpirun
 
-set(FRCNN_MPI AUTO CACHE STRING "Use MPI under mpirun: ON, OFF, or AUTO for wherever it is found")
+set(FRCNN_MPI AUTO CACHE STRING "Use MPI to find rank 0 under mpirun: ON, OFF, or AUTO for wherever it is found")
 
 if(FRCNN_WITH_CUDA)
   # One NCCL in the process: the one that LibTorch loads, where the wheel brings it.

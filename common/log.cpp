@@ -17,10 +17,14 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 std::mutex console_mutex;
 std::string status_line;
+thread_local bool is_muted = false;
 
 void emit(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 }  // namespace
+
+MutedLog::MutedLog(bool mute) : was_muted_(is_muted) { is_muted = is_muted || mute; }
+MutedLog::~MutedLog() { is_muted = was_muted_; }
 
 bool log_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
@@ -30,6 +34,7 @@ int terminal_columns() {
 }
 
 void log_line(std::string_view text) {
+  if (is_muted) return;
   const std::lock_guard lock(console_mutex);
   std::string output(status_line.empty() ? "" : kEraseLine);
   for (const std::string& line : split(hide_credentials_in(text), '\n')) output += printable(line) + '\n';
@@ -37,7 +42,7 @@ void log_line(std::string_view text) {
 }
 
 void set_status_line(std::string_view text) {
-  if (!log_is_terminal()) return;
+  if (is_muted || !log_is_terminal()) return;
   const std::lock_guard lock(console_mutex);
   // A line that wraps could not be erased.
   status_line = printable(text).substr(0, terminal_columns() - 1);

@@ -17,6 +17,19 @@ void log_line(std::string_view text);
 // On a terminal, replaces the last line in place; an empty text removes it. Elsewhere it does nothing.
 void set_status_line(std::string_view text);
 
+// With `mute`, drops what the thread that made it logs for as long as it lives. It stands around work in
+// which every rank would say the same.
+class MutedLog {
+ public:
+  explicit MutedLog(bool mute);
+  MutedLog(const MutedLog&) = delete;
+  MutedLog& operator=(const MutedLog&) = delete;
+  ~MutedLog();
+
+ private:
+  bool was_muted_;
+};
+
 template <typename... Args>
 void log_info(fmt::format_string<Args...> format, Args&&... args) {
   log_line(fmt::format(format, std::forward<Args>(args)...));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <fstream>
 #include <limits>
 #include <mutex>
@@ -78,6 +79,14 @@ void parallel_for_each(size_t count, const std::function<void(size_t)>& body) {
     work();
   }
   if (error) std::rethrow_exception(error);
+}
+
+bool sleep_unless_stopped(const std::stop_token& stop, double seconds) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<double>(seconds),
+                                         [] { return false; });
+  return !stop.stop_requested();
 }
 
 }  // namespace frcnn

@@ -1,4 +1,3 @@
 include(Distributed)
 
-frcnn_library(frcnn_dist SOURCES *.cpp PUBLIC frcnn_device frcnn_network
-              PRIVATE $<TARGET_NAME_IF_EXISTS:frcnn::nccl> $<TARGET_NAME_IF_EXISTS:frcnn::mpi>)
+frcnn_library(frcnn_dist SOURCES *.cpp PUBLIC frcnn_device frcnn_network PRIVATE $<TARGET_NAME_IF_EXISTS:frcnn::nccl>)

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <memory>
+
 namespace at {
 class Tensor;
 }
 
 namespace frcnn {
 
-// How tensors travel between ranks: NCCL, MPI or the store.
+// How tensors travel between ranks: NCCL on GPUs, a ring of TCP connections on the CPU.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -20,5 +22,12 @@ class Communicator {
   // Every rank calls this last, once no graph holds a `sum`. The destructor does not communicate.
   virtual void close() {}
 };
+
+class World;
+
+// Every rank calls the same one. The first makes `gpu` the current device. In the second, for the CPU, each
+// rank listens until its neighbour has connected, on loopback if the job is on one machine.
+std::unique_ptr<Communicator> make_nccl_communicator(World& world, int gpu);
+std::unique_ptr<Communicator> make_ring_communicator(World& world);
 
 }  // namespace frcnn

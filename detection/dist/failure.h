@@ -1,8 +1,11 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <string>
 #include <thread>
+
+#include "detection/dist/rank_info.h"
 
 namespace frcnn {
 
@@ -11,28 +14,27 @@ struct Failure {
   int status = 1;  // the exit status: 1, or 2 for wrong input
   std::string message;
 
-  static Failure of_rank(int rank, const std::exception& error);
-  static Failure parse(const std::string& text);
+  static Failure of(const std::exception& error);
+  static Failure of_rank(const RankInfo& self, const std::exception& error);
+  static Failure parse(const std::string& text) { return {text.starts_with('2') ? 2 : 1, text.substr(1)}; }
   std::string serialize() const { return std::to_string(status) + message; }
 };
 
-// Where the ranks of `launch_ranks` leave their Failure for it to print.
-constexpr const char* kLauncherFailureKey = "launcher_failure";
+// How a program ends a rank whose job has failed. It is called from any thread and has to end the process,
+// because the main thread may be inside a collective that will never finish.
+using FailureHandler = std::function<void(const Failure&)>;
 
-// Prints the message, if there is one, and ends the process from any thread. No destructor runs, since one
-// might wait for a collective that will never finish.
-[[noreturn]] void exit_with(const Failure& failure);
-
-// Ends the process unless it is destroyed within `seconds`.
+// Reports `failure` unless it is destroyed within `seconds`. Time in which the process is suspended does not
+// count.
 class Deadline {
  public:
-  Deadline(double seconds, Failure failure);
+  Deadline(double seconds, const Failure& failure, const FailureHandler& on_failure);
 
  private:
   std::jthread thread_;
 };
 
-// Sleeps, and returns false as soon as a stop is requested.
-bool sleep_unless_stopped(const std::stop_token& stop, double seconds);
+// For a rank that waits for the job to begin.
+Deadline deadline_to_join(const RankInfo& self, double timeout, const FailureHandler& on_failure);
 
 }  // namespace frcnn

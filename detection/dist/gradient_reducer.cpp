@@ -3,6 +3,8 @@
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include "detection/device/device.h"
+
 namespace frcnn {
 namespace {
 
@@ -10,10 +12,6 @@ namespace {
 c10::Stream communication_stream(c10::Device device) {
   if (device.is_cpu()) return c10::Stream(c10::Stream::DEFAULT, device);
   return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, /*isHighPriority=*/true);
-}
-
-c10::Stream current_stream_of(const at::Tensor& tensor) {
-  return c10::impl::VirtualGuardImpl(tensor.device().type()).getStream(tensor.device());
 }
 
 }  // namespace
@@ -49,7 +47,7 @@ void GradientReducer::finish() {
   while (next_bucket_ < buckets_.size()) send_next_bucket();
   if (!gradients_.is_cpu()) {
     event_.record(stream_);
-    event_.block(current_stream_of(gradients_));
+    event_.block(current_stream(gradients_.device()));
   }
   reset();
 }
@@ -63,7 +61,7 @@ void GradientReducer::send_next_bucket() {
   const Bucket& bucket = buckets_[next_bucket_++];
   c10::OptionalStreamGuard guard;
   if (!gradients_.is_cpu()) {
-    event_.record(current_stream_of(gradients_));
+    event_.record(current_stream(gradients_.device()));
     event_.block(stream_);
     guard.reset_stream(stream_);
   }

@@ -1,5 +1,3 @@
-#include "detection/dist/nccl.h"
-
 #ifdef FRCNN_WITH_NCCL
 #include <ATen/core/Tensor.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -7,22 +5,10 @@
 #include <nccl.h>
 #endif
 
-#include <cstdlib>
-
 #include "common/error.h"
+#include "detection/dist/world.h"
 
 namespace frcnn {
-
-void configure_nccl(const RankInfo& self, bool share_gpu) {
-  const auto set_default = [](const char* name, const std::string& value) { setenv(name, value.c_str(), 0); };
-  if (self.on_one_machine()) set_default("NCCL_SOCKET_IFNAME", "lo");
-  // Registering a buffer waits for the other ranks within the capture, which may have failed on one of them.
-  set_default("NCCL_GRAPH_REGISTER", "0");
-  if (!share_gpu) return;
-  // NCCL refuses two ranks on one GPU, unless it takes them for two machines.
-  set_default("NCCL_HOSTID", fmt::format("frcnn-rank-{}", self.rank));
-  set_default("NCCL_IB_DISABLE", "1");
-}
 
 #ifdef FRCNN_WITH_NCCL
 
@@ -65,20 +51,17 @@ class NcclCommunicator : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_nccl_communicator(
-    const RankInfo& self, int gpu, const std::function<std::string(const std::string&)>& broadcast) {
+std::unique_ptr<Communicator> make_nccl_communicator(World& world, int gpu) {
   c10::cuda::set_device(static_cast<c10::DeviceIndex>(gpu), /*force=*/true);
   ncclUniqueId id{};
-  if (self.rank == 0) check(ncclGetUniqueId(&id));
-  broadcast({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
-  return std::make_unique<NcclCommunicator>(self, id);
+  if (world.leads()) check(ncclGetUniqueId(&id));
+  world.broadcast({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
+  return std::make_unique<NcclCommunicator>(world.self(), id);
 }
 
 #else
 
-std::unique_ptr<Communicator> make_nccl_communicator(
-    const RankInfo& /*self*/, int /*gpu*/,
-    const std::function<std::string(const std::string&)>& /*broadcast*/) {
+std::unique_ptr<Communicator> make_nccl_communicator(World& /*world*/, int /*gpu*/) {
   throw InputError("this build has no NCCL, which several GPUs need; install it and build again");
 }
 

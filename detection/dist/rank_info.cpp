@@ -3,10 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <limits>
+#include <optional>
 
+#include "common/environment.h"
 #include "common/error.h"
 #include "common/parallel.h"
 #include "common/text.h"
@@ -22,8 +23,8 @@ class Variables {
  public:
   explicit Variables(const Environment& environment) : environment_(environment) {}
 
-  bool has(const std::string& name) const { return environment_(name).has_value(); }
-  std::string text(const std::string& name) const { return environment_(name).value_or(""); }
+  bool has(const std::string& name) const { return !text(name).empty(); }
+  std::string text(const std::string& name) const { return environment_(name); }
 
   int number(const std::string& name, int lowest, int highest, std::optional<int> if_unset = {}) const {
     if (!has(name) && if_unset) return *if_unset;
@@ -146,11 +147,7 @@ int RankInfo::cores() const {
       1, allotted_cores > 0 ? std::min(usable_cores(), allotted_cores) : usable_cores() / local_size);
 }
 
-std::optional<std::string> process_variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
+std::string process_variable(const std::string& name) { return first_variable({name.c_str()}); }
 
 RankInfo find_rank_info(const Environment& environment) {
   RankInfo self = launcher_place(Variables(environment));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 
 namespace frcnn {
@@ -11,10 +10,13 @@ enum class Launcher { kNone, kFrcnn, kTorchrun, kSlurm, kMpirun };
 struct Address {
   std::string host;
   int port = 0;
+
+  bool is_loopback() const { return host.starts_with("127.") || host == "::1"; }
 };
 
 constexpr const char* kLoopback = "127.0.0.1";
-constexpr const char* kSupervisedVariable = "FRCNN_SUPERVISED";  // set by `launch_ranks`
+// Set by the launcher of `--gpus`, to the descriptor of the pipe in which it expects a Failure.
+constexpr const char* kSupervisedVariable = "FRCNN_SUPERVISED";
 
 // Where this process stands in its job. The default is a world of size one.
 struct RankInfo {
@@ -31,10 +33,11 @@ struct RankInfo {
   bool on_one_machine() const { return local_size == size; }
   int cores() const;  // this rank's share of its machine's
   bool hosts_store() const { return rank == 0 && !launcher_hosts_store; }
+  const char* store_owner() const { return launcher_hosts_store ? "the launcher" : "rank 0"; }
 };
 
-using Environment = std::function<std::optional<std::string>(const std::string& name)>;
-std::optional<std::string> process_variable(const std::string& name);  // nothing if unset or empty
+using Environment = std::function<std::string(const std::string& name)>;  // empty if it is not set
+std::string process_variable(const std::string& name);
 
 // Reads the variables of torchrun, mpirun or srun. The order matters, since srun may have started the others.
 RankInfo find_rank_info(const Environment& environment = process_variable);

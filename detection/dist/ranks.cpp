@@ -1,50 +1,10 @@
 #include "detection/dist/ranks.h"
 
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/hash.h>
 
 #include "common/error.h"
-#include "common/require.h"
-#include "detection/device/device.h"
-#include "detection/device/runtime.h"
-#include "detection/dist/launcher.h"
 
 namespace frcnn {
-namespace {
-
-constexpr int kMostLocalRanks = 64;
-
-std::string device_of_rank(const RankRequest& request, const RankInfo& self) {
-  const std::string& name = request.device;
-  if (name != "auto" && name != "cuda") return name;
-  // Who asks for GPUs must not get the CPU unawares.
-  if (parse_device(request.gpus > 0 ? "cuda" : name).is_cpu()) return "cpu";
-  const int gpus = c10::impl::VirtualGuardImpl(c10::kCUDA).deviceCount();
-  if (gpus == 1 && self.launcher != Launcher::kFrcnn)
-    return "cuda:0";  // Each rank may be shown only its own.
-  if (self.local_size > gpus) {
-    throw InputError("this machine has {} ranks, but {} GPUs; start fewer, or share one with --device cuda:0",
-                     self.local_size, gpus);
-  }
-  return fmt::format("cuda:{}", self.local_rank);
-}
-
-}  // namespace
-
-int run_on_ranks(const RankRequest& request, const DistOptions& options,
-                 const std::function<int(World&, const std::string& device)>& body) {
-  require_between("--gpus", request.gpus, 0, kMostLocalRanks);
-  const RankInfo self = find_rank_info();
-  if (self.size == 1 && request.gpus > 1) return launch_ranks(request.gpus, options);
-  if (request.gpus > 0 && request.gpus != self.local_size) {
-    throw InputError("--gpus is {}, but a launcher has started {} ranks on this machine; leave --gpus out",
-                     request.gpus, self.local_size);
-  }
-  tune_process(self.cores());
-  const bool share_gpu = self.local_size > 1 && request.device.starts_with("cuda:");
-  return World::run(self, options, share_gpu,
-                    [&](World& world) { return body(world, device_of_rank(request, self)); });
-}
 
 void require_agreement(World& world, const std::vector<Fact>& facts) {
   const std::string difference = world.disagreement(facts);
@@ -68,6 +28,39 @@ Fact weights_fact(const TensorMap& weights) {
     digest = c10::hash_combine(digest, std::hash<std::string_view>()({bytes.data(), bytes.size()}));
   }
   return {"the digest of the weights", fmt::format("{:016x}", digest)};
+}
+
+std::optional<FloatLists> share_among_ranks(
+    World& world, size_t count, const std::function<FloatLists(const std::vector<size_t>&)>& work) {
+  std::vector<size_t> share;
+  for (size_t index = world.rank(); index < count; index += world.size()) share.push_back(index);
+  FloatLists own;
+  try {
+    own = work(share);
+  } catch (const std::exception&) {
+    world.any(true);
+    throw;
+  }
+  if (world.any(own.size() < share.size())) return std::nullopt;
+
+  std::string bytes;
+  for (const std::vector<float>& list : own) {
+    const size_t size = list.size();
+    bytes.append(reinterpret_cast<const char*>(&size), sizeof size);
+    bytes.append(reinterpret_cast<const char*>(list.data()), size * sizeof(float));
+  }
+  FloatLists all(world.leads() ? count : 0);
+  const std::vector<std::string> packed = world.gather(bytes);
+  for (size_t rank = 0; rank < packed.size(); ++rank) {
+    std::string_view rest = packed[rank];
+    for (size_t index = rank; index < count; index += world.size()) {
+      size_t size = 0;
+      rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&size), sizeof size));
+      all[index].resize(size);
+      rest.remove_prefix(rest.copy(reinterpret_cast<char*>(all[index].data()), size * sizeof(float)));
+    }
+  }
+  return all;
 }
 
 }  // namespace frcnn

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <mutex>
 #include <sstream>
 #include <utility>
 
+#include "common/parallel.h"
 #include "detection/dist/rendezvous.h"
 
 namespace frcnn {
@@ -15,34 +15,22 @@ namespace {
 
 constexpr const char* kFailureKey = "failure";
 constexpr const char* kInformedKey = "informed";
-constexpr double kFarewellSeconds = 5;
+constexpr double kFarewellSeconds = 10;
 
-// Seconds between laps. A longer lap than `longest` counts as that much: this process was not running, as
-// when a whole job is suspended, and must not hold the time against others.
-class LapTimer {
- public:
-  explicit LapTimer(double longest) : longest_(longest) {}
-
-  double lap() {
-    const auto before = std::exchange(last_, std::chrono::steady_clock::now());
-    return std::min(std::chrono::duration<double>(last_ - before).count(), longest_);
+// Posts a rank's heartbeat, and returns those of all ranks.
+std::vector<Heartbeat> exchange_heartbeats(c10d::Store& store, const RankInfo& self, const Heartbeat& own) {
+  const std::vector<std::string> keys = keys_of_ranks("heartbeat", self.size);
+  // Reading a key waits until it exists, which it might never do for a rank that has just died.
+  if (own.beats == 1) {
+    for (const std::string& key : keys) store.compareSet(key, "", "0 0 0");
   }
-
- private:
-  double longest_;
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
-};
-
-std::string serialize(const Heartbeat& beat) {
-  return fmt::format("{} {} {}", beat.beats, beat.work, beat.milestones);
-}
-
-std::vector<Heartbeat> parse_heartbeats(const std::vector<std::string>& texts) {
-  std::vector<Heartbeat> beats(texts.size());
-  for (size_t rank = 0; rank < texts.size(); ++rank) {
-    std::istringstream(texts[rank]) >> beats[rank].beats >> beats[rank].work >> beats[rank].milestones;
+  store.set(keys[self.rank], fmt::format("{} {} {}", own.beats, own.work, own.milestones));
+  std::vector<Heartbeat> all;
+  for (const std::vector<uint8_t>& text : store.multiGet(keys)) {
+    Heartbeat& beat = all.emplace_back();
+    std::istringstream(std::string(text.begin(), text.end())) >> beat.beats >> beat.work >> beat.milestones;
   }
-  return beats;
+  return all;
 }
 
 }  // namespace
@@ -70,73 +58,51 @@ std::optional<std::string> HealthCheck::update(const std::vector<Heartbeat>& hea
   return fmt::format("{} for {:g} s (dist.stall_timeout)", who, options_.stall_timeout);
 }
 
-Watchdog::Watchdog(const RankInfo& self, const DistOptions& options, const Store& store)
+Watchdog::Watchdog(const RankInfo& self, const DistOptions& options, c10d::Store& store,
+                   FailureHandler on_failure)
     : self_(self),
       options_(options),
+      on_failure_(std::move(on_failure)),
       interval_(std::min({options.timeout / 10, options.stall_timeout / 10, 0.5})),
-      store_(store.reconnect()),
-      store_watcher_([this](const std::stop_token& stop) { watch_store(stop); }),
-      heart_([this](const std::stop_token& stop) { exchange_heartbeats(stop); }) {}
+      thread_([this, &store](const std::stop_token& stop) { watch(store, stop); }) {}
 
-void Watchdog::exchange_heartbeats(const std::stop_token& stop) {
+void Watchdog::watch(c10d::Store& main_store, const std::stop_token& stop) {
+  const Failure silence{1, fmt::format("rank {}: {} has given no sign of life for {:g} s (dist.timeout)",
+                                       self_.rank, self_.store_owner(), options_.timeout)};
+  c10::intrusive_ptr<c10d::Store> store;  // its own connection, since a call that waits holds one up
+  HealthCheck health(self_.size, options_);
+  int64_t beats = 0;
   try {
-    const std::vector<std::string> keys = keys_of_ranks("heartbeat", self_.size);
-    // Reading a key waits until it exists, which it might never do for a rank that has just died.
-    for (const std::string& key : keys) store_.set_once(key, serialize({}));
-    HealthCheck health(self_.size, options_);
-    LapTimer timer(4 * interval_);
     do {
-      store_.set(keys[self_.rank], serialize({++beats_, work_, milestones_}));
-      if (store_.has(kFailureKey)) end_job(Failure::parse(store_.get(kFailureKey)));
-      if (const auto fault = health.update(parse_heartbeats(store_.get_all(keys)), timer.lap())) {
-        end_job({1, *fault});
-      }
+      // A call to a store whose host has frozen never returns.
+      const Deadline deadline(options_.timeout, silence, on_failure_);
+      if (!store) store = main_store.clone();
+      const std::vector<Heartbeat> all = exchange_heartbeats(*store, self_, {++beats, work_, milestones_});
+      if (store->check({kFailureKey})) return end_job(*store, Failure::parse(store->get_to_str(kFailureKey)));
+      // Counting intervals, not the clock, leaves out the time in which a whole job is suspended.
+      if (const auto fault = health.update(all, interval_)) return end_job(*store, {1, *fault});
     } while (sleep_unless_stopped(stop, interval_));
   } catch (const std::exception& error) {
-    end_job(Failure::of_rank(self_.rank, error));
+    end_job(store ? *store : main_store, Failure::of_rank(self_, error));
   }
 }
 
-void Watchdog::watch_store(const std::stop_token& stop) {
-  LapTimer timer(4 * interval_);
-  int64_t beats = 0;
-  double silent_seconds = 0;
-  while (sleep_unless_stopped(stop, interval_)) {
-    silent_seconds += timer.lap();
-    if (const int64_t now = beats_; std::exchange(beats, now) != now) silent_seconds = 0;
-    if (silent_seconds < options_.timeout) continue;
-    exit_with({1, fmt::format("rank {}: {} has given no sign of life for {:g} s (dist.timeout)", self_.rank,
-                              store_owner(self_), options_.timeout)});
-  }
-}
-
-void Watchdog::end_job(const Failure& failure) {
-  static std::mutex first_caller;
-  first_caller.lock();
-  const Deadline deadline(2 * kFarewellSeconds, failure);
-  Failure first = failure;
+void Watchdog::end_job(c10d::Store& store, Failure failure) {
+  const std::lock_guard first_caller(ending_);
+  const Deadline deadline(kFarewellSeconds, failure, on_failure_);
   try {
-    first = Failure::parse(store_.set_once(kFailureKey, failure.serialize()));
-    leave_with(first);
-  } catch (const std::exception&) {
-    exit_with(first);  // The store is gone, which the others find out for themselves.
+    failure = Failure::parse(store.compareSet(kFailureKey, "", failure.serialize()));
+    // The store ends with its host, which gives the others time to read the cause.
+    store.add(kInformedKey, 1);
+    const auto latest = std::chrono::steady_clock::now() + std::chrono::duration<double>(4 * interval_);
+    while (self_.hosts_store() && std::chrono::steady_clock::now() < latest &&
+           store.add(kInformedKey, 0) < self_.size) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The store is gone, which the others find out for themselves.
   }
-}
-
-void Watchdog::leave_with(Failure failure) {
-  if (self_.launcher == Launcher::kFrcnn) {
-    Store::connect(self_.store, store_owner(self_), kFarewellSeconds)
-        .set_once(kLauncherFailureKey, failure.serialize());
-    failure.message.clear();
-  }
-  // The store ends with its host, which gives the others time to read the cause.
-  store_.add(kInformedKey, 1);
-  const auto latest = std::chrono::steady_clock::now() + std::chrono::duration<double>(4 * interval_);
-  while (self_.hosts_store() && std::chrono::steady_clock::now() < latest) {
-    if (store_.add(kInformedKey, 0) == self_.size) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  exit_with(failure);
+  on_failure_(failure);
 }
 
 }  // namespace frcnn

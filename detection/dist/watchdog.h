@@ -1,13 +1,17 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
 #include "detection/config/config.h"
 #include "detection/dist/failure.h"
-#include "detection/dist/store.h"
+
+namespace c10d {
+class Store;
+}
 
 namespace frcnn {
 
@@ -33,32 +37,29 @@ class HealthCheck {
   double stalled_seconds_ = 0;
 };
 
-// Ends this process once any rank has failed, has fallen silent or holds up the others, wherever the main
+// Calls `on_failure` once any rank has failed, has fallen silent or holds up the others, wherever the main
 // thread is waiting. The first failure that reaches the store is the one that every rank reports.
 class Watchdog {
  public:
-  Watchdog(const RankInfo& self, const DistOptions& options, const Store& store);
+  Watchdog(const RankInfo& self, const DistOptions& options, c10d::Store& store, FailureHandler on_failure);
 
   void note_work() { ++work_; }
   void note_milestone() { ++milestones_; }
 
-  [[noreturn]] void end_job(const Failure& failure);
+  // Tells the other ranks through the calling thread's connection, and then calls `on_failure`.
+  void end_job(c10d::Store& store, Failure failure);
 
  private:
-  void exchange_heartbeats(const std::stop_token& stop);
-  void watch_store(const std::stop_token& stop);
-  [[noreturn]] void leave_with(Failure failure);
+  void watch(c10d::Store& main_store, const std::stop_token& stop);
 
   const RankInfo self_;
   const DistOptions options_;
+  const FailureHandler on_failure_;
   const double interval_;  // in seconds
-  Store store_;
-  std::atomic<int64_t> beats_ = 0;
   std::atomic<int64_t> work_ = 0;
   std::atomic<int64_t> milestones_ = 0;
-  // Two threads, since a call to a store whose host has stopped never returns. The second ends first.
-  std::jthread store_watcher_;
-  std::jthread heart_;
+  std::mutex ending_;
+  std::jthread thread_;
 };
 
 }  // namespace frcnn

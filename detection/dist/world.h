@@ -9,7 +9,7 @@
 
 #include "detection/config/config.h"
 #include "detection/dist/communicator.h"
-#include "detection/dist/rank_info.h"
+#include "detection/dist/failure.h"
 
 namespace frcnn {
 
@@ -25,10 +25,9 @@ class World {
   World();
   ~World();
 
-  // Joins the job, runs `body` on this rank and returns its exit status. With several ranks, an error in any
-  // of them ends the process of each, without returning. `body` must destroy the CUDA graphs that it makes.
-  // `share_gpu` says that the ranks of a machine use the same GPU.
-  static int run(const RankInfo& self, const DistOptions& options, bool share_gpu,
+  // Joins the job, runs `body` on this rank and returns its exit status. With several ranks, a failure of any
+  // of them goes to `on_failure` on each. `body` must destroy the CUDA graphs that it makes.
+  static int run(const RankInfo& self, const DistOptions& options, const FailureHandler& on_failure,
                  const std::function<int(World&)>& body);
 
   const RankInfo& self() const { return self_; }
@@ -57,8 +56,9 @@ class World {
  private:
   struct Links;
 
+  // Posts `bytes`, waits until every rank has posted, and returns those of the first `senders` ranks.
   std::vector<std::string> exchange(std::string_view bytes, int senders);
-  void leave(double timeout);
+  void leave(double timeout, const FailureHandler& on_failure);
 
   RankInfo self_;
   std::unique_ptr<Links> links_;  // null in a world of size one

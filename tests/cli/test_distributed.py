@@ -141,22 +141,11 @@ def train(frcnn, datasets, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def mpirun(frcnn):
-    if not shutil.which("mpirun") or b"MPI_Allreduce" not in frcnn.path.read_bytes():
-        pytest.skip("there is no mpirun, or the build has no MPI")
+def mpirun():
+    if not shutil.which("mpirun"):
+        pytest.skip("there is no mpirun")
     local = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
-    return [
-        "mpirun",
-        "-n",
-        2,
-        "--oversubscribe",
-        "--bind-to",
-        "none",
-        "--mca",
-        "mpi_yield_when_idle",
-        1,
-        *local,
-    ]
+    return ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", *local]
 
 
 @pytest.fixture(scope="module")
@@ -233,7 +222,7 @@ def test_mpi_ranks_and_accumulation_train_as_one_rank(
     run("one")
     run("parts", "train.accumulate=2")
     # The last validation fails unless all ranks hold identical weights.
-    assert "through MPI" in run("two", launcher=mpirun)
+    assert "2 ranks share each step" in run("two", launcher=mpirun)
     for name in ("parts", "two"):
         error = distance(tensors(tmp_path / name, prefix), tensors(tmp_path / "one", prefix))
         print(f"{name}: {error:.1e}")
@@ -332,6 +321,15 @@ def test_ranks_end_when_the_host_of_their_store_dies(start, train, tmp_path, por
     host.process.kill()
     status, output = other.end()
     assert status == 1 and "lost the connection to rank 0" in output and output.count("\n") == 1, output
+
+
+def test_a_dead_rank_is_named_without_a_launcher(start, train, tmp_path, port):
+    command = train("run", *ENDLESS, "dist.timeout=8")
+    host, other = (start(*command, **by_hand(rank, port)) for rank in (0, 1))
+    host.wait_for(lambda: rows(tmp_path / "run"))
+    other.process.kill()
+    status, output = host.end()
+    assert status == 1 and "error: rank 1 has given no sign of life" in output, output
 
 
 @pytest.mark.parametrize("target", ["launcher", "rank"])

@@ -14,9 +14,8 @@ namespace {
 using Variables = std::map<std::string, std::string>;
 
 RankInfo rank_info_in(const Variables& variables) {
-  return find_rank_info([&](const std::string& name) {
-    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
-  });
+  return find_rank_info(
+      [&](const std::string& name) { return variables.contains(name) ? variables.at(name) : ""; });
 }
 
 Variables with(Variables base, Variables changes) {

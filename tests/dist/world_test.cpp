@@ -2,28 +2,34 @@
 
 #include <ATen/ops/arange.h>
 
+#include <cstdio>
 #include <thread>
 
 #include "detection/dist/gradient_reducer.h"
-#include "detection/dist/store.h"
+#include "detection/dist/rendezvous.h"
 #include "tests/support/support.h"
 
 namespace frcnn {
 namespace {
 
+void end_process(const Failure& failure) {
+  std::fputs(failure.message.c_str(), stderr);
+  std::_Exit(failure.status);
+}
+
 // The ranks are threads here; tests/cli/test_distributed.py runs them as processes.
-void on_ranks(int size, const std::function<void(World&)>& body) {
-  const Store server = Store::serve({kLoopback, 0});
+void on_ranks(int size, const std::function<void(World&)>& body, const DistOptions& options = {}) {
+  const auto server = serve_store({kLoopback, 0});
   std::vector<std::jthread> ranks;
   ranks.reserve(size);
   for (int rank = 0; rank < size; ++rank) {
     const RankInfo self{.launcher = Launcher::kTorchrun,
                         .rank = rank,
                         .size = size,
-                        .store = Address{kLoopback, server.port()},
+                        .store = Address{kLoopback, server->getPort()},
                         .launcher_hosts_store = true};
-    ranks.emplace_back([self, &body] {
-      World::run(self, {}, /*share_gpu=*/false, [&](World& world) {
+    ranks.emplace_back([self, &body, &options] {
+      World::run(self, options, end_process, [&](World& world) {
         world.connect(c10::kCPU);
         body(world);
         return 0;
@@ -32,9 +38,29 @@ void on_ranks(int size, const std::function<void(World&)>& body) {
   }
 }
 
+TEST(World, SumsTensorsOfAnyLength) {
+  on_ranks(3, [](World& world) {
+    // Fewer values than ranks, a number that they do not divide, and more than one round of the ring takes.
+    for (const int64_t length : {0, 2, 1001, 3'200'000}) {
+      const at::Tensor ramp = at::arange(length, at::kDouble);
+      const at::Tensor values = ramp.mul(1 << world.rank());
+      world.sum(values);
+      EXPECT_TRUE(values.equal(ramp.mul(7))) << length;
+    }
+  });
+}
+
+TEST(World, GivesEveryRankTheSameBitsOfARoundedSum) {
+  on_ranks(4, [](World& world) {
+    const at::Tensor values = at::arange(1000, at::kFloat).add(1000 * world.rank()).sin();
+    world.sum(values);
+    const std::string bits(static_cast<const char*>(values.data_ptr()), values.nbytes());
+    EXPECT_TRUE(world.broadcast(bits) == bits);
+  });
+}
+
 TEST(World, PassesMessagesOfAnyLength) {
-  const std::vector<std::string> messages{
-      std::string(2 * Store::kLargestValue + 1, 'a') + 'z', "", {'\0', 'b'}};
+  const std::vector<std::string> messages{std::string((8 << 20) + 1, 'a') + 'z', "", {'\0', 'b'}};
   on_ranks(3, [&](World& world) {
     EXPECT_TRUE(world.all_gather(messages[world.rank()]) == messages);
     EXPECT_EQ(world.gather("x").size(), world.leads() ? 3U : 0U);
@@ -83,23 +109,12 @@ TEST(GradientReducer, CompressesToBf16) {
 
 TEST(WorldDeathTest, EndsAJobThatARankHoldsUp) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto run = [] {
-    const Store server = Store::serve({kLoopback, 0});
-    const auto rank = [&](int number) {
-      const RankInfo self{.rank = number,
-                          .size = 2,
-                          .store = Address{kLoopback, server.port()},
-                          .launcher_hosts_store = true};
-      World::run(self, {.stall_timeout = 2}, /*share_gpu=*/false, [](World& world) {
-        if (!world.leads()) std::this_thread::sleep_for(std::chrono::hours(1));
-        world.barrier();
-        return 0;
-      });
-    };
-    const std::jthread other(rank, 1);
-    rank(0);
+  const auto hold_up = [](World& world) {
+    if (!world.leads()) std::this_thread::sleep_for(std::chrono::hours(1));
+    world.barrier();
   };
-  EXPECT_EXIT(run(), testing::ExitedWithCode(1), "rank 1 has kept the others waiting");
+  EXPECT_EXIT(on_ranks(2, hold_up, {.stall_timeout = 2}), testing::ExitedWithCode(1),
+              "rank 1 has kept the others waiting");
 }
 
 }  // namespace

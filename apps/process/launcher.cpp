@@ -1,22 +1,26 @@
-#include "detection/dist/launcher.h"
-
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <mutex>
 
+#include "apps/process.h"
+#include "apps/signals.h"
 #include "common/error.h"
 #include "common/files.h"
-#include "common/signals.h"
-#include "detection/dist/failure.h"
-#include "detection/dist/store.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "detection/dist/rendezvous.h"
 
 namespace frcnn {
 namespace {
@@ -30,12 +34,14 @@ std::vector<std::string> own_command_line() {
   return words;
 }
 
-std::vector<std::string> rank_environment(int rank, int ranks, int port) {
-  std::map<std::string, std::string> ours{
-      {kSupervisedVariable, "1"},           {"RANK", std::to_string(rank)},
-      {"LOCAL_RANK", std::to_string(rank)}, {"WORLD_SIZE", std::to_string(ranks)},
-      {"MASTER_ADDR", kLoopback},           {"LOCAL_WORLD_SIZE", std::to_string(ranks)},
-      {"MASTER_PORT", std::to_string(port)}};
+std::vector<std::string> rank_environment(int rank, int ranks, int port, int failure_pipe) {
+  std::map<std::string, std::string> ours{{kSupervisedVariable, std::to_string(failure_pipe)},
+                                          {"RANK", std::to_string(rank)},
+                                          {"LOCAL_RANK", std::to_string(rank)},
+                                          {"WORLD_SIZE", std::to_string(ranks)},
+                                          {"MASTER_ADDR", kLoopback},
+                                          {"LOCAL_WORLD_SIZE", std::to_string(ranks)},
+                                          {"MASTER_PORT", std::to_string(port)}};
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!ours.contains(std::string(*entry, std::strcspn(*entry, "=")))) entries.emplace_back(*entry);
@@ -106,16 +112,17 @@ class Children {
 };
 
 // Status 0, or 128+N after an agreed stop, is an orderly end. Any other throws.
-int orderly_status(const Exit& exit, Store& store) {
+int orderly_status(const Exit& exit, int failure_pipe) {
   if (WIFSIGNALED(exit.status)) {
     const int signal = WTERMSIG(exit.status);
     throw RunError("rank {} was ended by signal {} ({})", exit.rank, signal, strsignal(signal));
   }
   const int status = WEXITSTATUS(exit.status);
   if (status == 0 || status > 128) return status;
+  std::array<char, PIPE_BUF + 1> first{};
   const Failure failure =
-      store.has(kLauncherFailureKey)
-          ? Failure::parse(store.get(kLauncherFailureKey))
+      read(failure_pipe, first.data(), PIPE_BUF) > 0
+          ? Failure::parse(first.data())
           : Failure{status, fmt::format("rank {} ended with status {}", exit.rank, status)};
   if (failure.status == 2) throw InputError("{}", failure.message);
   throw RunError("{}", failure.message);
@@ -123,12 +130,17 @@ int orderly_status(const Exit& exit, Store& store) {
 
 }  // namespace
 
-int launch_ranks(int ranks, const DistOptions& options) {
+int launch_ranks(int ranks, double timeout) {
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, exit statuses are lost.
   handle_stop_signals([](int signal) { pending_signal = signal; });
-  Store store = Store::serve({kLoopback, 0});
+  const auto store = serve_store({kLoopback, 0});
+  std::array<int, 2> failure_pipe{};
+  if (pipe2(failure_pipe.data(), O_NONBLOCK) != 0)
+    throw RunError("cannot start the ranks: {}", std::strerror(errno));
   Children children;
-  for (int rank = 0; rank < ranks; ++rank) children.start(rank, rank_environment(rank, ranks, store.port()));
+  for (int rank = 0; rank < ranks; ++rank) {
+    children.start(rank, rank_environment(rank, ranks, store->getPort(), failure_pipe[1]));
+  }
 
   int status = 0;
   int stop_signal = 0;
@@ -143,15 +155,26 @@ int launch_ranks(int ranks, const DistOptions& options) {
     for (const Exit& exit : children.reap()) {
       // The signal came before the rank had begun to train, so there is nothing to save.
       if (WIFSIGNALED(exit.status) && WTERMSIG(exit.status) == stop_signal) return 128 + stop_signal;
-      status = std::max(status, orderly_status(exit, store));
+      status = std::max(status, orderly_status(exit, failure_pipe[0]));
       if (!first_exit) first_exit = Clock::now();
     }
     if (!children.empty() && first_exit &&
-        Clock::now() - *first_exit > std::chrono::duration<double>(options.timeout)) {
+        Clock::now() - *first_exit > std::chrono::duration<double>(timeout)) {
       throw RunError("rank {} did not end with the others", children.first_rank());
     }
   }
   return status;
+}
+
+void exit_with(const Failure& failure) {
+  static std::mutex first_caller;
+  first_caller.lock();
+  set_status_line("");
+  // Up to PIPE_BUF bytes arrive in one piece. The final zero parts them from the next rank's.
+  const std::string text = failure.serialize().substr(0, PIPE_BUF - 1);
+  const auto pipe = static_cast<int>(parse_integer(process_variable(kSupervisedVariable)).value_or(-1));
+  if (write(pipe, text.c_str(), text.size() + 1) < 0) log_info("error: {}", failure.message);
+  std::_Exit(failure.status);
 }
 
 }  // namespace frcnn

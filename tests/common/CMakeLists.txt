@@ -1,0 +1,1 @@
+frcnn_test(frcnn_common_tests frcnn_common)
