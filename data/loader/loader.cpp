@@ -47,7 +47,12 @@ Loader::Loader(const Split& split, LoaderOptions options, int first_step, const 
     layouts_.push_back(view({.plan = {.canvas = canvas}}).layout);
   std::ranges::stable_sort(layouts_, std::greater(), &BatchLayout::bytes);
   for (Slot& slot : slots_) slot.buffer = allocate(layouts_.front().bytes);
-  for (int worker = 0; worker < options_.workers; ++worker) workers_.emplace_back(&Loader::work, this);
+  for (int worker = 0; worker < options_.workers; ++worker) {
+    workers_.emplace_back([this, trace = Trace::current()] {
+      Trace::join(trace);
+      work();
+    });
+  }
 }
 
 Loader::~Loader() {
@@ -72,10 +77,6 @@ HostBatch Loader::next() {
 
   if (slot.error) std::rethrow_exception(slot.error);
   count_unreadable(slot);
-  if (!options_.targets_in_workers) {
-    for (int row = 0; row < shape_.images; ++row) write_anchor_targets(options_.example, view(slot), row);
-    divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
-  }
   return view(slot);
 }
 
@@ -103,8 +104,7 @@ void Loader::work() {
 
     if (error) slot.error = error;
     if (--slot.unfinished_images > 0) continue;
-    if (options_.targets_in_workers)
-      divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
+    divide_anchor_weights(view(slot), options_.divide_by_sampled, options_.ranks);
     slot_filled_.notify_one();
   }
 }
@@ -120,7 +120,7 @@ void Loader::load(Slot& slot, int row) {
     source.images.push_back(std::move(*image));
   }
   write_example(source, options_.example, view(slot), row);
-  if (options_.targets_in_workers) write_anchor_targets(options_.example, view(slot), row);
+  options_.write_targets(options_.example, view(slot), row);
 }
 
 // The first readable image from `index` on. If there is none, `count_unreadable` ends the run.

@@ -24,7 +24,8 @@ struct LoaderOptions {
   int workers = 1;
   int prefetch = 2;
   double max_unreadable_share = 0;
-  bool targets_in_workers = true;  // Otherwise `next` computes them, which serves only to measure the gain.
+  decltype(&write_anchor_targets) write_targets =
+      write_anchor_targets;  // what a worker does after augmenting
 };
 
 // Gives the memory of one batch; for a GPU it is pinned.

@@ -20,10 +20,10 @@ namespace frcnn {
 namespace {
 
 constexpr uint64_t kMaxBytes = uint64_t{4} << 30;
-constexpr long kPatienceSeconds = 60;  // for a connection, and for a transfer that has stalled
+constexpr long kTimeoutSeconds = 60;  // for a connection, and for a transfer that has stalled
 constexpr int kBarColumns = 30;
 
-constexpr int kMostFruitlessTries = 5;  // in a row
+constexpr int kMostStalledTries = 5;  // in a row
 constexpr int kMostTries = 100;
 constexpr int64_t kLongestWaitSeconds = 300;  // the window of the hub's rate limits
 
@@ -69,9 +69,9 @@ class Transfer {
 
   void commit(const std::string& url) {
     const std::string got = digest_.hex();
-    if (!promised_.empty() && got != promised_) {
+    if (!expected_sha256_.empty() && got != expected_sha256_) {
       throw RunError("what {} sent has the SHA-256 digest {}, where the server promised {}; try again", url,
-                     got, promised_);
+                     got, expected_sha256_);
     }
     file_->commit();
   }
@@ -79,7 +79,7 @@ class Transfer {
   uint64_t received() const { return received_; }
 
   // As Retry-After or the hub's RateLimit says; 0 if neither does.
-  int64_t seconds_asked_for() {
+  int64_t retry_after_seconds() {
     curl_off_t seconds = 0;
     curl_easy_getinfo(curl_, CURLINFO_RETRY_AFTER, &seconds);
     const std::vector<std::string> limit = split(headers_["ratelimit"], ';');
@@ -108,7 +108,7 @@ class Transfer {
     if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       headers_[lower_case(line.substr(0, colon))] = trim(line.substr(colon + 1));
     } else if (trim(line).empty() && !sha256_in(headers_).empty()) {
-      promised_ = sha256_in(headers_);
+      expected_sha256_ = sha256_in(headers_);
     }
     return true;
   }
@@ -127,7 +127,7 @@ class Transfer {
     constexpr long kPartialContent = 206;
     long status = 0;
     curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
-    const bool is_same_file = std::exchange(version_, headers_["etag"]) == headers_["etag"] || offset_ == 0;
+    const bool is_same_file = std::exchange(etag_, headers_["etag"]) == headers_["etag"] || offset_ == 0;
     const bool continues =
         is_same_file && headers_["content-range"].starts_with(fmt::format("bytes {}-", offset_));
     if (status != kPartialContent || !continues) start_again();
@@ -151,8 +151,8 @@ class Transfer {
   std::unique_ptr<AtomicFile> file_;
   Sha256 digest_;
   uint64_t received_ = 0;
-  std::string promised_;  // the SHA-256, if the server gives one
-  std::string version_;   // the tag of the file that the bytes so far are of
+  std::string expected_sha256_;  // if the server gives one
+  std::string etag_;             // of the file that the bytes so far are of
 
   CURL* curl_ = nullptr;
   uint64_t offset_ = 0;                         // where this request's body begins
@@ -167,11 +167,11 @@ bool is_worth_retrying(long status) {
 }
 
 // Such a server is there, but has dropped the connection.
-bool has_broken_off(CURLcode result) {
+bool is_connection_reset(CURLcode result) {
   return result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR;
 }
 
-void set_access(CURL* curl, const std::string& token) {
+void set_options(CURL* curl, const std::string& token) {
 #if LIBCURL_VERSION_NUM >= 0x075500
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
 #else
@@ -188,14 +188,11 @@ void set_access(CURL* curl, const std::string& token) {
   if (!bundle.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   const std::string folder = first_variable({"SSL_CERT_DIR"});
   if (!folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
-}
-
-void set_limits(CURL* curl) {
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kTimeoutSeconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kTimeoutSeconds);
 }
 
 // libcurl quotes a proxy's address that it cannot use, password and all.
@@ -212,14 +209,13 @@ long try_download(const std::string& url, const std::string& token, const fs::pa
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* const curl = handle.get();
   if (curl == nullptr) throw RunError("libcurl cannot start");
-  set_access(curl, token);
-  set_limits(curl);
+  set_options(curl, token);
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
 
   const std::string shown = public_url(url);
   uint64_t furthest = 0;
-  for (int tries = 1, fruitless = 0;; ++tries) {
+  for (int tries = 1, stalled = 0;; ++tries) {
     const CURLcode result = transfer.request(curl);
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
@@ -229,17 +225,17 @@ long try_download(const std::string& url, const std::string& token, const fs::pa
     }
     if (status >= 400 && !is_worth_retrying(status)) return status;
     const std::string cause = cause_of(result, reason.data());
-    if (status == 0 && tries == 1 && !has_broken_off(result))
+    if (status == 0 && tries == 1 && !is_connection_reset(result))
       throw InputError("{} cannot be reached: {}", shown, cause);
     if (status == 416) transfer.start_again();
     const std::string failure = status >= 400 ? fmt::format("{} answers with HTTP {}", shown, status)
                                               : fmt::format("the download of {} broke off: {}", shown, cause);
-    fruitless = transfer.received() > furthest ? 0 : fruitless + 1;
+    stalled = transfer.received() > furthest ? 0 : stalled + 1;
     furthest = std::max(furthest, transfer.received());
-    const int64_t asked = transfer.seconds_asked_for();
-    if (fruitless == kMostFruitlessTries || tries == kMostTries || asked > kLongestWaitSeconds)
+    const int64_t asked = transfer.retry_after_seconds();
+    if (stalled == kMostStalledTries || tries == kMostTries || asked > kLongestWaitSeconds)
       throw RunError("{}; try again later", failure);
-    const double seconds = asked > 0 ? static_cast<double>(asked) : 0.25 * (1 << fruitless);
+    const double seconds = asked > 0 ? static_cast<double>(asked) : 0.25 * (1 << stalled);
     log_info("{}; trying again in {:g} s", failure, seconds);
     std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
   }

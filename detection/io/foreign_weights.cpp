@@ -1,10 +1,9 @@
 #include "detection/io/foreign_weights.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/error.h"
-#include "detection/io/class_names.h"
-#include "detection/io/sound_weights.h"
 #include "detection/io/torch_file.h"
 #include "detection/network/backbones/backbones.h"
 
@@ -22,48 +21,53 @@ std::string current_name(std::string name) {
   return name;
 }
 
-TensorMap read_tensors(const fs::path& path) {
-  return is_torch_file(path) ? read_torch_file(path) : read_safetensors(path).tensors;
-}
-
 HostTensor as_weight(HostTensor tensor, const std::string& name, const std::string& origin) {
   if (!is_floating(tensor.type)) {
     throw InputError("{}: '{}' holds integers; quantised weights are not supported", origin, name);
   }
   tensor = to_float32(std::move(tensor));
-  require_sound(tensor, name, origin);
+  require_valid_weights(tensor, name, origin);
   return tensor;
 }
 
 }  // namespace
 
-// The first version of the detector, with COCO's columns and frozen batch norms, which count no batches.
+// The first version of the detector, with COCO's classes and frozen batch norms, which count no batches.
 bool has_zero_epsilon(const ForeignWeights& weights) {
   const auto has_zero_variance = [](const auto& entry) {
     return entry.first.ends_with(".running_var") &&
            std::ranges::count(entry.second.template values<float>(), 0.0F) > 0;
   };
-  return weights.class_columns == kCocoColumns && weights.tensors.contains("roi_heads.box_head.fc6.weight") &&
-         weights.batch_counters.empty() && std::ranges::none_of(weights.tensors, has_zero_variance);
+  return weights.num_classes == kCocoNumClasses &&
+         weights.tensors.contains("roi_heads.box_head.fc6.weight") && weights.batch_counters.empty() &&
+         std::ranges::none_of(weights.tensors, has_zero_variance);
 }
 
 bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
 
+void require_valid_weights(const HostTensor& tensor, const std::string& name, const std::string& origin) {
+  if (tensor.type != DType::kF32) return;
+  const std::span values = tensor.values<float>();
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+    throw InputError("{}: '{}' holds NaN or infinity", origin, name);
+  if (name.ends_with(".running_var") && std::ranges::any_of(values, [](float value) { return value < 0; }))
+    throw InputError("{}: '{}' holds a negative variance", origin, name);
+}
+
 ForeignWeights read_foreign_weights(const fs::path& path) {
   const std::string origin = path.string();
+  TensorMap stored = is_torch_file(path) ? read_torch_file(path) : read_safetensors(path).tensors;
   TensorMap tensors;
-  for (auto& [name, tensor] : read_tensors(path)) {
-    tensors[current_name(name)] = std::move(tensor);
-  }
+  for (auto& [name, tensor] : stored) tensors[current_name(name)] = std::move(tensor);
   ForeignWeights weights;
   const auto scores = tensors.find("roi_heads.box_predictor.cls_score.bias");
   if (scores != tensors.end()) {
-    weights.class_columns = static_cast<int>(scores->second.bytes.size() / element_size(scores->second.type));
+    weights.num_classes = static_cast<int>(scores->second.bytes.size() / element_size(scores->second.type));
   }
   const auto* const family = std::ranges::find_if(
       kBackboneFamilies, [&](const auto* each) { return tensors.contains(each->telltale); });
   const bool classifier = family != kBackboneFamilies.end();
-  if (classifier == (weights.class_columns > 0)) {
+  if (classifier == (weights.num_classes > 0)) {
     throw InputError(
         "{}: holds neither a ResNet, a ConvNeXt nor a Faster R-CNN under the names of torchvision and timm{}",
         origin, tensors.empty() ? "" : fmt::format("; its first tensor is '{}'", tensors.begin()->first));

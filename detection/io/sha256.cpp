@@ -1,5 +1,7 @@
 #include "detection/io/sha256.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -22,9 +24,7 @@ Sha256& Sha256::add(std::string_view bytes) {
 std::string Sha256::hex() {
   std::array<unsigned char, 32> bytes{};
   EVP_DigestFinal_ex(context_.get(), bytes.data(), nullptr);
-  std::string digits;
-  for (const unsigned char byte : bytes) digits += fmt::format("{:02x}", byte);
-  return digits;
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 }  // namespace frcnn

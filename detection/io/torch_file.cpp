@@ -1,19 +1,106 @@
 #include "detection/io/torch_file.h"
 
+#include <zip.h>
+
 #include <algorithm>
 #include <cstring>
 
 #include "common/error.h"
 #include "detection/io/state_dict.h"
-#include "detection/io/zip_file.h"
 
 namespace frcnn {
 namespace {
 
 constexpr uint64_t kMaxPickleBytes = 16 << 20;
+constexpr time_t kEntryTime = 946'728'000;  // Any fixed time makes the same entries give the same bytes.
 constexpr std::string_view kZipMagic = "PK\3\4";
 constexpr std::string_view kLegacyMagic =
     "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";  // a pickled integer
+
+class ZipReader {
+ public:
+  explicit ZipReader(const fs::path& path)
+      : origin_(path.string()), archive_(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard) {
+    if (!archive_)
+      throw InputError("{}: is a truncated or damaged zip archive; copy or download it again", origin_);
+  }
+
+  std::string first_name() const {
+    const char* const name = zip_get_name(archive_.get(), 0, 0);
+    return name == nullptr ? "" : name;
+  }
+
+  // Unpacked; nothing if the entry is absent.
+  std::optional<uint64_t> size_of(const std::string& name) const {
+    zip_stat_t status;
+    if (zip_stat(archive_.get(), name.c_str(), 0, &status) != 0) return std::nullopt;
+    return status.size;
+  }
+
+  std::string read(const std::string& name, uint64_t max_bytes) const {
+    const std::optional<uint64_t> size = size_of(name);
+    if (!size) throw InputError("{}: is damaged, or not from torch.save: it lacks '{}'", origin_, name);
+    if (*size > max_bytes) {
+      throw InputError("{}: its '{}' has {} bytes, and the limit is {}", origin_, name, *size, max_bytes);
+    }
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> entry(zip_fopen(archive_.get(), name.c_str(), 0),
+                                                                   zip_fclose);
+    std::string bytes(*size, '\0');
+    char extra = 0;  // The CRC is checked on reading past the end.
+    if (!entry || zip_fread(entry.get(), bytes.data(), *size) != std::ssize(bytes) ||
+        zip_fread(entry.get(), &extra, 1) != 0) {
+      throw InputError("{}: is damaged in '{}'; copy or download it again", origin_, name);
+    }
+    return bytes;
+  }
+
+ private:
+  std::string origin_;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive_;
+};
+
+struct ZipEntry {
+  std::string name;
+  std::string_view bytes;
+};
+
+bool add_entry(zip_t* archive, const ZipEntry& entry) {
+  zip_source_t* const source = zip_source_buffer(archive, entry.bytes.data(), entry.bytes.size(), 0);
+  const zip_int64_t index = source == nullptr ? -1 : zip_file_add(archive, entry.name.c_str(), source, 0);
+  if (index < 0) {
+    zip_source_free(source);
+    return false;
+  }
+  return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_mtime(archive, index, kEntryTime, 0) == 0;
+}
+
+bool pack(const std::vector<ZipEntry>& entries, zip_source_t* memory) {
+  zip_t* const archive = zip_open_from_source(memory, ZIP_TRUNCATE, nullptr);
+  if (archive == nullptr) return false;
+  zip_source_keep(memory);  // The archive has taken the caller's reference.
+  bool packed = true;
+  for (const ZipEntry& entry : entries) packed = packed && add_entry(archive, entry);
+  if (packed && zip_close(archive) == 0) return true;
+  zip_discard(archive);
+  return false;
+}
+
+// Atomic and uncompressed.
+void write_zip(const fs::path& path, const std::vector<ZipEntry>& entries) {
+  AtomicFile file(path);
+  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  if (!memory || !pack(entries, memory.get()) || zip_source_open(memory.get()) != 0) {
+    throw RunError("{}: the archive cannot be assembled in memory", path.string());
+  }
+  std::string chunk(1 << 20, '\0');
+  while (const zip_int64_t count = zip_source_read(memory.get(), chunk.data(), chunk.size())) {
+    if (count < 0) throw RunError("{}: the archive cannot be read back from memory", path.string());
+    file.write({chunk.data(), static_cast<size_t>(count)});
+  }
+  file.commit();
+}
 
 // Shared storages, strides of zero and compression all let a small file describe huge tensors.
 class Budget {
@@ -33,10 +120,6 @@ class Budget {
   const InputFile& file_;
   uint64_t left_;
 };
-
-std::string head_of(const InputFile& file, uint64_t count) {
-  return file.read(0, std::min(file.size(), count));
-}
 
 bool lies_within(const TensorView& view, int64_t storage_elements) {
   int64_t room = storage_elements - 1 - view.offset;
@@ -105,7 +188,7 @@ TensorMap read_zip_format(const InputFile& file) {
 
 // Five pickles (magic, version, system, contents, the storages' keys), then each storage after its length.
 TensorMap read_legacy_format(const InputFile& file) {
-  const std::string head = head_of(file, kMaxPickleBytes);
+  const std::string head = file.head(kMaxPickleBytes);
   std::string_view rest = head;
   for (int skipped = 0; skipped < 3; ++skipped) parse_pickle(rest, file.name());
   const Pickle contents = parse_pickle(rest, file.name());
@@ -127,24 +210,22 @@ TensorMap read_legacy_format(const InputFile& file) {
     extents[type->first] = {offset + sizeof(elements), *bytes};
     offset += sizeof(elements) + *bytes;
   }
-  file.read(offset, 0);  // Notices a truncation even in storages that are not needed.
+  file.require_range(offset, 0);  // Notices a truncation even in storages that are not needed.
   return load_tensors(contents, file, [&](const std::string& key, Budget& budget) {
     return file.read(extents[key].offset, budget.spend(extents[key].bytes));
   });
 }
 
-bool is_zip_format(const InputFile& file) { return head_of(file, kZipMagic.size()) == kZipMagic; }
+bool is_zip_format(const InputFile& file) { return file.head(kZipMagic.size()) == kZipMagic; }
 
-bool is_legacy_format(const InputFile& file) {
-  return head_of(file, 32).find(kLegacyMagic) != std::string::npos;
-}
+bool is_legacy_format(const InputFile& file) { return file.head(32).find(kLegacyMagic) != std::string::npos; }
 
 }  // namespace
 
 bool is_torch_file(const fs::path& path) {
   const InputFile file(path);
   const bool is_named_so = path.extension() == ".pth" || path.extension() == ".pt";
-  const bool is_safetensors = head_of(file, 9).ends_with(std::string_view("\0{", 2));
+  const bool is_safetensors = file.head(9).ends_with(std::string_view("\0{", 2));
   return is_zip_format(file) || is_legacy_format(file) || (is_named_so && !is_safetensors);
 }
 

@@ -1,40 +1,109 @@
 #include "detection/io/torchvision.h"
 
+#include <algorithm>
 #include <array>
+#include <set>
 
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "detection/io/class_names.h"
+#include "data/formats/syntax/text_file.h"
+#include "detection/heads/detector.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/torch_file.h"
+#include "detection/network/backbones/backbones.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {
 namespace {
 
-struct Setting {
-  const char* key;
-  const char* value;
-};
+constexpr const char* kUnused = "N/A";  // as torchvision's own list has it
+constexpr std::array kUnusedCocoIds{12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+constexpr std::string_view kCocoNames =
+    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop sign,"
+    "parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,handbag,"
+    "tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball glove,skateboard,surfboard,"
+    "tennis racket,bottle,wine glass,cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,"
+    "hot dog,pizza,donut,cake,chair,couch,potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,"
+    "keyboard,cell phone,microwave,oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,"
+    "hair drier,toothbrush";
+
+std::vector<std::string> read_names(const fs::path& file, const std::string& encoding) {
+  std::vector<Problem> problems;
+  std::vector<std::string> names = TextFiles(encoding, problems).read_names(file, 16 << 20);
+  for (const Problem& problem : problems) log_warning("{}: {}", problem.file, problem.message);
+  return names;
+}
+
+std::vector<std::string> default_names(int num_classes) {
+  if (num_classes == kCocoNumClasses) {
+    log_info("A detector with num_classes={} is taken to have COCO's classes; --classes names others",
+             num_classes);
+    return split(kCocoNames, ',');
+  }
+  log_info("The classes are named class_1 to class_{}; --classes names them", num_classes - 1);
+  std::vector<std::string> names;
+  for (int id = 1; id < num_classes; ++id) names.push_back(fmt::format("class_{}", id));
+  return names;
+}
+
+// The id of each is its label in torchvision's COCO head.
+std::vector<ClassInfo> coco_classes() {
+  std::vector<ClassInfo> classes;
+  int id = 1;
+  for (const std::string& name : split(kCocoNames, ',')) {
+    while (std::ranges::count(kUnusedCocoIds, id) > 0) ++id;
+    classes.push_back({name, {std::to_string(id++)}});
+  }
+  return classes;
+}
+
+// `num_classes` is as in torchvision, and counts the background; a class's id is its label there. `file` has
+// one name a line: of every class, with or without the background, or for a COCO head of the 80 in use.
+// Without a file a COCO head gets COCO's names, and any other class_1, class_2 and so on.
+std::vector<ClassInfo> name_classes(int num_classes, const fs::path& file, const std::string& encoding) {
+  std::vector<std::string> names = file.empty() ? default_names(num_classes) : read_names(file, encoding);
+  if (std::ssize(names) == num_classes) {
+    log_info("{} has one name more than there are classes, so '{}' is taken as the background", file.string(),
+             names.front());
+    names.erase(names.begin());
+  } else if (num_classes == kCocoNumClasses && names.size() + kUnusedCocoIds.size() == kCocoNumClasses - 1) {
+    for (const int id : kUnusedCocoIds) names.insert(names.begin() + id - 1, kUnused);
+  }
+  if (std::ssize(names) != num_classes - 1) {
+    throw InputError(
+        "{}: has {} names, but the weights have {} classes beside the background; give one name a line",
+        file.string(), names.size(), num_classes - 1);
+  }
+  std::vector<ClassInfo> classes;
+  std::set<std::string> seen;
+  for (int id = 1; id < num_classes; ++id) {
+    const std::string name = names[id - 1] == kUnused ? fmt::format("unused_{}", id) : names[id - 1];
+    if (!seen.insert(name).second) throw InputError("{}: names '{}' twice", file.string(), name);
+    classes.push_back({name, {std::to_string(id)}});
+  }
+  return classes;
+}
 
 // What FasterRCNN fixes, unless its parts are replaced.
-constexpr std::array kFixedSettings{Setting{"model.anchors.rounded", "true"},
-                                    Setting{"model.pooling.aligned", "false"},
-                                    Setting{"model.pooling.sampling_ratio", "2"},
-                                    Setting{"model.pooling.size", "7"},
-                                    Setting{"input.rounding", "floor"},
-                                    Setting{"model.width", "64"},
-                                    Setting{"model.fpn_channels", "256"},
-                                    Setting{"model.head_channels", "1024"},
-                                    Setting{"model.neck", "fpn"},
-                                    Setting{"model.pooling.mode", "align"},
-                                    Setting{"model.class_agnostic_boxes", "false"},
-                                    Setting{"model.box_stages", "1"},
-                                    Setting{"input.tile", "0"},
-                                    Setting{"test.classes", "[]"},
-                                    Setting{"test.nms_across_classes", "false"},
-                                    Setting{"test.voting_iou", "1"}};
+constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*>>({
+    {"model.anchors.rounded", "true"},
+    {"model.pooling.aligned", "false"},
+    {"model.pooling.sampling_ratio", "2"},
+    {"model.pooling.size", "7"},
+    {"input.rounding", "floor"},
+    {"model.width", "64"},
+    {"model.fpn_channels", "256"},
+    {"model.head_channels", "1024"},
+    {"model.neck", "fpn"},
+    {"model.pooling.mode", "align"},
+    {"model.class_agnostic_boxes", "false"},
+    {"model.box_stages", "1"},
+    {"input.tile", "0"},
+    {"test.classes", "[]"},
+    {"test.nms_across_classes", "false"},
+    {"test.voting_iou", "1"},
+});
 
 std::map<std::string, std::string> values_by_key(const Config& config) {
   std::map<std::string, std::string> values;
@@ -49,7 +118,7 @@ std::string differences(const Config& config) {
   for (const auto& [key, value] : kFixedSettings) {
     if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
   }
-  if (config.model.is_convnext()) found.emplace_back("model.backbone is not a ResNet");
+  if (&family_of(config.model.backbone) != &kResNets) found.emplace_back("model.backbone is not a ResNet");
   if (config.model.norm == Norm::kGroup) found.emplace_back("model.norm is group, not a batch norm");
   if (config.model.head_norm == Norm::kGroup)
     found.emplace_back("model.head_norm is group, not a batch norm");
@@ -78,7 +147,7 @@ std::pair<std::string, std::string> python_heads(const ModelOptions& model) {
   return {lines, arguments};
 }
 
-std::string python_constructor(const Config& config, size_t columns) {
+std::string python_constructor(const Config& config, size_t num_classes) {
   const auto values = values_by_key(config);
   const auto arguments = [&](std::initializer_list<std::pair<const char*, const char*>> keys_by_name) {
     std::string text;
@@ -96,7 +165,7 @@ std::string python_constructor(const Config& config, size_t columns) {
       "model = detection.FasterRCNN(\n"
       "    backbone, num_classes={}, rpn_anchor_generator=anchors,{}\n   {}\n   {}\n   {})",
       config.model.norm_epsilon, values.at("model.backbone"), head_lines, values.at("model.anchors.sizes"),
-      values.at("model.anchors.ratios"), columns, head_arguments,
+      values.at("model.anchors.ratios"), num_classes, head_arguments,
       arguments({{"min_size", "input.short_side"},
                  {"max_size", "input.max_side"},
                  {"image_mean", "input.mean"},
@@ -114,11 +183,11 @@ std::string python_constructor(const Config& config, size_t columns) {
 Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file) {
   ForeignWeights source = read_foreign_weights(weights);
   config.model.anchors.fits_data = false;
-  if (source.class_columns < 2) {
+  if (source.num_classes < 2) {
     throw InputError("{}: holds no detector of at least one class; give an image classifier to model.weights",
                      weights.string());
   }
-  const Network network = describe_network(config.model, source.class_columns - 1);
+  const Network network = describe_network(config.model, source.num_classes - 1);
   if (const std::string mismatch = find_mismatch(source.tensors, list_tensors(network)); !mismatch.empty()) {
     throw InputError(
         "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn needs --config torchvision_r50_fpn, and "
@@ -129,7 +198,7 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     log_warning("this config does not run the weights as torchvision does: {}", reasons);
   }
   return {.config = config,
-          .classes = name_classes(source.class_columns, classes_file, config.data.encoding),
+          .classes = name_classes(source.num_classes, classes_file, config.data.encoding),
           .weights = std::move(source.tensors),
           .batch_counters = std::move(source.batch_counters)};
 }
@@ -138,16 +207,17 @@ Model import_coco_detector(const fs::path& weights) {
   Model model{.config = load_config("torchvision_r50_fpn_v2", {"model.weights=coco"}),
               .classes = coco_classes(),
               .weights = read_foreign_weights(weights).tensors};
-  const Network network = describe_network(model.config.model, kCocoColumns - 1);
+  const Network network = describe_network(model.config.model, kCocoNumClasses - 1);
   if (const std::string mismatch = find_mismatch(model.weights, list_tensors(network)); !mismatch.empty())
     throw InputError("{}: is not torchvision's fasterrcnn_resnet50_fpn_v2 for COCO: {}", weights.string(),
                      mismatch);
-  std::vector<int> columns{0};
-  for (const ClassInfo& entry : model.classes) columns.push_back(std::stoi(entry.id.text));
+  std::vector<int> labels{0};
+  for (const ClassInfo& entry : model.classes) labels.push_back(std::stoi(entry.id.text));
   for (const auto& [name, tensor] : take_class_tensors(model.weights, network)) {
     std::vector<int64_t> shape = tensor.shape;
-    shape.front() = shape.front() / kCocoColumns * std::ssize(columns);
-    copy_columns(tensor, kCocoColumns, columns, model.weights[name] = zero_tensor(DType::kF32, shape));
+    shape.front() = shape.front() / kCocoNumClasses * std::ssize(labels);
+    copy_class_weights(tensor, kCocoNumClasses, labels,
+                       model.weights[name] = zero_tensor(DType::kF32, shape));
   }
   return model;
 }

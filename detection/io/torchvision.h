@@ -5,10 +5,10 @@
 namespace frcnn {
 
 // A state dict of torchvision's FasterRCNN as a model of `config`, with every value unchanged.
-// `classes_file` is as `name_classes` takes it, and may be empty.
+// `classes_file` has one class name a line, and may be empty.
 Model import_torchvision(const fs::path& weights, Config config, const fs::path& classes_file);
 
-// fasterrcnn_resnet50_fpn_v2 with COCO's 80 classes. The ten columns that COCO leaves unused are dropped.
+// fasterrcnn_resnet50_fpn_v2 with COCO's 80 classes. The ten ids that COCO leaves unused are dropped.
 Model import_coco_detector(const fs::path& weights);
 
 // Writes a state dict that FasterRCNN loads strictly, and returns the Python that builds that `model`.

@@ -250,7 +250,7 @@ TEST_F(Pretrained, WeightsOfAnotherNetworkAreRefusedByName) {
   const auto load = [&] { load_pretrained(model.classes); };
   options.norm = Norm::kGroup;
   EXPECT_TRUE(refuses(load, {options.weights, "bn1.running_mean", "model.norm"}));
-  options.backbone = Backbone::kResNet34;
+  options.backbone = "resnet34";
   EXPECT_TRUE(refuses(load, {"layer1.2.conv1.weight", "missing"}));
   options.width = 16;
   EXPECT_TRUE(refuses(load, {"[8, 3, 7, 7]", "[16, 3, 7, 7]"}));

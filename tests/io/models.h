@@ -2,8 +2,8 @@
 
 #include <random>
 
+#include "detection/heads/detector.h"
 #include "detection/io/model_file.h"
-#include "detection/network/network.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {

@@ -68,9 +68,7 @@ class LoaderTest : public testing::Test {
 TEST_F(LoaderTest, BatchesDependOnNeitherTheWorkersNorTheFirstStep) {
   options.example.augment = {
       .scales = {0.5, 1}, .zoom = {0.5, 2}, .crop = 0.5, .mosaic = 0.5, .color = {.contrast = 0.3}};
-  options.targets_in_workers = false;
   Loader one(split, options, 0);
-  options.targets_in_workers = true;
   options.workers = 4;
   options.prefetch = 5;
   Loader four(split, options, 0);

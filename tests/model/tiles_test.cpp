@@ -23,13 +23,13 @@ std::vector<TileLevel> levels_of(const std::vector<Detection>& objects, bool kno
     TileLevel& level = levels.emplace_back(TileLevel{scaled(cv::Rect(0, 0, size.width, size.height))});
     for (const cv::Rect& tile : cover_with_tiles(size, kTiles)) {
       View& view = level.tiles.emplace_back(View{scaled(tile)});
-      for (const auto& [box, score, label] : objects) {
+      for (const auto& [box, score, label, shape] : objects) {
         const Box piece{std::max(box.x1, view.part.x1), std::max(box.y1, view.part.y1),
                         std::min(box.x2, view.part.x2), std::min(box.y2, view.part.y2)};
         const bool is_known =
             (knows_pieces || piece.area() == box.area()) && longer_side(box) >= least_side * scale;
         if (is_known && piece.width() > 0 && piece.height() > 0)
-          view.detections.push_back({piece, score, label});
+          view.detections.push_back({piece, score, label, shape});
       }
     }
   }
@@ -49,6 +49,13 @@ TEST(Tiles, CoverTheImageWithTheOverlap) {
   EXPECT_EQ(cover_with_tiles({350, 350}, kTiles).size(), 4U);
   EXPECT_EQ(cover_with_tiles({200, 31}, kTiles), std::vector{cv::Rect(0, 0, 31, 200)});
   EXPECT_EQ(cover_with_tiles({900, 900}, {}), std::vector{cv::Rect(0, 0, 900, 900)});
+}
+
+TEST(Tiles, AMergedObjectKeepsItsShape) {
+  const auto shape = std::make_shared<const Shape>(Shape{.keypoints = {{{190, 30}, 1}}});
+  const std::vector<Detection> merged = merge_tiles(levels_of({{{170, 20, 230, 60}, 0.9F, 0, shape}}));
+  ASSERT_EQ(merged.size(), 1U);
+  EXPECT_EQ(merged.front().shape, shape);
 }
 
 TEST(Tiles, LevelsHalveTheImageUntilItFits) {
