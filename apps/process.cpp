@@ -31,7 +31,7 @@ void tune_process(int cores) {
 void prefer_huge_pages() { setenv("THP_MEM_ALLOC_ENABLE", "1", /*replace=*/0); }
 
 DeviceContext check_device(const std::string& name) {
-  DeviceContext context = open_for_training(name);
+  DeviceContext context = open_for_training(name, /*owns_process=*/true);
   if (context.device().is_cuda()) free_library_workspaces(context.device());
   return context;
 }

@@ -107,7 +107,7 @@ void ConfigReader::read_document(const YAML::Node& root, const std::string& orig
   } catch (const InputError& error) {
     throw InputError("{}:{}: {}", origin, line_, error.what());
   }
-  migrate(config_);
+  if (assigned_.contains("data.holdout_of")) migrate(config_);
 }
 
 void ConfigReader::read_override(const std::string& assignment) {

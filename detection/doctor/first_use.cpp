@@ -72,7 +72,7 @@ struct CheckedGpu {
   std::map<std::string, std::string> records;  // by identity
 };
 
-void check_before_first_use(const Subject& subject) {
+void check_before_first_use(const Subject& subject, bool owns_process = false) {
   const c10::Device gpu = subject.device;
   if (gpu.is_cpu() || first_variable({"FRCNN_SELF_CHECK"}) == "0") return;
   static std::array<CheckedGpu, 1 + std::numeric_limits<c10::DeviceIndex>::max()> gpus;
@@ -99,7 +99,7 @@ void check_before_first_use(const Subject& subject) {
   if (const auto unchecked = std::ranges::find_if(results, &CheckResult::lacks_reference);
       unchecked != results.end()) {
     log_warning("going on without the check '{}', since {}", unchecked->name, unchecked->problem);
-  } else if (subject.step != nullptr || std::ranges::none_of(results, &CheckResult::has_failed)) {
+  } else if (owns_process || std::ranges::none_of(results, &CheckResult::has_failed)) {
     // In a library, the host's other threads can be why a fast path has failed.
     write_record(record_of(identity), record);
   }
@@ -107,9 +107,10 @@ void check_before_first_use(const Subject& subject) {
 
 }  // namespace
 
-DeviceContext open_for_training(const std::string& name) {
+DeviceContext open_for_training(const std::string& name, bool owns_process) {
   DeviceContext context(name);
-  check_before_first_use({.device = context.device(), .step = step_values, .failed = context.failed()});
+  check_before_first_use({.device = context.device(), .step = step_values, .failed = context.failed()},
+                         owns_process);
   return context;
 }
 

@@ -160,9 +160,9 @@ void migrate(Checkpoint& checkpoint) {
   }
   HoldoutBy& rule = checkpoint.model.config.data.holdout_by;
   if (rule == HoldoutBy::kAuto) rule = HoldoutBy::kSource;
-  // The name may be followed by that config's YAML.
-  if (const auto shipped = state.find("shipped_config"); shipped != state.end())
-    shipped->second = shipped->second.substr(0, shipped->second.find('\n'));
+  // The name is a line, which that config's YAML may follow. An empty text stands for no record.
+  if (auto shipped = state.extract("shipped_config"); shipped && !shipped.mapped().empty())
+    state["shipped_config"] = split(shipped.mapped(), '\n').front();
 }
 
 Checkpoint read_parts(const fs::path& path, bool with_state) {

@@ -19,7 +19,7 @@ TrainingResult train(const TrainingOptions& options, const std::stop_token& stop
   const TrainSummary summary = Training(request, recipe, device, world).run(stop);
   return {.is_finished = summary.is_finished,
           .steps = summary.state.done,
-          .last = summary.folder / kLastFile,
+          .last = fs::exists(summary.folder / kLastFile) ? summary.folder / kLastFile : fs::path(),
           .best = summary.state.has_best() ? summary.folder / kBestFile : fs::path(),
           .best_ap = summary.state.best_ap};
 }

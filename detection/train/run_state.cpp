@@ -55,7 +55,7 @@ void RunState::save(TensorFile& state) const {
   state.metadata["stale_validations"] = std::to_string(stale_validations);
   if (start_ap) state.metadata["start_ap"] = fmt::format("{}", *start_ap);
   state.metadata["data_fingerprint"] = data_fingerprint;
-  if (shipped_config) state.metadata["shipped_config"] = *shipped_config;
+  if (shipped_config) state.metadata["shipped_config"] = *shipped_config + "\n";
 }
 
 RunState RunState::load(const TensorFile& state) {

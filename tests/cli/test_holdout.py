@@ -77,9 +77,8 @@ def hold_out(frcnn, folder, pictures, *keys):
         *CPU,
     )
     held = sorted({row["image_id"] for row in json.loads((folder / "results.json").read_text())})
-    assert frcnn.json("score", folder / "results.json", "--data", folder / "data", "--split", "val")[
-        "images"
-    ] == len(held)
+    score = ["score", folder / "results.json", *keys, "--data", folder / "data", "--split", "val"]
+    assert frcnn.json(*score)["images"] == len(held)
     return held, log
 
 

@@ -138,18 +138,17 @@ def test_a_finished_run_is_never_written_over(frcnn, command, undisturbed, shape
     frcnn.refuses(*command(run, "--resume"), naming=["best.safetensors"])
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_a_run_keeps_its_values_when_the_shipped_config_has_changed(frcnn, shapes, tmp_path, is_recorded):
+@pytest.mark.parametrize("record", ["tiny\ntrain:\n  steps: 4\n", "", None])
+def test_a_run_keeps_its_values_when_the_shipped_config_has_changed(frcnn, shapes, tmp_path, record):
     call = ["--data", shapes, "--out", tmp_path, "--device", "cpu", "--resume", "train.seed=3"]
     frcnn("train", "tiny", *call, "train.steps=2", "model.head_channels=48", "train.warmup_steps=7")
     # Now it is a run of an earlier release, whose `tiny` had those values itself.
     last = tmp_path / "last.safetensors"
     with safe_open(last, "pt") as file:
         metadata = file.metadata()
-    assert metadata.pop("train/shipped_config") == "tiny"
-    shipped = "tiny\n" + metadata["config"]  # Such a release recorded the name and the values, or nothing.
+    assert metadata.pop("train/shipped_config") == "tiny\n"
     metadata["config"] = metadata["config"].replace("  steps: 2\n", "  steps: 4\n")
-    save_file(load_file(last), last, metadata | ({"train/shipped_config": shipped} if is_recorded else {}))
+    save_file(load_file(last), last, metadata | ({} if record is None else {"train/shipped_config": record}))
 
     frcnn.refuses("train", "tiny", *call, "train.warmup_steps=50", naming=["train.warmup_steps was 7"])
     assert frcnn.json("train", "tiny", *call)["steps"] == 4
@@ -171,6 +170,16 @@ def test_a_resumed_run_is_the_base_of_the_calls_own_values(frcnn, command, undis
     (tmp_path / "own.yaml").write_text("base: tiny\ntrain: {momentum: 0.5}\n")
     for config, change in {"small": "model.width was 16", tmp_path / "own.yaml": "momentum was 0.9"}.items():
         frcnn.refuses(*(config if word == "tiny" else word for word in call), naming=[change])
+
+
+def test_a_requeued_file_that_says_auto_keeps_the_runs_hold_out(frcnn, shapes, tmp_path):
+    (tmp_path / "own.yaml").write_text("base: tiny\ndata: {holdout_by: auto}\n")
+    data = shapes / "annotations/instances_train.json"
+    call = ["train", tmp_path / "own.yaml", "--data", data, "--out", tmp_path / "run", "--device", "cpu"]
+    for steps in (1, 2):
+        frcnn(*call, f"train.steps={steps}", "--resume")
+        saved = (tmp_path / "run/config.yaml").read_text()
+        assert "holdout_by: scene" in saved and 'holdout_of: ""' not in saved
 
 
 def test_a_failed_write_keeps_the_previous_checkpoint(frcnn, command, undisturbed, tmp_path):

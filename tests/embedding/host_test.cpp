@@ -194,6 +194,7 @@ TEST_F(HostTest, ARunThatAnotherThreadStopsResumesToTheSameBits) {
   EXPECT_GE(stopped.steps, 2);
   EXPECT_TRUE(stopped.best.empty());
   EXPECT_FALSE(evaluate({.model = stopped.last, .device = "cpu"}, stop.get_token()));
+  EXPECT_TRUE(train(options(0, "never_begun", 3), stop.get_token()).last.empty());
 
   const int steps = stopped.steps + 3;
   const TrainingResult resumed = train({.overrides = {fmt::format("train.steps={}", steps)},

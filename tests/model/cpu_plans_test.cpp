@@ -103,7 +103,7 @@ void expect_plain_results(const PlanKind& kind, const Layer& layer, const Tensor
 }
 
 TEST(CpuPlans, EachIsThePlainConvolutionOnOddSizesBordersAndSingleCells) {
-  for (const PlanKind* kind : {&kWinograd, &kDirect, &kDepthwise, &kOneDnnFused}) {
+  for (const PlanKind* kind : {&kWinograd, &kDirect, &kDepthwise, &kPlain}) {
     int count = 0;
     for (const Case& each : cases()) {
       const Layer& layer = each.layer;

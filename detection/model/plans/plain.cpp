@@ -30,12 +30,13 @@ at::Tensor ConvolutionPlan::forward(const at::Tensor& input, const at::Tensor& w
         .to(input.scalar_type());
   }
   // oneDNN adds a bias for free.
-  const bool is_all =
-      !epilogue.relu && !epilogue.residual.defined() && (input.is_cpu() || !epilogue.bias.defined());
-  at::Tensor output =
-      at::convolution(input, weight, is_all ? epilogue.bias : at::Tensor(), {layer_.stride, layer_.stride},
+  const bool adds_bias = input.is_cpu() && !epilogue.residual.defined();
+  const at::Tensor output =
+      at::convolution(input, weight, adds_bias ? epilogue.bias : at::Tensor(), {layer_.stride, layer_.stride},
                       {layer_.padding, layer_.padding}, {1, 1}, /*transposed=*/false, {0, 0}, layer_.groups);
-  return is_all ? output : apply_epilogue(output, epilogue);
+  Epilogue rest = epilogue;
+  if (adds_bias) rest.bias.reset();
+  return rest.bias.defined() || rest.residual.defined() || rest.relu ? apply_epilogue(output, rest) : output;
 }
 
 ConvolutionGradients ConvolutionPlan::backward(const at::Tensor& input, const at::Tensor& weight,

@@ -21,12 +21,11 @@ struct ConvolutionGradients {
 struct PlanKind;
 
 extern const PlanKind kSubsampled, kWinograd, kAlwaysWinograd, kDirect, kDepthwise, kMatrixProduct,
-    kBlockedStem, kCudnnFused, kOneDnnFused, kPlain;
+    kBlockedStem, kCudnnFused, kPlain;
 
 // In the order of preference.
-inline constexpr std::array kPlanKinds{&kSubsampled, &kWinograd,      &kDirect,
-                                       &kDepthwise,  &kMatrixProduct, &kBlockedStem,
-                                       &kCudnnFused, &kOneDnnFused,   &kPlain};
+inline constexpr std::array kPlanKinds{&kSubsampled,    &kWinograd,    &kDirect,     &kDepthwise,
+                                       &kMatrixProduct, &kBlockedStem, &kCudnnFused, &kPlain};
 
 // All that the choice of a plan depends on, beside the layer.
 struct PlanContext {

@@ -23,7 +23,7 @@ struct TrainingOptions {
 struct TrainingResult {
   bool is_finished = false;  // or else it was stopped, and can be resumed
   int steps = 0;
-  std::filesystem::path last;  // the latest checkpoint
+  std::filesystem::path last;  // the latest checkpoint; empty if it was stopped before its first step
   std::filesystem::path best;  // the model with the best validation AP; empty if there is none yet
   double best_ap = 0;          // from 0 to 1
 };
