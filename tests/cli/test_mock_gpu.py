@@ -93,6 +93,15 @@ def test_a_run_trains_resumes_evaluates_and_predicts(mock, tiny, shapes, tmp_pat
     assert "0 detections" in mock("predict", model, next(shapes.rglob("*.jpg"))).output
 
 
+def test_a_new_head_is_captured(mock, tiny, build, tmp_path):
+    toy = build / "bin/frcnn_with_toy_head"
+    assert mock(*tiny("run"), program=toy).total("replays") == [12]
+    assert (
+        mock("eval", tmp_path / "run/last.safetensors", "--split", "train", program=toy).total("replays")[0]
+        > 0
+    )
+
+
 def test_a_cascade_on_a_convnext_is_captured(mock, shapes, tmp_path):
     keys = ["model.weights=none", "model.stochastic_depth=0.1", "train.steps=12"]
     assert mock("train", "small", *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]

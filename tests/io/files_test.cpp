@@ -149,9 +149,10 @@ TEST(Safetensors, RefusesHeadersThatDoNotDescribeTheData) {
 
 TEST(Checkpoint, KeepsEverythingAndGivesTheSameBytesAgain) {
   const TempDir folder;
-  const Checkpoint written{
-      small_model({{"a \"b\"\n", {"123456789012345678901234567890"}}, {"é", {"1", false}}}),
-      TensorFile{mixed_tensors(), {{"step", "12"}}}};
+  Checkpoint written{small_model({{"a \"b\"\n", {"123456789012345678901234567890"}}, {"é", {"1", false}}}),
+                     TensorFile{mixed_tensors(), {{"step", "12"}, {"stale_validations", "2"}}}};
+  written.model.config.data.holdout_by = HoldoutBy::kScene;
+  written.model.standing = {12};
   write_checkpoint(folder.path() / "first", written);
   const Checkpoint read = read_checkpoint(folder.path() / "first");
   EXPECT_TRUE(read.model.classes == written.model.classes);
@@ -164,6 +165,23 @@ TEST(Checkpoint, KeepsEverythingAndGivesTheSameBytesAgain) {
   EXPECT_TRUE(read_model(folder.path() / "first").weights == written.model.weights);
   write_checkpoint(folder.path() / "second", read);
   EXPECT_TRUE(read_file(folder.path() / "first", kAnySize) == read_file(folder.path() / "second", kAnySize));
+}
+
+TEST(Checkpoint, AnOlderTrainingStateIsMigratedAsItIsRead) {
+  const TempDir folder;
+  const auto through_a_file = [&](const Checkpoint& checkpoint) {
+    write_checkpoint(folder.path() / "last", checkpoint);
+    return read_checkpoint(folder.path() / "last");
+  };
+  using Metadata = std::map<std::string, std::string>;
+  Checkpoint older{small_model(), {{}, {{"step", "3"}, {"shipped_config", "tiny\nmodel:\n  width: 16\n"}}}};
+  EXPECT_EQ(through_a_file(older).state.metadata,
+            (Metadata{{"step", "3"}, {"shipped_config", "tiny"}, {"stale_validations", "0"}}));
+  EXPECT_EQ(through_a_file(older).model.config.data.holdout_by, HoldoutBy::kSource);
+  older.state.metadata["shipped_config"] = "";
+  older.model.config.data.holdout_of = "0123";
+  EXPECT_FALSE(through_a_file(older).state.metadata.contains("shipped_config"));
+  EXPECT_EQ(through_a_file(older).model.config.data.holdout_by, HoldoutBy::kName);
 }
 
 // The metadata is spelled out, so that this fails if the reader and the writer change together.
