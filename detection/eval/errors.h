@@ -30,6 +30,6 @@ struct ImageErrors {
 // Explains the matches that reach `min_score`. `no_class` is the label for no object, or no detection.
 ImageErrors analyse_errors(const std::vector<Object>& objects, const std::vector<Result>& results,
                            const std::vector<Match>& matches, double min_score, int no_class,
-                           const Overlap& overlap = box_iou);
+                           const Overlap& overlap = kBoxIou);
 
 }  // namespace frcnn

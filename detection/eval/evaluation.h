@@ -134,10 +134,10 @@ struct Evaluation : Metrics {
 // COCO's evaluation, for boxes equal to pycocotools', and the analysis of errors. Of each class in an image
 // the `max_detections` highest scores count; a warning is logged where that limit binds.
 Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
-                    const SplitDetections& detections, int max_detections, const Overlap& overlap = box_iou);
+                    const SplitDetections& detections, int max_detections, const Overlap& overlap = kBoxIou);
 Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
                             const SplitResults& results, int max_detections,
-                            const Overlap& overlap = box_iou);
+                            const Overlap& overlap = kBoxIou);
 
 // Neither ends in a newline.
 std::string to_json(const Evaluation& evaluation);

@@ -97,7 +97,7 @@ class Evidence {
       if (images[image] < 0) continue;
       for (const Result& result : sample_[image]) {
         const auto is_hit = [&](const Object& object) {
-          return (labels.empty() || labels[result.label] == object.label) && box_iou(result, object) >= 0.5;
+          return (labels.empty() || labels[result.label] == object.label) && kBoxIou(result, object) >= 0.5;
         };
         count += std::ranges::any_of(split_.images[images[image]].objects, is_hit) ? 1 : 0;
       }
@@ -111,7 +111,7 @@ class Evidence {
     for (size_t image = 0; image < sample_.size(); ++image) {
       for (const Result& result : sample_[image]) {
         for (const Object& object : split_.images[images[image]].objects) {
-          if (box_iou(result, object) >= 0.5) ++votes[result.label][object.label];
+          if (kBoxIou(result, object) >= 0.5) ++votes[result.label][object.label];
         }
       }
     }

@@ -39,6 +39,6 @@ bool counts_in(const Object& object, int size_range);
 
 // The `max_detections` highest scores of each class, ordered by class and rank.
 std::vector<Match> match_image(const ImageRecord& image, const std::vector<Result>& results, size_t classes,
-                               int max_detections, const Overlap& overlap = box_iou);
+                               int max_detections, const Overlap& overlap = kBoxIou);
 
 }  // namespace frcnn

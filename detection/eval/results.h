@@ -32,7 +32,7 @@ using Overlap = std::function<double(const Result&, const Object&)>;
 // As pycocotools computes it. For a crowd, the share of the detection that lies inside it.
 // Not `iou` of ops/box.h: areas come from the sizes as written, since (x + width) - x may round differently.
 // A lambda, so that an Overlap of it costs one call and not two.
-inline constexpr auto box_iou = [](const Result& result, const Object& object) -> double {
+inline constexpr auto kBoxIou = [](const Result& result, const Object& object) -> double {
   const double width =
       std::min(result.x + result.width, object.x + object.width) - std::max(result.x, object.x);
   const double height =

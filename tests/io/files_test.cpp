@@ -174,7 +174,8 @@ TEST(Checkpoint, AnOlderTrainingStateIsMigratedAsItIsRead) {
     return read_checkpoint(folder.path() / "last");
   };
   using Metadata = std::map<std::string, std::string>;
-  Checkpoint older{small_model(), {{}, {{"step", "3"}, {"shipped_config", "tiny\nmodel:\n  width: 16\n"}}}};
+  Checkpoint older{small_model(),
+                   TensorFile{{}, {{"step", "3"}, {"shipped_config", "tiny\nmodel:\n  width: 16\n"}}}};
   EXPECT_EQ(through_a_file(older).state.metadata,
             (Metadata{{"step", "3"}, {"shipped_config", "tiny"}, {"stale_validations", "0"}}));
   EXPECT_EQ(through_a_file(older).model.config.data.holdout_by, HoldoutBy::kSource);

@@ -103,9 +103,9 @@ void paint(cv::Mat& image, const Figure& figure, const cv::Scalar& colour) {
 
 ImageRecord write_picture(const fs::path& folder, int id, cv::RNG random) {
   const Scene scene = random_scene(random);
-  ImageRecord record{.id = {std::to_string(id)},
+  ImageRecord record{.id = Id{std::to_string(id)},
                      .path = fmt::format("{:06}.jpg", id),
-                     .size = {scene.size.height, scene.size.width}};
+                     .size = ImageSize{scene.size.height, scene.size.width}};
   cv::Mat image = background(random, scene.size);
   for (const Figure& figure : scene.figures) {
     paint(image, figure, bright_colour(random));
