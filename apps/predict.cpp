@@ -105,7 +105,7 @@ int predict_command(Arguments& arguments) {
                                  job.source_count());
   const auto end_rows = [&] {
     rows.reset();
-    flush_output();
+    std::fflush(stdout);  // A failure is reported at the end, once the files are complete.
   };
   const std::stop_token stop = catch_stop_signals();
   // A closed pipe is then an error like any other, after which the files are left in order.
