@@ -26,13 +26,12 @@ Json describe_model(const std::string& name) {
   const ModelSource source = ModelSource::find(name, "MODEL");
   const Model model = source.read();
   const std::optional<Standing>& standing = model.standing;
-  const std::vector<KeyValue> keys = list_keys(model.config);
   const InputOptions& input = model.config.input;
   Json info;
   info["classes"] = class_names(model.classes);
   info["min_score"] = model.min_score;
   info["input_size"] = {{"short_side", input.short_side}, {"max_side", input.max_side}, {"tile", input.tile}};
-  info["backbone"] = std::ranges::find(keys, "model.backbone", &KeyValue::key)->value;
+  info["backbone"] = model.config.model.backbone;
   info["parameters"] = count_parameters(model);
   info["step"] = standing ? Json(standing->step) : Json();
   info["best_AP"] = standing && standing->best_ap ? Json(*standing->best_ap) : Json();
