@@ -205,6 +205,8 @@ StartingWeights starting_weights(const ModelOptions& options, const std::vector<
 
 Recipe load_config_for_weights(const std::string& name_or_path, const std::vector<std::string>& overrides,
                                const std::string& weights) {
+  if (name_or_path.empty())
+    throw InputError("the name of the config is empty; give a file or a shipped config");
   const ConfigLayers layers(name_or_path, overrides);
   Config base = layers.shipped();
   Recipe asked = layers.on_top_of(base);

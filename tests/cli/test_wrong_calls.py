@@ -36,6 +36,12 @@ def test_the_settings_of_other_trainers(frcnn, call, answer):
     frcnn.refuses(*call.split(), naming=[answer])
 
 
+def test_an_empty_config_name_is_not_the_default_config(frcnn, tmp_path):
+    weights = put(tmp_path / "weights.pth", b"weights")
+    frcnn.refuses("import", weights, "--config", "", "--out", tmp_path / "out", naming=["config is empty"])
+    frcnn.refuses("bench", "targets", "", naming=["config is empty"])
+
+
 def test_files_in_the_wrong_place(frcnn, trained_run, shapes, tmp_path):
     last = trained_run / "last.safetensors"
     frcnn.refuses(
