@@ -26,7 +26,8 @@ include(OpenCVParts)
 
 foreach(folder common ops data data/loader data/video detection/network detection/config detection/io detection/eval
                detection/report detection/device detection/model detection/heads detection/dist detection/infer detection/train
-               detection/doctor detection/deploy detection/predict detection/commands detection/library apps)
+               detection/doctor detection/deploy detection/predict detection/commands detection/library apps
+               python/native)
   add_subdirectory(${folder})
 endforeach()
 
@@ -36,3 +37,4 @@ if(FRCNN_TESTS)
 endif()
 
 include(Packaging)
+include(Wheel)

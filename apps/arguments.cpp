@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
+#include <optional>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -123,6 +124,7 @@ void Arguments::required(const std::string& name, T& value, const std::string& h
 template void Arguments::optional(const std::string&, std::string&, const std::string&);
 template void Arguments::optional(const std::string&, int&, const std::string&);
 template void Arguments::optional(const std::string&, double&, const std::string&);
+template void Arguments::optional(const std::string&, std::optional<double>&, const std::string&);
 template void Arguments::optional(const std::string&, std::vector<std::string>&, const std::string&);
 template void Arguments::optional(const std::string&, std::vector<int>&, const std::string&);
 template void Arguments::required(const std::string&, std::string&, const std::string&);

@@ -16,7 +16,8 @@ class Arguments {
   Arguments(const std::string& command, const std::string& summary, std::vector<std::string> words);
   ~Arguments();
 
-  // T is std::string, int, double, or a vector of strings or ints. `value` holds the default.
+  // T is std::string, int, double, std::optional<double>, or a vector of strings or ints. `value` holds the
+  // default.
   template <typename T>
   void optional(const std::string& name, T& value, const std::string& help);
   template <typename T>

@@ -11,6 +11,8 @@ namespace frcnn {
 constexpr const char* kModelHelp =
     "A checkpoint or a safetensors export, its URL or Hugging Face id, or coco";
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
+constexpr const char* kOutcomeScoreHelp =
+    "The score from which precision, recall, counts and errors are taken; by default that of the best F1";
 constexpr const char* kDataHelp =
     "A dataset folder, a COCO JSON file or a YOLO data.yaml; several --data are joined";
 
@@ -30,10 +32,14 @@ inline bool is_override(const std::string& word) {
 // Parses the name. On a GPU it runs the check of values, unless that has been passed before.
 DeviceContext check_device(const std::string& name);
 
+// The whole program: it runs the command that `words` name, prints any error and returns the exit status.
+int run_program(const std::vector<std::string>& words);
+
 // Each declares its arguments, parses them, does its work and returns the exit status.
 int train_command(Arguments& arguments);
 int eval_command(Arguments& arguments);
 int score_command(Arguments& arguments);
+int compare_command(Arguments& arguments);
 int predict_command(Arguments& arguments);
 int info_command(Arguments& arguments);
 int export_command(Arguments& arguments);

@@ -16,6 +16,7 @@ int eval_command(Arguments& arguments) {
   arguments.repeated("--data", request.data,
                      "The dataset, or several to join; by default those that the model was trained on");
   arguments.optional("--split", request.split, "By default val, or the only split");
+  arguments.optional("--min-score", request.min_score, kOutcomeScoreHelp);
   arguments.optional("--save-results", request.results_file,
                      "Write the detections to this file as COCO results");
   arguments.optional("--report", request.report_file, "Write an HTML report to this file");

@@ -25,11 +25,15 @@ int export_command(Arguments& arguments) {
   std::string format, size;
   int batch = 0;
   arguments.required("MODEL", request.model, kModelHelp);
-  arguments.optional("KEY=VALUE", request.overrides, "Changes to the model's `input` and `test` settings");
+  arguments.optional("KEY=VALUE", request.overrides,
+                     "Changes to the model's settings under input, test, cpu and gpu");
   arguments.optional("--format", format,
                      "onnx, safetensors or torchvision; by default that of --out's extension, or onnx");
   arguments.optional("--out", request.out,
                      "The file to write; for ONNX, by default the model's name with .onnx");
+  arguments.optional(
+      "--min-score", request.min_score,
+      "The lowest score that the exported model gives; by default ONNX leaves that to its caller");
   arguments.optional("--size", size, "ONNX: takes float images of this fixed HEIGHTxWIDTH");
   arguments.optional("--batch", batch, "ONNX: the number of images of --size (default 1)");
   arguments.flag("--fp16", request.fp16_weights, "ONNX: stores the weights in half precision");

@@ -24,6 +24,7 @@ void print_lines(const nlohmann::ordered_json& info) {
          info["step"].dump() + (info["has_training_state"] == true ? ", from which the run can resume" : ""));
   if (!info["best_AP"].is_null())
     line("best AP", fmt::format("{:.1f} in validation", 100 * info["best_AP"].get<double>()));
+  if (!info["version"].is_null()) line("written by", "frcnn " + info["version"].get<std::string>());
 }
 
 }  // namespace

@@ -66,14 +66,17 @@ int predict_command(Arguments& arguments) {
   PredictRequest request;
   FileRequest& files = request.files;
   std::vector<std::string> words;
-  double min_score = 0;
   std::string format = "coco", device = "auto";
   bool json = false, json_lines = false;
   arguments.required("MODEL", request.model, kModelHelp);
   arguments.required("SOURCE", words,
                      "Images, folders of them, or videos; and KEY=VALUE overrides, such as input.tile=1024");
-  arguments.optional("--min-score", min_score,
+  arguments.optional("--min-score", request.min_score,
                      "The lowest score shown; by default the model's own threshold");
+  arguments.optional("--csv", files.detections_table, "Write a row for each detection to this file");
+  arguments.optional("--counts", files.counts_table,
+                     "Write a row for each image or frame, with the count of each class, to this file");
+  arguments.optional("--every", request.every, "Take only every Nth frame of a video");
   arguments.optional("--draw", files.drawings, "Write each image or video with its boxes into this folder");
   arguments.optional("--crops", files.crops, "Write each detection as an image into this folder, by class");
   arguments.optional("--labels", files.labels,
@@ -85,7 +88,6 @@ int predict_command(Arguments& arguments) {
   arguments.flag("--jsonl", json_lines, "Print them as a line of JSON for each image or frame");
   arguments.parse();
 
-  if (arguments.given("--min-score")) request.min_score = min_score;
   if (json && json_lines) throw InputError("give --json or --jsonl, not both");
   if (arguments.given("--format") && files.labels.empty())
     throw InputError("--format needs --labels, the folder to write");

@@ -16,6 +16,8 @@ int score_command(Arguments& arguments) {
   arguments.optional("--max-detections", max_detections,
                      "How many detections of a class count in an image (default 100, or all where an image "
                      "has more objects)");
+  arguments.optional("--min-score", request.min_score, kOutcomeScoreHelp);
+  arguments.optional("--report", request.report_file, "Write an HTML report to this file");
   arguments.flag("--json", json, "Print the result as JSON");
   arguments.parse();
   if (arguments.given("--max-detections")) request.max_detections = max_detections;

@@ -7,6 +7,11 @@
 # CMAKE_CUDA_ARCHITECTURES, and without a GPU picks architectures that nvcc 13 rejects.
 
 file(GLOB wheel_root "${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/torch")
+if(SKBUILD AND NOT FRCNN_TORCH_ROOT) # pip builds against the torch of its own environment.
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c
+                          "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+                  OUTPUT_VARIABLE wheel_root OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 set(FRCNN_TORCH_ROOT "${wheel_root}" CACHE PATH "The folder that holds LibTorch's include/ and lib/")
 set(FRCNN_TORCH_LIB "${FRCNN_TORCH_ROOT}/lib")
 if(NOT EXISTS "${FRCNN_TORCH_LIB}/libtorch_cpu.so")

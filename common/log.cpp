@@ -5,7 +5,7 @@
 
 #include <cstdio>
 #include <mutex>
-#include <string>
+#include <utility>
 
 #include "common/text.h"
 #include "common/url.h"
@@ -18,6 +18,7 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 std::mutex console_mutex;
 std::string status_line;
 thread_local bool is_muted = false;
+thread_local std::string* captured = nullptr;
 
 void emit(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
@@ -26,7 +27,10 @@ void emit(const std::string& text) { std::fwrite(text.data(), 1, text.size(), st
 MutedLog::MutedLog(bool mute) : was_muted_(is_muted) { is_muted = is_muted || mute; }
 MutedLog::~MutedLog() { is_muted = was_muted_; }
 
-bool log_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+CapturedLog::CapturedLog(std::string& lines) : outer_(std::exchange(captured, &lines)) {}
+CapturedLog::~CapturedLog() { captured = outer_; }
+
+bool log_is_terminal() { return captured == nullptr && isatty(STDERR_FILENO) != 0; }
 
 int terminal_columns() {
   winsize size{};
@@ -35,10 +39,14 @@ int terminal_columns() {
 
 void log_line(std::string_view text) {
   if (is_muted) return;
+  std::string lines;
+  for (const std::string& line : split(hide_credentials_in(text), '\n')) lines += printable(line) + '\n';
+  if (captured != nullptr) {
+    *captured += lines;
+    return;
+  }
   const std::lock_guard lock(console_mutex);
-  std::string output(status_line.empty() ? "" : kEraseLine);
-  for (const std::string& line : split(hide_credentials_in(text), '\n')) output += printable(line) + '\n';
-  emit(output + status_line);
+  emit(std::string(status_line.empty() ? "" : kEraseLine) + lines + status_line);
 }
 
 void set_status_line(std::string_view text) {

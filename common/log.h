@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <string>
 #include <string_view>
 
 namespace frcnn {
@@ -28,6 +29,18 @@ class MutedLog {
 
  private:
   bool was_muted_;
+};
+
+// Keeps what the thread that made it logs, in place of printing it, for a host that shows the log itself.
+class CapturedLog {
+ public:
+  explicit CapturedLog(std::string& lines);
+  CapturedLog(const CapturedLog&) = delete;
+  CapturedLog& operator=(const CapturedLog&) = delete;
+  ~CapturedLog();
+
+ private:
+  std::string* outer_;
 };
 
 template <typename... Args>

@@ -2,17 +2,19 @@ find_package(CURL REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(JPEG REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(PNG REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(TIFF REQUIRED)
 find_library(FRCNN_EXIF exif REQUIRED)
+find_library(FRCNN_WEBP webp REQUIRED)
 
 frcnn_library(frcnn_data
   SOURCES files/*.cpp dataset/*.cpp images/*.cpp formats/*.cpp check/*.cpp
           formats/syntax/*.cpp formats/support/*.cpp formats/readers/*.cpp formats/writers/*.cpp
   PUBLIC frcnn_common frcnn::opencv
-  PRIVATE CURL::libcurl ICU::uc JPEG::JPEG OpenSSL::Crypto pugixml::pugixml simdjson::simdjson
-          TIFF::TIFF yaml-cpp::yaml-cpp "${FRCNN_EXIF}" ${CMAKE_DL_LIBS})
+  PRIVATE CURL::libcurl ICU::uc JPEG::JPEG OpenSSL::Crypto PNG::PNG pugixml::pugixml simdjson::simdjson
+          TIFF::TIFF yaml-cpp::yaml-cpp "${FRCNN_EXIF}" "${FRCNN_WEBP}" ${CMAKE_DL_LIBS})
 
 # libheif brings its codecs, so it is loaded only for HEIC or AVIF.
 pkg_check_modules(heif REQUIRED IMPORTED_TARGET libheif)

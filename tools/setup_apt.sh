@@ -7,7 +7,7 @@ readonly packages=(
   libcli11-dev libcurl4-openssl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev libicu-dev libjpeg-dev
   libonnx-dev libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopenmpi-dev libprotobuf-dev
   libpugixml-dev libsimdjson-dev libssl-dev libtiff-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev openmpi-bin
-  libcsv-dev protobuf-compiler zlib1g-dev
+  libcsv-dev libpng-dev libwebp-dev protobuf-compiler zlib1g-dev
   libavcodec-dev libavfilter-dev libavformat-dev libheif-dev libswscale-dev
   libpango1.0-dev fonts-dejavu-core fonts-noto-core fonts-wqy-microhei
 )

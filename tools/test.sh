@@ -5,6 +5,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 tools/build.sh
+tools/wheel.sh --from-build
+.venv/bin/pip install --quiet --no-deps --force-reinstall dist/frcnn-*.whl
+# An example's tracker. Its opencv-python would overwrite the headless one.
+.venv/bin/pip install --quiet --no-deps trackers
 [[ ! -d .conda ]] || PATH=$PWD/.conda/bin:$PATH
 status=0
 # A test program or file for each core. The tests of threads ask for more, which must sleep rather than spin.

@@ -20,7 +20,7 @@ void* Module::symbol(const char* name, const std::string& subject) const {
   void* module = dlopen((folder / file).c_str(), RTLD_NOW);
   void* found = module != nullptr ? dlsym(module, name) : nullptr;
   if (found != nullptr) return found;
-  throw InputError("{}: {}, which tools/setup.sh installs: {}", subject, need, dlerror());
+  throw InputError("{}: {}; install the package that has this file: {}", subject, need, dlerror());
 }
 
 }  // namespace frcnn

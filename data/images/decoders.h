@@ -7,26 +7,29 @@
 
 #include "data/images/image_header.h"
 
-// The formats that need more than OpenCV, each in its image_NAME.cpp. Every failure is an InputError that
-// names `path`.
+// A decoder for each format, in its image_NAME.cpp. They give RGB or RGBA of 8 or 16 bits, in the stored
+// orientation. Every failure is an InputError that names `path`.
+//
+// OpenCV's imgcodecs is not used: Debian's loads GDAL and over a hundred other libraries, some under the GPL,
+// which would slow every start and could not go into a wheel.
 namespace frcnn {
 
 ImageHeader read_jpeg_header(const std::string& path);
 
-// uint8 RGB in the stored orientation, with its sides divided by `reduction` (1, 2, 4 or 8) and rounded up.
-// It calls libjpeg itself because OpenCV fills the lost part of a truncated or corrupt file with grey and
-// reports success; here that is a failure.
+// Its sides are divided by `reduction` (1, 2, 4 or 8) and rounded up. A truncated or corrupt file is a
+// failure, though libjpeg would fill the lost part with grey.
 cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const std::string& path);
+
+cv::Mat decode_png(std::string_view bytes, ImageSize size, const std::string& path);
+cv::Mat decode_webp(std::string_view bytes, ImageSize size, const std::string& path);
+cv::Mat decode_bmp(std::string_view bytes, ImageSize size, const std::string& path);
+cv::Mat decode_pnm(std::string_view bytes, const ImageHeader& header, const std::string& path);
 
 ImageHeader read_tiff_header(const std::string& path);
 
-// Marks the first page as upright. OpenCV would turn it itself, differently from version to version.
-void clear_tiff_orientation(std::string& bytes, const std::string& path);
-
-// The first three bands of a TIFF's first page, or of two bands the first as grey, with the values as stored:
-// RGB of 8 or 16 bits. OpenCV would multiply by a fourth band, and read bands without a colour meaning as
-// grey. Empty for the TIFFs that are left to OpenCV: one band, a palette, YCbCr, CMYK, or other depths.
-cv::Mat decode_tiff_bands(std::string& bytes, ImageSize size, const std::string& path);
+// The first page. Of several bands it gives the first three, or of two the first as grey, with the values as
+// stored. Those of 9 to 15 bits are shifted up to 16.
+cv::Mat decode_tiff(std::string_view bytes, ImageSize size, const std::string& path);
 
 // HEIC and AVIF are HEIF files with the codecs HEVC and AV1. `head` is the first bytes of a file.
 bool is_heif(std::string_view head);
@@ -35,7 +38,7 @@ bool is_heif_sequence(std::string_view head);  // an animation or a burst
 // Of the primary image. Its orientation is that of the file's own turn and mirror, which EXIF only repeats.
 ImageHeader read_heif_header(const std::string& path);
 
-// uint8 RGB in the stored orientation. It fails also where libheif or its codec is missing.
+// Always of 8 bits. It fails also where libheif or its codec is missing.
 cv::Mat decode_heif(std::string& bytes, const std::string& path);
 
 }  // namespace frcnn

@@ -117,7 +117,7 @@ ImageHeader pnm_header(const Bytes& bytes) {
   const ImageSize size = checked_size(bytes, width, next_number());
   const int bits = next_number() > 255 ? 16 : 8;
   bytes.require_range(at + 1, width * size.height * (bytes.holds(0, "P6") ? 3 : 1) * bits / 8);
-  return {.format = ImageFormat::kPnm, .stored = size, .bits = bits};
+  return {.format = ImageFormat::kPnm, .stored = size, .bits = bits, .pixels_at = at + 1};
 }
 
 // A dataset has one such file for each image, and opening them all would double the time of reading it.

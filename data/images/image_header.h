@@ -13,10 +13,11 @@ enum class ImageFormat { kJpeg, kPng, kWebp, kTiff, kBmp, kPnm, kHeif };
 struct ImageHeader {
   ImageFormat format = ImageFormat::kJpeg;
   ImageSize stored;
-  int bits = 8;         // of one channel
-  int orientation = 1;  // EXIF's, from 1 to 8
-  int pages = 1;        // of a TIFF without thumbnails and overviews, or an animated PNG's frames
-  int extra_bands = 0;  // of a TIFF, beyond its grey or its colours
+  int bits = 8;            // of one channel
+  int orientation = 1;     // EXIF's, from 1 to 8
+  int pages = 1;           // of a TIFF without thumbnails and overviews, or an animated PNG's frames
+  int extra_bands = 0;     // of a TIFF, beyond its grey or its colours
+  uint64_t pixels_at = 0;  // in a PGM or PPM file
   bool is_read_in_one_pass = false;  // a JPEG whose decoder needs no memory for the whole image
   bool is_preview = false;           // a TIFF whose first page is a reduced copy of a picture
 

@@ -7,11 +7,13 @@
 
 #include <array>
 #include <csetjmp>
+#include <cstdlib>
 #include <memory>
 
 #include "common/error.h"
 #include "data/files/limits.h"
 #include "data/images/decoders.h"
+#include "data/images/encode.h"
 #include "data/images/pixels.h"
 
 namespace frcnn {
@@ -115,6 +117,44 @@ class Decoder {
   bool lacks_memory_ = false;
 };
 
+class Encoder {
+ public:
+  Encoder() {
+    info_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = [](j_common_ptr info) {
+      std::longjmp(static_cast<Encoder*>(info->client_data)->exit_, 1);
+    };
+    info_.client_data = this;
+  }
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+  ~Encoder() { jpeg_destroy_compress(&info_); }
+
+  bool encode(const cv::Mat& rgb, int quality, std::FILE* out) {
+    if (setjmp(exit_) != 0) return false;
+    jpeg_create_compress(&info_);
+    jpeg_stdio_dest(&info_, out);
+    info_.image_width = rgb.cols;
+    info_.image_height = rgb.rows;
+    info_.input_components = 3;
+    info_.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&info_);
+    jpeg_set_quality(&info_, quality, /*force_baseline=*/TRUE);
+    jpeg_start_compress(&info_, TRUE);
+    while (info_.next_scanline < info_.image_height) {
+      auto* row = const_cast<JSAMPROW>(rgb.ptr(static_cast<int>(info_.next_scanline)));
+      jpeg_write_scanlines(&info_, &row, 1);
+    }
+    jpeg_finish_compress(&info_);
+    return true;
+  }
+
+ private:
+  jpeg_compress_struct info_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf exit_{};
+};
+
 cv::Mat rgb_from_cmyk(const cv::Mat& cmyk) {
   cv::Mat rgb(cmyk.size(), CV_8UC3);
   const uint8_t* from = cmyk.data;
@@ -141,6 +181,19 @@ cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const
   cv::Mat pixels;
   if (!decoder.decode(bytes, size, reduction, pixels)) throw InputError("{}: {}", path, decoder.cause());
   return pixels.channels() == 4 ? rgb_from_cmyk(pixels) : pixels;
+}
+
+// libjpeg's own buffer in memory cannot be freed safely after an error, so it writes to a stream.
+std::string encode_jpeg(const cv::Mat& rgb, int quality) {
+  char* bytes = nullptr;
+  size_t size = 0;
+  std::FILE* stream = open_memstream(&bytes, &size);
+  if (stream == nullptr) throw std::bad_alloc();
+  const bool is_encoded = Encoder().encode(rgb, quality, stream);
+  const bool is_whole = std::fclose(stream) == 0 && is_encoded;
+  const std::unique_ptr<char, void (*)(void*)> owned(bytes, std::free);
+  if (!is_whole) throw RunError("an image of {} x {} cannot be encoded as JPEG", rgb.cols, rgb.rows);
+  return {bytes, size};
 }
 
 }  // namespace frcnn

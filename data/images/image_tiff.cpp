@@ -1,9 +1,9 @@
-#include <opencv2/core.hpp>
+#include <opencv2/imgproc.hpp>
 #include <tiffio.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
-#include <utility>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -17,7 +17,7 @@ using Tiff = std::unique_ptr<TIFF, decltype(&TIFFClose)>;
 
 // A file in memory, as libtiff's callbacks see it.
 struct Source {
-  std::string& bytes;
+  std::string_view bytes;
   uint64_t at = 0;
 
   static Source& of(thandle_t handle) { return *static_cast<Source*>(handle); }
@@ -27,14 +27,6 @@ struct Source {
     const size_t copied = at < bytes.size() ? bytes.copy(static_cast<char*>(out), count, at) : 0;
     at += copied;
     return static_cast<tmsize_t>(copied);
-  }
-
-  static tmsize_t write(thandle_t handle, void* in, tmsize_t count) {
-    auto& [bytes, at] = of(handle);
-    if (at > bytes.size() + 8) return -1;  // libtiff leaves no larger gap than to align a directory.
-    bytes.resize(std::max<size_t>(bytes.size(), at + count));
-    bytes.replace(std::exchange(at, at + count), count, static_cast<const char*>(in), count);
-    return count;
   }
 
   static toff_t seek(thandle_t handle, toff_t offset, int from) {
@@ -64,11 +56,12 @@ Tiff opened(TIFF* tiff, const std::string& path) {
   return {tiff, TIFFClose};
 }
 
-Tiff open_tiff(Source& source, const char* mode, const std::string& path) {
+Tiff open_tiff(Source& source, const std::string& path) {
+  const auto write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
   const auto close = [](thandle_t) { return 0; };
   const auto size = [](thandle_t handle) -> toff_t { return Source::of(handle).bytes.size(); };
-  return opened(FRCNN_QUIETLY(TIFFClientOpen, "", mode, &source, Source::read, Source::write, Source::seek,
-                              close, size, nullptr, nullptr),
+  return opened(FRCNN_QUIETLY(TIFFClientOpen, "", "rm", &source, Source::read, write, Source::seek, close,
+                              size, nullptr, nullptr),
                 path);
 }
 
@@ -79,17 +72,27 @@ Value field(TIFF* tiff, uint32_t tag) {
   return value;
 }
 
-// From a band of `block`, whose pixels have `pixel_bytes` each, to a channel of `rgb`.
-void copy_band(const cv::Mat& block, int64_t pixel_bytes, int band, cv::Mat rgb, int channel) {
-  const size_t size = rgb.elemSize1();
+// From a band of `block`, whose pixels have `bands` values of `bits` each, to a channel of `rgb`.
+void copy_band(const cv::Mat& block, int bits, int64_t bands, int band, cv::Mat rgb, int channel) {
   for (int y = 0; y < rgb.rows; ++y) {
-    const uint8_t* from = block.ptr(y) + band * size;
-    uint8_t* to = rgb.ptr(y) + channel * size;
-    for (int x = 0; x < rgb.cols; ++x, from += pixel_bytes, to += 3 * size) {
-      to[0] = from[0];
-      to[size - 1] = from[size - 1];
+    const uint8_t* from = block.ptr(y);
+    for (int64_t x = 0, index = band; x < rgb.cols; ++x, index += bands) {
+      if (bits == 8) {
+        rgb.ptr(y)[3 * x + channel] = from[index];
+        continue;
+      }
+      // libtiff gives 16 bits in the machine's byte order. Other depths are packed, the high bits first.
+      const int64_t first = index * bits / 8, last = ((index + 1) * bits - 1) / 8;
+      const uint32_t packed = from[first] << 16 | from[first + 1] << 8 | from[last];
+      rgb.ptr<uint16_t>(y)[3 * x + channel] = bits == 16
+                                                  ? from[first] | from[last] << 8
+                                                  : packed >> (24 - bits - index * bits % 8) << (16 - bits);
     }
   }
+}
+
+[[noreturn]] void refuse_pixels(const std::string& path) {
+  throw InputError("{}: is truncated or corrupt, or has a compression that libtiff cannot read", path);
 }
 
 // The number of bytes that `block` got.
@@ -109,28 +112,43 @@ void read_bands(TIFF* tiff, cv::Mat& rgb, const std::string& path) {
   const int64_t width = is_tiled ? field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : rgb.cols;
   const int64_t height = is_tiled ? field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
                                   : std::min<int64_t>(field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP), rgb.rows);
-  const int64_t pixel_bytes = static_cast<int64_t>(rgb.elemSize1()) * (is_planar ? 1 : bands);
+  const int bits = field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE);
+  const int block_bands = is_planar ? 1 : bands;
+  const int64_t row_bytes = (width * block_bands * bits + 7) / 8;
   const auto is_side = [](int64_t side) { return side >= 1 && side <= kMaxImageSide; };
-  if (!is_side(width) || !is_side(height) || width * height * pixel_bytes > 2 * int64_t{kMaxImageBytes}) {
+  if (!is_side(width) || !is_side(height) || height * row_bytes > 2 * int64_t{kMaxImageBytes}) {
     throw InputError("{}: is corrupt, or its strips or tiles are past the limit of {} bytes", path,
                      2 * kMaxImageBytes);
   }
 
-  cv::Mat block(static_cast<int>(height), static_cast<int>(width * pixel_bytes), CV_8U);
+  cv::Mat block(static_cast<int>(height), static_cast<int>(row_bytes), CV_8U);
   for (int64_t y = 0; y < rgb.rows; y += height) {
     for (int64_t x = 0; x < rgb.cols; x += width) {
       const cv::Rect place = cv::Rect(cv::Rect_<int64_t>(x, y, width, height)) & cv::Rect({}, rgb.size());
       for (int channel = 0; channel < 3; ++channel) {
         const int band = bands < 3 ? 0 : channel;
         if ((channel == 0 || is_planar) &&
-            read_block(tiff, place.tl(), is_planar ? band : 0, block) < place.height * width * pixel_bytes) {
-          throw InputError("{}: is truncated or corrupt, or has a compression that libtiff cannot read",
-                           path);
-        }
-        copy_band(block, pixel_bytes, is_planar ? 0 : band, rgb(place), channel);
+            read_block(tiff, place.tl(), is_planar ? band : 0, block) < place.height * row_bytes)
+          refuse_pixels(path);
+        copy_band(block, bits, block_bands, is_planar ? 0 : band, rgb(place), channel);
       }
     }
   }
+}
+
+// libtiff's own conversion, for a palette, YCbCr, CMYK, Lab, inverted grey and depths under 8 bits.
+cv::Mat read_converted(TIFF* tiff, ImageSize size, const std::string& path) {
+  cv::Mat pixels(size.height, size.width, CV_8UC4);
+  std::array<char, 1024> reason{};  // of the size that libtiff prescribes
+  TIFFRGBAImage image{};
+  if (TIFFRGBAImageBegin(&image, tiff, /*stoponerr=*/1, reason.data()) == 0)
+    throw InputError("{}: cannot be decoded: {}", path, reason.data());
+  image.orientation = image.req_orientation = ORIENTATION_TOPLEFT;
+  const int is_read = TIFFRGBAImageGet(&image, pixels.ptr<uint32_t>(), size.width, size.height);
+  TIFFRGBAImageEnd(&image);
+  if (is_read == 0) refuse_pixels(path);
+  cv::cvtColor(pixels, pixels, cv::COLOR_RGBA2RGB);
+  return pixels;
 }
 
 // The sensor's values lie in a directory below the preview's, or in Canon's CR2 where its header says.
@@ -168,24 +186,21 @@ ImageHeader read_tiff_header(const std::string& path) {
   return header;
 }
 
-void clear_tiff_orientation(std::string& bytes, const std::string& path) {
+cv::Mat decode_tiff(std::string_view bytes, ImageSize size, const std::string& path) {
   Source source{bytes};
-  const Tiff tiff = open_tiff(source, "r+m", path);
-  if (TIFFSetField(tiff.get(), TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT) == 0 ||
-      TIFFRewriteDirectory(tiff.get()) == 0)
-    throw InputError("{}: is corrupt", path);
-}
-
-cv::Mat decode_tiff_bands(std::string& bytes, ImageSize size, const std::string& path) {
-  Source source{bytes};
-  const Tiff tiff = open_tiff(source, "rm", path);
+  const Tiff tiff = open_tiff(source, path);
   const auto number = [&](uint32_t tag) { return field<uint16_t>(tiff.get(), tag); };
   const int meaning = number(TIFFTAG_PHOTOMETRIC);
   const int bits = number(TIFFTAG_BITSPERSAMPLE);
-  if (number(TIFFTAG_SAMPLESPERPIXEL) < 2 ||
-      (meaning != PHOTOMETRIC_MINISBLACK && meaning != PHOTOMETRIC_RGB))
-    return {};
-  if ((bits != 8 && bits != 16) || number(TIFFTAG_SAMPLEFORMAT) != SAMPLEFORMAT_UINT) return {};
+  const int format = number(TIFFTAG_SAMPLEFORMAT);
+  if (bits > 16 || (format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID)) {
+    throw InputError("{}: has signed, 32-bit or floating-point pixels; save it with 8 or 16 unsigned bits",
+                     path);
+  }
+  // Like OpenCV and Pillow, it does not invert grey of more than 8 bits.
+  const bool is_as_stored = meaning == PHOTOMETRIC_MINISBLACK || meaning == PHOTOMETRIC_RGB ||
+                            (meaning == PHOTOMETRIC_MINISWHITE && bits > 8);
+  if (bits < 8 || !is_as_stored) return read_converted(tiff.get(), size, path);
   cv::Mat rgb(size.height, size.width, bits == 8 ? CV_8UC3 : CV_16UC3);
   read_bands(tiff.get(), rgb, path);
   return rgb;

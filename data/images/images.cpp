@@ -1,7 +1,6 @@
 #include "data/images/images.h"
 
 #include <malloc.h>
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
@@ -77,58 +76,47 @@ struct ImageFile {
 
 // Ink of one colour on nothing, as a scanned signature or an exported drawing is, would be blank without its
 // alpha. It is put on white, or on black if it is light.
-void show_a_picture_that_is_in_alpha(cv::Mat& bgra) {
+void show_a_picture_that_is_in_alpha(cv::Mat& rgba) {
   cv::Scalar ink;
   cv::Scalar spread;
-  cv::meanStdDev(bgra, ink, spread);
+  cv::meanStdDev(rgba, ink, spread);
   if (spread[0] + spread[1] + spread[2] > 0.01 || spread[3] <= 0.01) return;
-  const double white = bgra.depth() == CV_8U ? UINT8_MAX : UINT16_MAX;
+  const double white = rgba.depth() == CV_8U ? UINT8_MAX : UINT16_MAX;
   const double paper = ink[0] + ink[1] + ink[2] < 1.5 * white ? white : 0;
   cv::Matx<double, 3, 5> blend;
   for (int channel = 0; channel < 3; ++channel) {
     blend(channel, 3) = (ink[channel] - paper) / white;
     blend(channel, 4) = paper;
   }
-  cv::transform(bgra.clone(), bgra, blend);
+  cv::transform(rgba.clone(), rgba, blend);
 }
 
-cv::Mat decode_with_opencv(ImageFile& file, const std::string& path) {
-  const ImageHeader& header = file.header;
-  if (header.format == ImageFormat::kPng && file.bytes.rfind("IEND") == std::string::npos) {
-    throw InputError("{}: is truncated", path);
-  }
-  if (header.format == ImageFormat::kTiff && header.orientation != 1)
-    clear_tiff_orientation(file.bytes, path);
-  cv::Mat pixels;
-  try {
-    const cv::Mat encoded(1, static_cast<int>(file.bytes.size()), CV_8U, file.bytes.data());
-    pixels = cv::imdecode(encoded, cv::IMREAD_UNCHANGED);
-  } catch (const cv::Exception& error) {
-    if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
-    throw InputError("{}: cannot be decoded: {}", path, error.err);
-  }
-  if (ImageSize{pixels.rows, pixels.cols} != header.stored) {
-    throw InputError("{}: is truncated or corrupt, or has an encoding that OpenCV cannot read", path);
-  }
-  if (pixels.depth() != CV_8U && pixels.depth() != CV_16U) {
-    throw InputError("{}: has signed or floating-point pixels; save it with 8 or 16 unsigned bits", path);
-  }
+cv::Mat without_alpha(cv::Mat pixels) {
   if (pixels.channels() == 4) show_a_picture_that_is_in_alpha(pixels);
-  if (pixels.channels() == 2) cv::extractChannel(pixels, pixels, 0);
-  const int channels = pixels.channels();
-  cv::cvtColor(pixels, pixels,
-               channels == 1 ? cv::COLOR_GRAY2RGB : (channels == 3 ? cv::COLOR_BGR2RGB : cv::COLOR_BGRA2RGB));
+  if (pixels.channels() == 4) cv::cvtColor(pixels, pixels, cv::COLOR_RGBA2RGB);
   return pixels;
 }
 
 // RGB of 8 or 16 bits, in the stored orientation. Only a JPEG is reduced here.
 cv::Mat decode(ImageFile& file, const std::string& path, int reduction = 1) {
-  if (file.header.format == ImageFormat::kJpeg)
-    return decode_jpeg(file.bytes, file.header.stored, reduction, path);
-  if (file.header.format == ImageFormat::kHeif) return decode_heif(file.bytes, path);
-  const bool is_tiff = file.header.format == ImageFormat::kTiff;
-  const cv::Mat bands = is_tiff ? decode_tiff_bands(file.bytes, file.header.stored, path) : cv::Mat();
-  return bands.empty() ? decode_with_opencv(file, path) : bands;
+  const ImageSize size = file.header.stored;
+  switch (file.header.format) {
+    case ImageFormat::kJpeg:
+      return decode_jpeg(file.bytes, size, reduction, path);
+    case ImageFormat::kPng:
+      return without_alpha(decode_png(file.bytes, size, path));
+    case ImageFormat::kWebp:
+      return without_alpha(decode_webp(file.bytes, size, path));
+    case ImageFormat::kTiff:
+      return decode_tiff(file.bytes, size, path);
+    case ImageFormat::kBmp:
+      return decode_bmp(file.bytes, size, path);
+    case ImageFormat::kPnm:
+      return decode_pnm(file.bytes, file.header, path);
+    case ImageFormat::kHeif:
+      break;
+  }
+  return decode_heif(file.bytes, path);
 }
 
 cv::Mat to_eight_bits(cv::Mat pixels, int bit_depth, const std::string& path) {

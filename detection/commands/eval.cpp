@@ -9,6 +9,7 @@
 #include "data/dataset/coverage.h"
 #include "data/dataset/splits.h"
 #include "data/formats/load_dataset.h"
+#include "detection/commands/inference_request.h"
 #include "detection/config/limits.h"
 #include "detection/device/device.h"
 #include "detection/dist/ranks.h"
@@ -78,6 +79,7 @@ EvalJob::EvalJob(EvalRequest request) : request_(std::move(request)) {
 std::optional<Evaluation> EvalJob::run(const DeviceContext& device, World& world,
                                        const std::stop_token& stop) const {
   const MutedLog muted(!world.leads());
+  check_min_score(request_.min_score, config());
   if (world.leads()) outputs_.check();
   std::optional<Evaluation> evaluation;
   explain_lack_of_memory(kInferenceRemedy, [&] {
@@ -101,15 +103,17 @@ std::optional<Evaluation> EvalJob::run(const DeviceContext& device, World& world
 
 Evaluation EvalJob::report(const Dataset& dataset, const SplitDetections& detections) const {
   const Split& split = dataset.splits.front();
-  Evaluation evaluation = evaluate(split, dataset.classes, detections, detection_limit(config(), split));
+  const SplitResults results = to_results(split, dataset.classes, detections);
+  Evaluation evaluation =
+      evaluate(split, dataset.classes, results, {detection_limit(config(), split), request_.min_score});
   if (!request_.results_file.empty())
-    write_results(request_.results_file, split, classes_of(dataset, split), detections);
+    write_results(request_.results_file, split, classes_of(dataset, split), results);
   if (!request_.report_file.empty()) {
     write_report(request_.report_file,
                  {.title = fmt::format("{} on {}", without_credentials(request_.model), split.name),
                   .split = split,
                   .classes = dataset.classes,
-                  .detections = detections,
+                  .results = results,
                   .evaluation = evaluation,
                   .bit_depth = config().input.bit_depth});
   }

@@ -14,9 +14,10 @@ class World;
 struct EvalRequest {
   std::string model;
   std::vector<std::string> overrides;
-  std::vector<std::string> data;  // by default what the model was trained on
-  std::string split;              // by default val, or the only one
-  std::string results_file;       // These two are written unless they are empty.
+  std::vector<std::string> data;    // by default what the model was trained on
+  std::string split;                // by default val, or the only one
+  std::optional<double> min_score;  // see EvaluationSettings::outcome_threshold
+  std::string results_file;         // These two are written unless they are empty.
   std::string report_file;
 };
 

@@ -5,6 +5,7 @@
 #include "common/require.h"
 #include "common/text.h"
 #include "data/dataset/classes.h"
+#include "detection/commands/inference_request.h"
 #include "detection/deploy/onnx/export.h"
 #include "detection/io/model_source.h"
 #include "detection/io/outputs.h"
@@ -31,10 +32,7 @@ void check_request(const ExportRequest& request, const std::string& format) {
     for (const int side : {request.size->height, request.size->width})
       require_between("a side of --size", side, 1, 16384);
   }
-  for (const std::string& change : request.overrides) {
-    if (change.starts_with("input.") || change.starts_with("test.")) continue;
-    throw InputError("'{}': an export can change only the keys under `input` and `test`", change);
-  }
+  require_keys_of_inference(request.overrides, "export");
   if (request.out.empty() && format != "onnx")
     throw InputError("--format {} needs --out, the file to write", format);
 }
@@ -55,8 +53,11 @@ fs::path export_model(const ExportRequest& request) {
   Model model = source.read();
   apply_overrides(model.config, request.overrides);
   chosen_classes(model.classes, model.config.test.classes);  // refuses unknown names
+  check_min_score(request.min_score, model.config);
+  model.min_score = request.min_score.value_or(model.min_score);
   if (format == "onnx") {
-    export_onnx(model, {request.size, request.batch.value_or(1), request.fp16_weights}, out);
+    export_onnx(model, {request.size, request.batch.value_or(1), request.fp16_weights, request.min_score},
+                out);
     if (const int tile = model.config.input.tile; tile > 0)
       log_info(
           "The graph takes one tile, of up to {0} x {0} pixels; examples/python/detect_onnx.py tiles and "
@@ -65,6 +66,8 @@ fs::path export_model(const ExportRequest& request) {
   } else if (format == "safetensors") {
     write_export(out, model);
   } else {
+    float& floor = model.config.test.detections.min_score;
+    floor = std::max(floor, static_cast<float>(request.min_score.value_or(0)));
     log_info("It fits this torchvision model:\n\n{}\n", export_torchvision(std::move(model), out));
   }
   return out;

@@ -12,7 +12,8 @@ struct ExportRequest {
   std::vector<std::string> overrides;
   std::optional<std::string> format;  // onnx, safetensors or torchvision; by default as `out` ends
   std::string out;                    // For ONNX, by default the model's name with .onnx.
-  std::optional<ImageSize> size;      // These three are as in OnnxOptions.
+  std::optional<double> min_score;    // These four are as in OnnxOptions.
+  std::optional<ImageSize> size;
   std::optional<int> batch;
   bool fp16_weights = false;
 };

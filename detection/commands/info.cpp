@@ -37,6 +37,7 @@ Json describe_model(const std::string& name) {
   info["best_AP"] = standing && standing->best_ap ? Json(*standing->best_ap) : Json();
   info["data"] = model.config.data.path.empty() ? Json::array() : Json(model.config.data.paths());
   info["has_training_state"] = !source.is_coco && has_training_state(read_safetensors_header(source.file));
+  info["version"] = model.written_by.empty() ? Json() : Json(model.written_by);
   return info;
 }
 

@@ -3,41 +3,47 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/require.h"
-#include "common/text.h"
+#include "detection/commands/inference_request.h"
 #include "detection/device/device.h"
 
 namespace frcnn {
-namespace {
 
-// With the overrides, and with the threshold of what is shown.
-Model model_for(const PredictRequest& request, const ModelSource& source) {
-  require_between("--min-score", request.min_score.value_or(0), 0, 1);
+Model read_for_prediction(const ModelSource& source, const std::vector<std::string>& overrides,
+                          std::optional<double> min_score) {
   Model model = source.read();
-  apply_overrides(model.config, request.overrides);
-  const float floor = model.config.test.detections.min_score;
-  for (const std::string& change : request.overrides) {
-    const std::string section = split(change, '.').front();
-    if (section != "input" && section != "test" && section != "cpu" && section != "gpu")
-      throw InputError("'{}': `predict` can change only the keys under input, test, cpu and gpu", change);
-    if (change.starts_with("test.min_score")) model.min_score = floor;
+  apply_overrides(model.config, overrides);
+  require_keys_of_inference(overrides, "predict");
+  for (const std::string& change : overrides) {
+    if (change.starts_with("test.min_score")) model.min_score = model.config.test.detections.min_score;
   }
-  model.min_score = request.min_score.value_or(model.min_score);
-  if (request.min_score && static_cast<float>(model.min_score) < floor) {
-    log_warning(
-        "--min-score is {0:g}, but the model gives no detection up to its test.min_score of {1:g}; for "
-        "those, add test.min_score={0:g}",
-        model.min_score, floor);
-  }
+  check_min_score(min_score, model.config);
+  model.min_score = min_score.value_or(model.min_score);
   return model;
 }
 
-}  // namespace
+bool keep_confident(Findings& found, double min_score) {
+  std::erase_if(found.detections, [&](const Detection& detection) { return detection.score < min_score; });
+  return found.complete_from > min_score;
+}
+
+void warn_of_capped(size_t images, const TestOptions& test) {
+  if (images == 0) return;
+  log_warning(
+      "{} images may have more objects than the limits let through; raise test.max_detections ({}) and "
+      "test.proposals.count ({}), or set input.tile",
+      images, test.detections.max_detections, test.proposals.count);
+}
 
 PredictJob::PredictJob(const PredictRequest& request)
     : source_(ModelSource::find(request.model, "MODEL")),
-      model_(model_for(request, source_)),
+      model_(read_for_prediction(source_, request.overrides, request.min_score)),
       sources_(list_sources(request.sources)),
-      files_(request.files, sources_, model_, source_.file) {}
+      every_(request.every),
+      files_(request.files, sources_, model_, source_.file) {
+  require_between("--every", every_, 1, std::numeric_limits<int>::max());
+  if (every_ > 1 && std::ranges::none_of(sources_, &Source::is_video))
+    log_warning("--every skips frames of videos, and no source is one; every image is read");
+}
 
 void PredictJob::load(const DeviceContext& device) {
   explain_lack_of_memory(kInferenceRemedy, [&] { detector_.emplace(model_, device); });
@@ -52,22 +58,16 @@ void PredictJob::run(const std::function<void(const Row&)>& on_row, const std::f
       faults.push_back(picture.frame.fault);
       if (sources_.size() > 1) log_warning("going on after {}", faults.back());
     }
-    capped += found.complete_from > model_.min_score ? 1 : 0;
-    std::erase_if(found.detections,
-                  [&](const Detection& detection) { return detection.score < model_.min_score; });
-    files_.add(picture, found.detections);
-    on_row({sources_[picture.source].path, picture, found.detections, model_.classes});
+    capped += keep_confident(found, model_.min_score) ? 1 : 0;
+    const Row row{sources_[picture.source].path, picture, found.detections, model_.classes};
+    files_.add(row);
+    on_row(row);
   };
   explain_lack_of_memory(kInferenceRemedy,
-                         [&] { detect_in_sources(detector_.value(), sources_, use, stop); });
+                         [&] { detect_in_sources(detector_.value(), sources_, every_, use, stop); });
   on_end();
   files_.finish(faults.empty() && !stop.stop_requested());
-  if (capped > 0) {
-    log_warning(
-        "{} images may have more objects than the limits let through; raise test.max_detections ({}) and "
-        "test.proposals.count ({}), or set input.tile",
-        capped, model_.config.test.detections.max_detections, model_.config.test.proposals.count);
-  }
+  warn_of_capped(capped, model_.config.test);
   if (faults.empty() || stop.stop_requested()) return;
   if (sources_.size() == 1) throw InputError("{}", faults.front());
   throw InputError("{}\n{} of the {} sources could not be read; the others are done.", faults.front(),

@@ -4,14 +4,47 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/require.h"
 #include "data/check/density.h"
 #include "data/dataset/classes.h"
 #include "data/dataset/splits.h"
 #include "data/formats/load_dataset.h"
+#include "data/images/images.h"
 #include "detection/config/config.h"
 #include "detection/eval/results_file.h"
+#include "detection/io/outputs.h"
+#include "detection/report/html_report.h"
 
 namespace frcnn {
+namespace {
+
+const Split& choose_split(Dataset& dataset, const std::string& name, DataOptions options) {
+  if (name == "val" && std::ranges::count(dataset.splits, name, &Split::name) == 0)
+    ensure_train_and_val(dataset, options);
+  return select_split(dataset, name);
+}
+
+// Scoring needs no images, so they are looked for only now, and the report does without any that are missing.
+Split with_located_images(Split split, const ScoreRequest& request, const DataOptions& options) {
+  try {
+    const MutedLog said_before(true);
+    Dataset dataset = load_dataset(options, Images::kNeeded);
+    std::map<std::string, const ImageRecord*> by_id;
+    for (const ImageRecord& image : choose_split(dataset, request.split, options).images)
+      by_id[image.id.text] = &image;
+    for (ImageRecord& image : split.images) {
+      const auto located = by_id.find(image.id.text);
+      if (located == by_id.end()) continue;
+      image.path = located->second->path;
+      image.size = located->second->size;
+    }
+  } catch (const InputError& error) {
+    log_warning("the report lacks its pictures: {}", error.what());
+  }
+  return split;
+}
+
+}  // namespace
 
 Evaluation score_results(const ScoreRequest& request) {
   if (request.data.empty()) throw InputError("--data is required; see `frcnn score --help`");
@@ -25,13 +58,17 @@ Evaluation score_results(const ScoreRequest& request) {
       throw InputError("'{}': `score` takes one results file, and keys under `data`", change);
   }
   apply_overrides(config, request.overrides);
+  require_between("--min-score", request.min_score.value_or(0), 0, 1);
+  Outputs outputs;
+  outputs.add("--report", request.report_file, OutputKind::kReport);
+  outputs.spare(request.results_file);
+  outputs.check();
 
   Dataset dataset = load_dataset(data, Images::kNotNeeded);
   announce(dataset);
   ResultsFile written = read_results_file(request.results_file);
-  if (request.split == "val" && std::ranges::count(dataset.splits, request.split, &Split::name) == 0)
-    ensure_train_and_val(dataset, data);
-  const Split& split = select_split(dataset, request.split);
+  outputs.spare(dataset);
+  const Split& split = choose_split(dataset, request.split, data);
   const std::vector<ClassInfo> classes = classes_of(dataset, split);
   const SplitResults results = map_results(std::move(written), split, classes);
   const auto bare = static_cast<size_t>(std::ranges::count_if(results, std::ranges::empty));
@@ -48,7 +85,16 @@ Evaluation score_results(const ScoreRequest& request) {
     for (const std::vector<Result>& found : results)
       max_detections = std::max({max_detections, most, static_cast<int>(found.size())});
   }
-  return evaluate_results(split, classes, results, max_detections);
+  Evaluation evaluation = evaluate(split, classes, results, {max_detections, request.min_score});
+  if (request.report_file.empty()) return evaluation;
+  const Split shown = with_located_images(split, request, data);
+  write_report(request.report_file, {.title = fmt::format("{} on {}", request.results_file, split.name),
+                                     .split = shown,
+                                     .classes = classes,
+                                     .results = results,
+                                     .evaluation = evaluation,
+                                     .bit_depth = measure_bit_depth(shown)});
+  return evaluation;
 }
 
 }  // namespace frcnn

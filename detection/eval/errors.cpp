@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace frcnn {
 namespace {
@@ -38,56 +37,7 @@ ErrorType error_type_of(const Result& result, const std::vector<Object>& objects
   return {&Outcomes::background, -1};
 }
 
-std::optional<double> share(int part, int whole) {
-  if (whole == 0) return std::nullopt;
-  return static_cast<double>(part) / whole;
-}
-
 }  // namespace
-
-std::optional<double> OperatingPoint::precision() const { return share(correct, kept); }
-std::optional<double> OperatingPoint::recall() const { return share(correct, objects); }
-std::optional<double> OperatingPoint::f1() const { return share(2 * correct, kept + objects); }
-
-OperatingPoint operating_point(double score_threshold, const std::vector<Match>& matches, int objects) {
-  OperatingPoint point{.score_threshold = score_threshold, .objects = objects};
-  for (const Match& match : matches) {
-    if (match.score < score_threshold || match.ignored[kIou50Criterion]) continue;
-    ++point.kept;
-    point.correct += match.correct[kIou50Criterion] ? 1 : 0;
-  }
-  return point;
-}
-
-std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> lists, int objects) {
-  struct Verdict {
-    double score;
-    bool correct;
-  };
-  std::vector<Verdict> ranked;
-  for (const std::vector<Match>& matches : lists) {
-    for (const Match& match : matches) {
-      if (!match.ignored[kIou50Criterion]) ranked.push_back({match.score, match.correct[kIou50Criterion]});
-    }
-  }
-  std::ranges::sort(ranked, [](const Verdict& a, const Verdict& b) { return a.score > b.score; });
-
-  std::optional<OperatingPoint> best;
-  double best_f1 = 0;
-  int correct = 0;
-  for (size_t kept = 1; kept <= ranked.size(); ++kept) {
-    const double score = ranked[kept - 1].score;
-    correct += ranked[kept - 1].correct ? 1 : 0;
-    if (kept < ranked.size() && ranked[kept].score == score) continue;  // No threshold parts a tie.
-    const double f1 = 2.0 * correct / static_cast<double>(kept + objects);
-    if (f1 <= best_f1) continue;
-    best_f1 = f1;
-    const double next = kept < ranked.size() ? ranked[kept].score : std::min(score, 0.0);
-    const double midway = std::midpoint(score, next);
-    best = {midway > next ? midway : score, static_cast<int>(kept), correct, objects};
-  }
-  return best;
-}
 
 ImageErrors analyse_errors(const std::vector<Object>& objects, const std::vector<Result>& results,
                            const std::vector<Match>& matches, double min_score, int no_class,

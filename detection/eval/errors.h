@@ -1,18 +1,11 @@
 #pragma once
 
-#include <span>
-
 #include "detection/eval/evaluation.h"
 #include "detection/eval/matching.h"
 
 // Error analysis, with kinds of error after TIDE (Bolya et al., 2020).
 
 namespace frcnn {
-
-// `objects` is the number to be found among all the lists of matches. See
-// Evaluation::best_f1_score_threshold.
-std::optional<OperatingPoint> best_f1_point(std::span<const std::vector<Match>> lists, int objects);
-OperatingPoint operating_point(double score_threshold, const std::vector<Match>& matches, int objects);
 
 struct JudgedResult {
   int result;            // an index into the image's results

@@ -11,6 +11,7 @@
 #include "data/files/paths.h"
 #include "detection/eval/average_precision.h"
 #include "detection/eval/errors.h"
+#include "detection/eval/thresholds.h"
 
 namespace frcnn {
 namespace {
@@ -31,7 +32,7 @@ std::vector<size_t> images_by_id(const Split& split) {
 }
 
 std::vector<ClassEvaluation> evaluate_classes(const Split& split, const std::vector<ClassInfo>& classes,
-                                              const SplitMatches& matches, double threshold) {
+                                              const SplitMatches& matches) {
   std::vector<std::vector<Match>> by_class(classes.size());
   std::vector<CountBySize> objects(classes.size());
   for (const size_t image : images_by_id(split)) {
@@ -46,11 +47,33 @@ std::vector<ClassEvaluation> evaluate_classes(const Split& split, const std::vec
   parallel_for_each(classes.size(), [&](size_t label) {
     std::vector<Match>& ranked = by_class[label];
     std::ranges::stable_sort(ranked, [](const Match& a, const Match& b) { return a.score > b.score; });
-    const int count = objects[label][kAnySize];
-    evaluations[label] = {class_metrics(ranked, objects[label]), classes[label].name, count,
-                          operating_point(threshold, ranked, count), best_f1_point({&ranked, 1}, count)};
+    evaluations[label] = {
+        class_metrics(ranked, objects[label]), {}, classes[label].name, objects[label][kAnySize]};
   });
   return evaluations;
+}
+
+void add_thresholds(Evaluation& evaluation, const Split& split, const SplitMatches& matches,
+                    std::optional<double> outcome_threshold) {
+  std::vector<Verdict> ranked;
+  for (size_t image = 0; image < matches.size(); ++image)
+    std::ranges::copy(verdicts_of(matches[image], split.images[image].objects), std::back_inserter(ranked));
+  std::ranges::sort(ranked, std::greater(), &Verdict::score);
+  std::vector<std::vector<Verdict>> by_class(evaluation.per_class.size());
+  for (const Verdict& verdict : ranked) by_class[verdict.label].push_back(verdict);
+  int objects = 0;
+  for (const ClassEvaluation& of_class : evaluation.per_class) objects += of_class.objects;
+
+  Thresholds& pooled = evaluation;
+  pooled = sweep_thresholds(ranked, objects);
+  double& threshold = evaluation.outcome_threshold;
+  threshold = outcome_threshold.value_or(pooled.best_f1 ? pooled.best_f1->score_threshold : threshold);
+  pooled.shared = operating_point(threshold, ranked, objects);
+  parallel_for_each(by_class.size(), [&](size_t label) {
+    ClassEvaluation& of_class = evaluation.per_class[label];
+    static_cast<Thresholds&>(of_class) = sweep_thresholds(by_class[label], of_class.objects);
+    of_class.shared = operating_point(threshold, by_class[label], of_class.objects);
+  });
 }
 
 void add_errors(Evaluation& evaluation, const Split& split, const SplitResults& results,
@@ -94,36 +117,21 @@ void warn_if_limit_binds(int limit, const SplitResults& results, const SplitMatc
 
 }  // namespace
 
-Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
-                            const SplitResults& results, int max_detections, const Overlap& overlap) {
-  if (max_detections < 1)
-    throw InputError("the limit on detections is {}; it must be at least 1", max_detections);
+Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, const SplitResults& results,
+                    const EvaluationSettings& settings) {
+  const int limit = settings.max_detections;
+  if (limit < 1) throw InputError("the limit on detections is {}; it must be at least 1", limit);
   SplitMatches matches(split.images.size());
   parallel_for_each(matches.size(), [&](size_t image) {
     matches[image] =
-        match_image(split.images[image], results.at(image), classes.size(), max_detections, overlap);
+        match_image(split.images[image], results.at(image), classes.size(), limit, settings.overlap);
   });
-  int objects = 0;
-  for (const ImageRecord& image : split.images) {
-    for (const Object& object : image.objects) objects += counts_in(object, kAnySize) ? 1 : 0;
-  }
-  const std::optional<OperatingPoint> best = best_f1_point(matches, objects);
-  const double threshold = best ? best->score_threshold : Evaluation().outcome_threshold;
-  const std::vector<ClassEvaluation> per_class = evaluate_classes(split, classes, matches, threshold);
-  Evaluation evaluation{mean_over(per_class),
-                        static_cast<int>(matches.size()),
-                        max_detections,
-                        per_class,
-                        best ? std::optional(threshold) : std::nullopt,
-                        threshold};
-  add_errors(evaluation, split, results, matches, overlap);
-  warn_if_limit_binds(max_detections, results, matches);
+  const std::vector<ClassEvaluation> per_class = evaluate_classes(split, classes, matches);
+  Evaluation evaluation{mean_over(per_class), {}, static_cast<int>(matches.size()), limit, per_class};
+  add_thresholds(evaluation, split, matches, settings.outcome_threshold);
+  add_errors(evaluation, split, results, matches, settings.overlap);
+  warn_if_limit_binds(limit, results, matches);
   return evaluation;
-}
-
-Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
-                    const SplitDetections& detections, int max_detections, const Overlap& overlap) {
-  return evaluate_results(split, classes, to_results(split, classes, detections), max_detections, overlap);
 }
 
 }  // namespace frcnn

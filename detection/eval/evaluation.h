@@ -48,17 +48,41 @@ struct OperatingPoint {
   int kept = 0;
   int correct = 0;
   int objects = 0;
+  int miscounted = 0;  // the sum, over images and classes, of the difference between those two counts
 
   std::optional<double> precision() const;
   std::optional<double> recall() const;
   std::optional<double> f1() const;
+  std::optional<double> count_bias() const;   // how far the total count is above the truth, as a share of it
+  std::optional<double> count_error() const;  // `miscounted`, as a share of the objects
 };
 
-struct ClassEvaluation : Metrics {
+struct PointField {
+  const char* name;
+  const char* title;
+  std::optional<double> (OperatingPoint::*value)() const;
+};
+
+inline constexpr std::array<PointField, 5> kPointFields{{
+    {"precision", "precision", &OperatingPoint::precision},
+    {"recall", "recall", &OperatingPoint::recall},
+    {"f1", "F1", &OperatingPoint::f1},
+    {"count_bias", "count bias", &OperatingPoint::count_bias},
+    {"count_error", "count error", &OperatingPoint::count_error},
+}};
+
+// How the results depend on the score threshold. A chosen threshold lies midway between the last score that
+// is kept and the next.
+struct Thresholds {
+  OperatingPoint shared;                         // at Evaluation::outcome_threshold
+  std::optional<OperatingPoint> best_f1;         // empty if no detection is correct
+  std::optional<OperatingPoint> unbiased_count;  // empty if there are fewer detections than objects
+  std::vector<OperatingPoint> by_threshold;      // at 0, 0.01, ... 1; empty if there is no object
+};
+
+struct ClassEvaluation : Metrics, Thresholds {
   std::string name;
-  int objects = 0;                        // crowds and difficult objects aside
-  OperatingPoint shared;                  // at Evaluation::outcome_threshold
-  std::optional<OperatingPoint> best_f1;  // at the class's own best threshold
+  int objects = 0;  // crowds and difficult objects aside
 };
 
 // What became of the detections from a score threshold on, at IoU 0.5, and of the objects.
@@ -73,12 +97,6 @@ struct Outcomes {
 
   int false_detections() const { return duplicate + wrong_class + poor_location + background; }
   int mistakes() const { return false_detections() + objects - correct; }
-  OperatingPoint point(double threshold = 0) const {
-    return {threshold, correct + false_detections(), correct, objects};
-  }
-  std::optional<double> precision() const { return point().precision(); }
-  std::optional<double> recall() const { return point().recall(); }
-  std::optional<double> f1() const { return point().f1(); }
 };
 
 struct ErrorField {
@@ -113,17 +131,13 @@ struct SuspectLabel {
   std::string file_name;
 };
 
-// The inherited metrics are means over the classes that have objects.
-struct Evaluation : Metrics {
+// The inherited metrics are means over the classes that have objects. The thresholds pool all classes.
+struct Evaluation : Metrics, Thresholds {
   int images = 0;
   int max_detections = 0;
   std::vector<ClassEvaluation> per_class;
 
-  // Over all classes at IoU 0.5, midway between the last score that is kept and the next. Empty if no
-  // detection is correct.
-  std::optional<double> best_f1_score_threshold;
-
-  // The rest counts the detections that reach this score: the best-F1 threshold, or else 0.5.
+  // The rest counts the detections that reach this score.
   double outcome_threshold = 0.5;
   Outcomes outcomes;
   std::vector<Outcomes> per_image;
@@ -131,13 +145,16 @@ struct Evaluation : Metrics {
   std::vector<SuspectLabel> suspect_labels;  // the likeliest first
 };
 
-// COCO's evaluation, for boxes equal to pycocotools', and the analysis of errors. Of each class in an image
-// the `max_detections` highest scores count; a warning is logged where that limit binds.
-Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes,
-                    const SplitDetections& detections, int max_detections, const Overlap& overlap = kBoxIou);
-Evaluation evaluate_results(const Split& split, const std::vector<ClassInfo>& classes,
-                            const SplitResults& results, int max_detections,
-                            const Overlap& overlap = kBoxIou);
+struct EvaluationSettings {
+  // This many of each class's highest scores count in an image. A warning is logged where that limit binds.
+  int max_detections = 100;
+  std::optional<double> outcome_threshold;  // by default that of the best F1, or else 0.5
+  Overlap overlap = kBoxIou;
+};
+
+// COCO's evaluation, for boxes equal to pycocotools', and the analysis of thresholds and errors.
+Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, const SplitResults& results,
+                    const EvaluationSettings& settings);
 
 // Neither ends in a newline.
 std::string to_json(const Evaluation& evaluation);
@@ -145,5 +162,8 @@ std::string to_table(const Evaluation& evaluation);
 
 // A share as a percentage with one decimal, or "-".
 std::string percent(std::optional<double> share);
+
+// The threshold with three decimals, or "-".
+std::string threshold_text(const std::optional<OperatingPoint>& point);
 
 }  // namespace frcnn

@@ -18,7 +18,11 @@ Json metrics_json(const Metrics& metrics) {
 
 Json curve_json(const Metrics& metrics) { return metrics.ap ? Json(metrics.precision_by_recall) : Json(); }
 
-Json point_json(const OperatingPoint& point) {
+void add_point(Json& json, const OperatingPoint& point) {
+  for (const PointField& field : kPointFields) json[field.name] = or_null((point.*field.value)());
+}
+
+Json best_f1_json(const OperatingPoint& point) {
   Json json;
   json["score_threshold"] = point.score_threshold;
   json["f1"] = or_null(point.f1());
@@ -27,14 +31,28 @@ Json point_json(const OperatingPoint& point) {
   return json;
 }
 
+void add_thresholds(Json& json, const Thresholds& thresholds) {
+  add_point(json, thresholds.shared);
+  json["best_f1"] = thresholds.best_f1 ? best_f1_json(*thresholds.best_f1) : Json();
+  Json& unbiased = json["unbiased_count"];
+  if (thresholds.unbiased_count) {
+    unbiased["score_threshold"] = thresholds.unbiased_count->score_threshold;
+    add_point(unbiased, *thresholds.unbiased_count);
+  }
+  Json& curves = json["by_threshold"];
+  for (const OperatingPoint& point : thresholds.by_threshold) {
+    curves["score_threshold"].push_back(point.score_threshold);
+    for (const PointField& field : kPointFields)
+      curves[field.name].push_back(or_null((point.*field.value)()));
+  }
+}
+
 Json per_class_json(const Evaluation& evaluation) {
   Json json = Json::object();
   for (const ClassEvaluation& of_class : evaluation.per_class) {
     Json& entry = json[of_class.name] = metrics_json(of_class);
     entry["objects"] = of_class.objects;
-    entry["precision"] = or_null(of_class.shared.precision());
-    entry["recall"] = or_null(of_class.shared.recall());
-    entry["best_f1"] = of_class.best_f1 ? point_json(*of_class.best_f1) : Json();
+    add_thresholds(entry, of_class);
     entry["precision_by_recall"] = curve_json(of_class);
   }
   return json;
@@ -86,8 +104,7 @@ std::string to_json(const Evaluation& evaluation) {
   json["images"] = evaluation.images;
   json["objects"] = evaluation.outcomes.objects;
   json["max_detections"] = evaluation.max_detections;
-  const std::optional<double> best = evaluation.best_f1_score_threshold;
-  json["best_f1"] = best ? point_json(evaluation.outcomes.point(*best)) : Json();
+  add_thresholds(json, evaluation);
   json["errors"] = errors_json(evaluation);
   json["confusion"] = confusion_json(evaluation);
   json["precision_by_recall"] = curve_json(evaluation);

@@ -43,8 +43,7 @@ SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classe
 }
 
 void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
-                   const SplitDetections& detections) {
-  const SplitResults results = to_results(split, classes, detections);
+                   const SplitResults& results) {
   AtomicFile output(file);
   output.write("[");
   const char* separator = "\n";

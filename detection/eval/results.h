@@ -47,8 +47,8 @@ inline constexpr auto kBoxIou = [](const Result& result, const Object& object) -
 SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classes,
                         const SplitDetections& detections);
 
-// Writes COCO results with the dataset's own ids. Reading them back gives exactly `to_results`.
+// Writes COCO results with the dataset's own ids. Reading them back gives exactly `results`.
 void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
-                   const SplitDetections& detections);
+                   const SplitResults& results);
 
 }  // namespace frcnn

@@ -26,17 +26,36 @@ std::string error_counts(const Outcomes& outcomes) {
   return join(counts, ", ");
 }
 
-std::string threshold_row(const ClassEvaluation& of_class) {
-  const OperatingPoint best = of_class.best_f1.value_or(OperatingPoint());
-  return fmt::format("{:>10}{:>8}{:>16}{:>11}{:>8}  {}", percent(of_class.shared.precision()),
-                     percent(of_class.shared.recall()),
-                     of_class.best_f1 ? fmt::format("{:.3f}", best.score_threshold) : "-",
-                     percent(best.precision()), percent(best.recall()), printable(of_class.name));
+constexpr const char* kThresholdRow = "{:>10}{:>8}{:>7}{:>12}{:>13}{:>15}{:>16}  {}";
+
+std::string threshold_row(const Thresholds& thresholds, const std::string& name) {
+  const OperatingPoint& point = thresholds.shared;
+  return fmt::format(kThresholdRow, percent(point.precision()), percent(point.recall()), percent(point.f1()),
+                     percent(point.count_bias()), percent(point.count_error()),
+                     threshold_text(thresholds.best_f1), threshold_text(thresholds.unbiased_count),
+                     printable(name));
+}
+
+std::string describe_point(const OperatingPoint& point) {
+  return fmt::format("{} from score {:.3f}, with precision {} and recall {}", percent(point.f1()),
+                     point.score_threshold, percent(point.precision()), percent(point.recall()));
+}
+
+std::string counting_advice(const Evaluation& evaluation) {
+  const std::optional<OperatingPoint>& point = evaluation.unbiased_count;
+  if (!point) return "To count: no threshold is unbiased, since there are too few detections or no objects";
+  return fmt::format(
+      "To count: --min-score {:.3f} gives {} detections for {} objects, with a count error of {}",
+      point->score_threshold, point->kept, point->objects, percent(point->count_error()));
 }
 
 }  // namespace
 
 std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}", 100 * *share) : "-"; }
+
+std::string threshold_text(const std::optional<OperatingPoint>& point) {
+  return point ? fmt::format("{:.3f}", point->score_threshold) : "-";
+}
 
 std::string to_table(const Evaluation& evaluation) {
   const Outcomes& outcomes = evaluation.outcomes;
@@ -53,14 +72,15 @@ std::string to_table(const Evaluation& evaluation) {
                    percent(evaluation.ar10), percent(evaluation.ar100), evaluation.max_detections),
        fmt::format("VOC AP: {} at 11 points, {} at all points", percent(evaluation.voc_11_point),
                    percent(evaluation.voc_all_points)),
-       fmt::format("{}F1: {} from score {:.3f}, with precision {} and recall {}",
-                   evaluation.best_f1_score_threshold ? "Best " : "", percent(outcomes.f1()),
-                   evaluation.outcome_threshold, percent(outcomes.precision()), percent(outcomes.recall())),
-       "Errors there: " + error_counts(outcomes), "",
-       " precision  recall  own best score  precision  recall  class"});
+       "Best F1: " + (evaluation.best_f1 ? describe_point(*evaluation.best_f1) : "no detection is correct"),
+       counting_advice(evaluation), "",
+       fmt::format("Errors from score {:.3f}: {}", evaluation.outcome_threshold, error_counts(outcomes)),
+       fmt::format(kThresholdRow, "precision", "recall", "F1", "count bias", "count error", "score: best F1",
+                   "score: to count", "class")});
   for (const ClassEvaluation& of_class : evaluation.per_class) {
-    if (of_class.objects > 0) lines.push_back(threshold_row(of_class));
+    if (of_class.objects > 0) lines.push_back(threshold_row(of_class, of_class.name));
   }
+  lines.push_back(threshold_row(evaluation, "all classes"));
   return join(lines, "\n");
 }
 

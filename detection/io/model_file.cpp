@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "common/url.h"
+#include "common/version.h"
 #include "detection/heads/detector.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/sha256.h"
@@ -24,6 +25,7 @@ using Metadata = std::map<std::string, std::string>;
 
 constexpr int kFormatVersion = 1;
 constexpr const char* kVersionKey = "frcnn_format";
+constexpr const char* kWriterKey = "frcnn_version";
 constexpr const char* kCountersKey = "batch_counters";
 constexpr const char* kDigestKey = "sha256";
 constexpr std::string_view kStatePrefix = "train/";
@@ -119,6 +121,7 @@ Model parse_model(TensorFile file, const std::string& origin) {
   if (model.min_score < 0 || model.min_score > 1) {
     throw InputError("{}: is damaged: its min_score is {}", origin, model.min_score);
   }
+  model.written_by = writer_of(file);
   if (file.metadata.contains(kCountersKey)) {
     model.batch_counters = json_field<std::map<std::string, int64_t>>(file, kCountersKey, origin);
   }
@@ -240,6 +243,10 @@ bool has_training_state(const TensorFile& file) {
                              [](const auto& entry) { return entry.first.starts_with(kStatePrefix); });
 }
 
+std::string writer_of(const TensorFile& file) {
+  return file.metadata.contains(kWriterKey) ? file.metadata.at(kWriterKey) : "";
+}
+
 bool is_model_file(const TensorFile& file) { return file.metadata.contains(kVersionKey); }
 
 std::map<std::string, std::string> model_metadata(const Model& model) {
@@ -252,7 +259,8 @@ std::map<std::string, std::string> model_metadata(const Model& model) {
   return {{"config", to_yaml(model.config)},
           {"classes", json_text(names)},
           {"class_ids", json_text(ids)},
-          {"min_score", json_text(model.min_score)}};
+          {"min_score", json_text(model.min_score)},
+          {kWriterKey, version()}};
 }
 
 std::map<std::string, std::string> export_metadata(const Model& model) {

@@ -24,6 +24,7 @@ struct Model {
   // An imported state dict's `num_batches_tracked` entries. Only the export to torchvision reads them.
   std::map<std::string, int64_t> batch_counters;
   std::optional<Standing> standing;
+  std::string written_by;  // the version of frcnn that wrote its file; empty if the file does not say
 };
 
 // A checkpoint, or with no `state` an export. The state is the trainer's own: its tensors and metadata lie in
@@ -54,6 +55,7 @@ void remove_credentials(const fs::path& path);
 // Whether the metadata is that of a model file, of whatever version.
 bool is_model_file(const TensorFile& file);
 bool has_training_state(const TensorFile& file);
+std::string writer_of(const TensorFile& file);  // see Model::written_by
 
 // What a model file says besides its tensors.
 std::map<std::string, std::string> model_metadata(const Model& model);

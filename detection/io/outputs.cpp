@@ -55,6 +55,12 @@ bool is_results(const fs::path& file) {
          (text.starts_with("[{") && contains(first, "\"image_id\"") && contains(first, "\"score\""));
 }
 
+bool is_table_with(const std::string& header, const fs::path& file) {
+  if (!is_file(file)) return false;
+  const std::string head = InputFile(file).head(header.size() + kHeadBytes);
+  return head.starts_with(header + '\n') || head.starts_with(header + ",frame,time\n");
+}
+
 bool is_drawn_video(const fs::path& file, std::string_view head) {
   const InputFile input(file);
   return contains(head.substr(0, 8), "ftyp") &&
@@ -117,6 +123,7 @@ bool is_output(OutputKind kind, const fs::path& file, const std::string& head) {
       return is_export(file, head);
     case OutputKind::kCoco:
       return head.starts_with(kWrittenByCheck);
+    case OutputKind::kTable:
     case OutputKind::kLabels:
       return false;
     case OutputKind::kDrawing:
@@ -193,6 +200,11 @@ void Outputs::add(const std::string& flag, const fs::path& path, OutputKind kind
   if (const auto id = id_of(path)) existing_.emplace(*id, entry->second);
 }
 
+void Outputs::add_table(const std::string& flag, const fs::path& path, const std::string& header) {
+  add(flag, path, OutputKind::kTable);
+  by_place_.at(resolved_path(path)).header = header;
+}
+
 void Outputs::add_run(const fs::path& folder) { run_ = resolved_path(folder); }
 
 void Outputs::spare(const fs::path& input) const {
@@ -220,6 +232,7 @@ void Outputs::check() const {
         refuse(output, "is a file of the run in that folder");
       }
     }
+    if (output.kind == OutputKind::kTable && is_table_with(output.header, output.path)) continue;
     if (const std::string held = contents_other_than(output.kind, output.path); !held.empty()) {
       refuse(output, fmt::format("holds {}, which would be written over", held));
     }

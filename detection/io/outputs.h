@@ -8,7 +8,7 @@
 
 namespace frcnn {
 
-enum class OutputKind { kResults, kReport, kTrace, kExport, kCoco, kDrawing, kLabels };
+enum class OutputKind { kResults, kTable, kReport, kTrace, kExport, kCoco, kDrawing, kLabels };
 
 inline bool is_written_into_a_folder(OutputKind kind) {
   return kind == OutputKind::kCoco || kind == OutputKind::kDrawing || kind == OutputKind::kLabels;
@@ -21,6 +21,8 @@ inline bool is_written_into_a_folder(OutputKind kind) {
 class Outputs {
  public:
   void add(const std::string& flag, const fs::path& path, OutputKind kind);  // unless `path` is empty
+  // A table replaces only one with the same columns, those of frames aside.
+  void add_table(const std::string& flag, const fs::path& path, const std::string& header);
   void add_run(const fs::path& folder);  // whose own files the run may replace
 
   // These follow `add`, and may come at any time before the first write.
@@ -35,6 +37,7 @@ class Outputs {
     std::string flag;
     fs::path path;
     OutputKind kind;
+    std::string header;  // of a table
   };
   using FileId = std::pair<uint64_t, uint64_t>;  // the device and the inode
 

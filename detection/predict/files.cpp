@@ -31,6 +31,10 @@ PredictFiles::PredictFiles(FileRequest request, const std::vector<Source>& sourc
   if (!request_.crops.empty()) crops_.emplace(request_.crops, sources, wanted_stems, model.classes);
   if (!request_.labels.empty())
     labels_.emplace(request_.labels, request_.format, sources, wanted_stems, model);
+  if (!request_.detections_table.empty())
+    tables_.emplace_back(PredictTable::Kind::kDetections, request_.detections_table, sources, model);
+  if (!request_.counts_table.empty())
+    tables_.emplace_back(PredictTable::Kind::kCounts, request_.counts_table, sources, model);
   check_outputs(model_file);
 }
 
@@ -45,22 +49,24 @@ void PredictFiles::check_outputs(const std::string& model_file) const {
       outputs.add("--draw", drawing_of(index), OutputKind::kDrawing);
   }
   if (labels_) labels_->add_outputs(outputs);
+  for (const PredictTable& table : tables_) table.add_output(outputs);
   outputs.spare(model_file);
   for (const Source& source : sources_) outputs.spare(source.path);
   if (crops_) crops_->add_outputs(outputs);
   outputs.check();
 }
 
-void PredictFiles::add(const Picture& picture, const std::vector<Detection>& detections) {
+void PredictFiles::add(const Row& row) {
+  for (PredictTable& table : tables_) table.add(row);
+  const auto& [path, picture, detections, classes] = row;
   const Frame& frame = picture.frame;
   if (picture.number.value_or(0) == 0) finish_video();
   if (stems_.empty() || frame.rgb.empty()) return;
   if (labels_) labels_->add(picture, detections);
   ++pictures_;
   if (request_.crops.empty() && request_.drawings.empty()) return;
-  const cv::Mat rgb = frame.size() == frame.full
-                          ? frame.rgb
-                          : read_image(sources_[picture.source].path, model_.config.input.bit_depth);
+  const cv::Mat rgb =
+      frame.size() == frame.full ? frame.rgb : read_image(path, model_.config.input.bit_depth);
   if (crops_) crops_->add(picture, rgb, detections);
   if (!request_.drawings.empty()) write_drawing(picture, rgb, detections);
 }
@@ -82,6 +88,7 @@ void PredictFiles::finish_video() {
 }
 
 void PredictFiles::finish(bool is_complete) {
+  for (PredictTable& table : tables_) table.finish();
   finish_video();
   if (labels_) labels_->close(is_complete);
   if (pictures_ == 0) return;

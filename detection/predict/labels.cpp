@@ -10,8 +10,8 @@
 #include "data/files/portable_names.h"
 #include "data/formats/support/layout.h"
 #include "data/formats/writers/label_job.h"
+#include "data/images/encode.h"
 #include "detection/predict/names.h"
-#include "detection/report/draw.h"
 
 namespace frcnn {
 namespace {
@@ -152,7 +152,7 @@ void PredictLabels::add(const Picture& picture, const std::vector<Detection>& de
     outputs.check();
   }
   job_->add(std::move(record), origin_of(picture.source, picture.number), [&] {
-    return picture.number ? encode_image(picture.frame.rgb, ".jpg", kFrameQuality)
+    return picture.number ? encode_jpeg(picture.frame.rgb, kFrameQuality)
                           : read_file(sources_[picture.source].path, kMaxImageBytes);
   });
 }

@@ -32,7 +32,7 @@ Frame read_still(const Source& source, const InputOptions& input) {
 // Lets the threads that read ahead take turns at one decoder. After the end, frames have no pixels.
 class FramesInOrder {
  public:
-  explicit FramesInOrder(VideoReader& video) : video_(video) {}
+  FramesInOrder(VideoReader& video, int every) : video_(video), every_(every) {}
 
   Frame read(size_t index) {
     std::unique_lock lock(mutex_);
@@ -41,7 +41,8 @@ class FramesInOrder {
     turn_.notify_all();
     if (std::exchange(has_ended_, true)) return {};
     try {
-      const std::optional<VideoFrame> decoded = video_.next();
+      std::optional<VideoFrame> decoded = video_.next();
+      for (int skipped = 1; decoded && index > 0 && skipped < every_; ++skipped) decoded = video_.next();
       if (!decoded) return {};
       has_ended_ = false;
       Frame frame({decoded->rgb, {decoded->rgb.rows, decoded->rgb.cols}});
@@ -54,27 +55,28 @@ class FramesInOrder {
 
  private:
   VideoReader& video_;
+  int every_;
   std::mutex mutex_;
   std::condition_variable turn_;
   size_t next_ = 0;
   bool has_ended_ = false;
 };
 
-void detect_in_video(const Detector& detector, const std::string& path, size_t source, const PictureUse& use,
-                     const std::stop_token& stop) {
+void detect_in_video(const Detector& detector, const std::string& path, size_t source, int every,
+                     const PictureUse& use, const std::stop_token& stop) {
   std::unique_ptr<VideoReader> video;
   try {
     video = read_video(path, detector.input().bit_depth);
   } catch (const InputError& error) {
     return use({source, faulty(error.what())}, {});
   }
-  const double rate = video->frame_rate(), seconds = video->seconds();
-  FramesInOrder frames(*video);
+  const double rate = video->frame_rate() / every, seconds = video->seconds();
+  FramesInOrder frames(*video, every);
   const auto read = [&](size_t index) { return frames.read(index); };
   const auto use_frame = [&](size_t index, const Frame& frame, Findings found) {
     if (!frame.fault.empty()) use({source, frame}, {});
     if (frame.rgb.empty()) return false;
-    use({source, frame, index, rate, seconds > 0 ? std::min(1.0, frame.seconds / seconds) : 0},
+    use({source, frame, index * every, rate, seconds > 0 ? std::min(1.0, frame.seconds / seconds) : 0},
         std::move(found));
     return !stop.stop_requested();
   };
@@ -83,14 +85,14 @@ void detect_in_video(const Detector& detector, const std::string& path, size_t s
 
 }  // namespace
 
-void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, const PictureUse& use,
-                       const std::stop_token& stop) {
+void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, int every,
+                       const PictureUse& use, const std::stop_token& stop) {
   const auto is_video = [](const Source& source) { return source.fault.empty() && source.is_video; };
   // Each turn takes one video, or all of the images up to the next.
   for (size_t first = 0; first < sources.size() && !stop.stop_requested();) {
     const auto begin = sources.begin() + static_cast<ptrdiff_t>(first);
     const size_t images = std::find_if(begin, sources.end(), is_video) - begin;
-    if (images == 0) detect_in_video(detector, begin->path, first, use, stop);
+    if (images == 0) detect_in_video(detector, begin->path, first, every, use, stop);
     const auto read = [&](size_t index) { return read_still(sources[first + index], detector.input()); };
     const auto use_image = [&](size_t index, const Frame& frame, Findings found) {
       use({first + index, frame}, std::move(found));

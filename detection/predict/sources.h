@@ -25,14 +25,15 @@ struct Picture {
   size_t source;                 // an index into the list
   const Frame& frame;            // without pixels for a fault, which ends its source
   std::optional<size_t> number;  // in its video
-  double frame_rate = 0;
-  double share_done = 1;  // of its source
+  double frame_rate = 0;         // of the frames that are taken
+  double share_done = 1;         // of its source
 };
 
 using PictureUse = std::function<void(const Picture&, Findings)>;
 
-// Calls `use` for each image and each frame of each video, in order, until a stop is requested.
-void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, const PictureUse& use,
-                       const std::stop_token& stop);
+// Calls `use` for each image, and for one in `every` frames of each video, in order, until a stop is
+// requested.
+void detect_in_sources(const Detector& detector, const std::vector<Source>& sources, int every,
+                       const PictureUse& use, const std::stop_token& stop);
 
 }  // namespace frcnn

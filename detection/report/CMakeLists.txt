@@ -1,6 +1,6 @@
 find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
-pkg_check_modules(pango REQUIRED IMPORTED_TARGET pangocairo)
+pkg_check_modules(pango REQUIRED IMPORTED_TARGET pangocairo fontconfig)
 
 add_custom_command(OUTPUT events.pb.cc events.pb.h DEPENDS events.proto
   COMMAND protobuf::protoc --cpp_out=. "--proto_path=${CMAKE_CURRENT_SOURCE_DIR}" events.proto)

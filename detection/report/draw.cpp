@@ -1,31 +1,43 @@
 #include "detection/report/draw.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
-#include <pango/pangocairo.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <memory>
-#include <mutex>
+#include <map>
+#include <optional>
+#include <ranges>
 
 #include "common/error.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "data/files/paths.h"
 #include "data/images/drawing_mark.h"
+#include "data/images/encode.h"
+#include "detection/report/caption.h"
 
 namespace frcnn {
 namespace {
 
-constexpr int kJpegQuality = 92;
+constexpr int kLongestJpegSide = 65500;
+constexpr double kLeastTextHeight = 11;
+constexpr size_t kAlwaysCaptioned = 8;
+constexpr size_t kMostCaptions = 100;
+constexpr size_t kMostLegendEntries = 12;
 
 enum class Edge { kTop, kBottom };
 
 struct LabelledBox {
   Box box;
   int label;
-  std::string caption;
+  std::string name;
+  std::string score;  // with its leading blank
   bool faint = false;
+  cv::Rect pixels;
+};
+
+struct Plate {
+  cv::Mat rgb;
+  cv::Rect place;
 };
 
 // Light colours, under black text. Steps of the golden ratio keep neighbouring labels apart in hue.
@@ -35,73 +47,90 @@ cv::Scalar class_colour(int label) {
   return {channel(0), channel(1.0 / 3), channel(2.0 / 3)};
 }
 
-// One line of text in any script that the system's fonts have, as 8-bit coverage. A character that they lack
-// shows as its code, with one warning.
-cv::Mat render_caption(const std::string& text, int pixels_high) {
-  constexpr int kLongestInHeights = 24;
-  const std::unique_ptr<PangoContext, void (*)(void*)> context(
-      pango_font_map_create_context(pango_cairo_font_map_get_default()), g_object_unref);
-  const std::unique_ptr<PangoLayout, void (*)(void*)> layout(pango_layout_new(context.get()), g_object_unref);
-  PangoFontDescription* font =
-      pango_font_description_from_string(fmt::format("sans-serif {}px", pixels_high).c_str());
-  pango_layout_set_font_description(layout.get(), font);
-  pango_font_description_free(font);
-  pango_layout_set_auto_dir(layout.get(), FALSE);
-  pango_layout_set_width(layout.get(), kLongestInHeights * pixels_high * PANGO_SCALE);
-  pango_layout_set_ellipsize(layout.get(), PANGO_ELLIPSIZE_MIDDLE);
-  pango_layout_set_text(layout.get(), printable(text).c_str(), -1);
-  if (pango_layout_get_unknown_glyphs_count(layout.get()) > 0) {
-    static std::once_flag warned;
-    std::call_once(warned, [&] {
-      log_warning("no font has all the characters of '{}'; install one that does, such as Noto",
-                  printable(text));
-    });
+double scale_of(cv::Size image) { return std::sqrt(1.0 * image.width * image.height) / 600; }
+double text_height(cv::Size image) { return std::max(13 * scale_of(image), kLeastTextHeight); }
+
+cv::Rect moved_inside(cv::Rect place, cv::Size image) {
+  place.x = std::max(0, std::min(place.x, image.width - place.width));
+  place.y = std::max(0, std::min(place.y, image.height - place.height));
+  return place & cv::Rect({}, image);
+}
+
+// In order of preference: outside the box at `edge`, inside it there, and outside at the other edge.
+std::array<cv::Rect, 3> places_for(cv::Size plate, const cv::Rect& box, Edge edge, cv::Size image) {
+  const auto at = [&](int y) { return moved_inside({{box.x, y}, plate}, image); };
+  const cv::Rect above = at(box.y - plate.height), below = at(box.br().y);
+  if (edge == Edge::kTop) return {above, at(box.y), below};
+  return {below, at(box.br().y - plate.height), above};
+}
+
+// Later boxes choose first. No caption covers another, and where it can it leaves the boxes in sight. There
+// are none at all in a dense image, which they would hide.
+std::vector<Plate> place_captions(const std::vector<LabelledBox>& boxes, Edge edge, cv::Size image) {
+  if (boxes.size() > kMostCaptions) return {};
+  std::vector<Plate> plates;
+  const auto is_free = [&](const cv::Rect& place) {
+    return std::ranges::all_of(plates, [&](const Plate& other) { return (other.place & place).empty(); });
+  };
+  const auto is_clear = [&](const cv::Rect& place) {
+    return is_free(place) && std::ranges::all_of(boxes, [&](const LabelledBox& other) {
+             return (other.pixels & place).area() <= other.pixels.area() / 5;
+           });
+  };
+  size_t in_the_way = 0;
+  double covered = 0;
+  for (const LabelledBox& box : boxes | std::views::reverse) {
+    const double height = std::clamp(0.25 * std::max(box.pixels.width, box.pixels.height), kLeastTextHeight,
+                                     text_height(image));
+    const cv::Mat rgb = render_caption(box.name + box.score, cvRound(height), class_colour(box.label));
+    covered += static_cast<double>(rgb.total()) / image.width / image.height;
+    const std::array places = places_for(rgb.size(), box.pixels, edge, image);
+    const auto* place = std::ranges::find_if(places, is_clear);
+    if (place == places.end()) {
+      ++in_the_way;
+      place = std::ranges::find_if(places, is_free);
+    }
+    if (place != places.end()) plates.push_back({rgb, *place});
   }
-
-  cv::Size size;
-  pango_layout_get_pixel_size(layout.get(), &size.width, &size.height);
-  cv::Mat coverage =
-      cv::Mat::zeros(size.height, cairo_format_stride_for_width(CAIRO_FORMAT_A8, size.width), CV_8U);
-  cairo_surface_t* surface = cairo_image_surface_create_for_data(coverage.data, CAIRO_FORMAT_A8, size.width,
-                                                                 size.height, coverage.cols);
-  cairo_t* painter = cairo_create(surface);
-  pango_cairo_show_layout(painter, layout.get());
-  cairo_destroy(painter);
-  cairo_surface_destroy(surface);
-  return coverage.colRange(0, size.width);
+  if (boxes.size() > kAlwaysCaptioned && (in_the_way > boxes.size() / 4 || covered > 0.1)) return {};
+  return plates;
 }
 
-void draw_caption(cv::Mat& rgb, const LabelledBox& labelled, const cv::Rect& box, Edge edge, double scale) {
-  // Among many small objects, captions that followed the image alone would hide them.
-  const double height = std::min(13 * scale, 0.25 * std::max(box.width, box.height));
-  cv::Mat text = render_caption(labelled.caption, cvRound(std::max(height, 11.0)));
-  const int margin = text.rows / 6;
-  cv::copyMakeBorder(text, text, 0, 0, margin, margin, cv::BORDER_CONSTANT | cv::BORDER_ISOLATED);
-  cv::Rect plate({}, text.size());
-  plate.x = std::max(0, std::min(box.x, rgb.cols - plate.width));
-  plate.y = edge == Edge::kTop ? box.y - plate.height : box.br().y;
-  plate.y = std::max(0, std::min(plate.y, rgb.rows - plate.height));
-  plate &= cv::Rect({}, rgb.size());
-  cv::Mat light;
-  cv::cvtColor(255 - text(cv::Rect({}, plate.size())), light, cv::COLOR_GRAY2RGB);
-  cv::multiply(light, class_colour(labelled.label), rgb(plate), 1.0 / 255);
+// Each class in its colour, with its count, the commonest first.
+std::vector<Plate> place_legend(const std::vector<LabelledBox>& boxes, Edge edge, cv::Size image) {
+  std::map<std::pair<int, std::string>, int> counts;
+  for (const LabelledBox& box : boxes) ++counts[{box.label, box.name}];
+  std::vector<std::pair<std::pair<int, std::string>, int>> entries(counts.begin(), counts.end());
+  std::ranges::stable_sort(entries, std::greater(), [](const auto& entry) { return entry.second; });
+  std::vector<Plate> plates;
+  cv::Point next;
+  for (const auto& [kind, count] : entries | std::views::take(kMostLegendEntries)) {
+    const cv::Mat rgb = render_caption(fmt::format("{}: {}", kind.second, count), cvRound(text_height(image)),
+                                       class_colour(kind.first));
+    if (next.x > 0 && next.x + rgb.cols > image.width) next = {0, next.y + rgb.rows};
+    if (next.y > image.height / 8) break;
+    const int y = edge == Edge::kTop ? next.y : image.height - next.y - rgb.rows;
+    plates.push_back({rgb, moved_inside({{next.x, y}, rgb.size()}, image)});
+    next.x += rgb.cols;
+  }
+  return plates;
 }
 
-// Later boxes lie on top, and all captions above all lines.
-void draw_boxes(cv::Mat& rgb, const std::vector<LabelledBox>& boxes, Edge edge) {
-  const double scale = std::sqrt(static_cast<double>(rgb.total())) / 600;
-  std::vector<std::pair<const LabelledBox*, cv::Rect>> drawn;
-  for (const LabelledBox& labelled : boxes) {
+// Later boxes lie on top, and all text above all lines.
+void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
+  for (LabelledBox& labelled : boxes) {
     const Box box = clip(labelled.box, {rgb.rows, rgb.cols});
-    if (!(box.width() > 0 && box.height() > 0)) continue;
-    const cv::Rect pixels = pixels_touched(box);
-    const int thickness =
-        std::max(1, cvRound(std::min(2 * scale, std::max(pixels.width, pixels.height) / 16.0)));
-    cv::rectangle(rgb, pixels, class_colour(labelled.label),
-                  labelled.faint ? (thickness + 1) / 2 : thickness);
-    drawn.emplace_back(&labelled, pixels);
+    if (box.width() > 0 && box.height() > 0) labelled.pixels = pixels_touched(box);
   }
-  for (const auto& [labelled, pixels] : drawn) draw_caption(rgb, *labelled, pixels, edge, scale);
+  std::erase_if(boxes, [](const LabelledBox& box) { return box.pixels.empty(); });
+  for (const LabelledBox& box : boxes) {
+    const double longer_side = std::max(box.pixels.width, box.pixels.height);
+    const int thickness = std::max(1, cvRound(std::min(2 * scale_of(rgb.size()), longer_side / 16)));
+    cv::rectangle(rgb, box.pixels, class_colour(box.label), box.faint ? (thickness + 1) / 2 : thickness);
+  }
+  std::vector<Plate> plates = place_captions(boxes, edge, rgb.size());
+  if (plates.empty()) plates = place_legend(boxes, edge, rgb.size());
+  for (const auto& [plate, place] : plates) plate(cv::Rect({}, place.size())).copyTo(rgb(place));
 }
 
 }  // namespace
@@ -116,46 +145,31 @@ void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
   std::ranges::stable_sort(rising, {}, &Detection::score);
   std::vector<LabelledBox> boxes;
   boxes.reserve(rising.size());
-  for (const auto& [box, score, label, shape] : rising) {
-    boxes.push_back({box, label, fmt::format("{} {:.2f}", classes.at(label).name, score)});
-  }
-  draw_boxes(rgb, boxes, Edge::kTop);
+  for (const auto& [box, score, label, shape] : rising)
+    boxes.push_back({box, label, classes.at(label).name, fmt::format(" {:.2f}", score)});
+  draw_boxes(rgb, std::move(boxes), Edge::kTop);
 }
 
 void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes) {
   std::vector<LabelledBox> boxes;
   boxes.reserve(objects.size());
   for (const Object& object : objects) {
-    std::string caption = classes.at(object.label).name;
-    if (object.ignored()) caption += object.crowd ? " (crowd)" : " (difficult)";
-    boxes.push_back({object.box(), object.label, caption, object.ignored()});
+    std::string name = classes.at(object.label).name;
+    if (object.ignored()) name += object.crowd ? " (crowd)" : " (difficult)";
+    boxes.push_back({object.box(), object.label, name, "", object.ignored()});
   }
-  draw_boxes(rgb, boxes, Edge::kBottom);
-}
-
-std::string encode_image(const cv::Mat& rgb, const std::string& extension, int quality) {
-  cv::Mat bgr;
-  cv::cvtColor(rgb, bgr, cv::COLOR_RGB2BGR);
-  std::vector<uchar> bytes;
-  if (!cv::imencode(extension, bgr, bytes, {cv::IMWRITE_JPEG_QUALITY, quality})) {
-    throw RunError("an image of {} x {} cannot be encoded as {}", rgb.cols, rgb.rows, extension);
-  }
-  return {bytes.begin(), bytes.end()};
+  draw_boxes(rgb, std::move(boxes), Edge::kBottom);
 }
 
 void write_image(const fs::path& file, const cv::Mat& rgb, std::string_view note) {
-  const std::string extension = file.extension().string();
-  if (!cv::haveImageWriter(extension)) {
+  const std::string extension = extension_of(file.native());
+  if (extension != "png" && extension != "jpg")
     throw InputError("{}: names no image format that can be written; end it in .jpg or .png", file.string());
-  }
-  try {
-    std::string encoded = encode_image(rgb, extension, kJpegQuality);
-    mark_as_drawing(encoded, note);
-    write_file(file, encoded);
-  } catch (const cv::Exception&) {
-    throw InputError("{}: this format cannot hold an image of {} x {}; use .png", file.string(), rgb.cols,
-                     rgb.rows);
-  }
+  if (extension == "jpg" && std::max(rgb.cols, rgb.rows) > kLongestJpegSide)
+    throw InputError("{}: JPEG cannot hold an image of {} x {}; use .png", file.string(), rgb.cols, rgb.rows);
+  std::string encoded = extension == "png" ? encode_png(rgb) : encode_jpeg(rgb, kDrawingQuality);
+  mark_as_drawing(encoded, note);
+  write_file(file, encoded);
 }
 
 }  // namespace frcnn

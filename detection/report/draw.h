@@ -10,18 +10,18 @@
 
 namespace frcnn {
 
+constexpr int kDrawingQuality = 92;  // as JPEG
+
 // Lines and text grow with the image, as far as a box has room. A detection's caption lies at the top of its
-// box and an object's at the bottom, so that both can be drawn on one image.
+// box and an object's at the bottom, so that both can be drawn on one image. Where captions would hide
+// the image, a legend with the count of each class takes their place.
 void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
                      const std::vector<ClassInfo>& classes);
 void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes);
 
 cv::Rect pixels_touched(const Box& box);
 
-// The bytes of an image file in the format of `extension`, such as ".jpg". `quality` applies to JPEG.
-std::string encode_image(const cv::Mat& rgb, const std::string& extension, int quality);
-
-// Writes atomically, in the format of the file's extension. InputError if there is no such format. The file
+// Writes atomically, as the file's extension says: .jpg or .png. InputError for another. The file
 // is marked as a drawing, with `note`.
 void write_image(const fs::path& file, const cv::Mat& rgb, std::string_view note = {});
 

@@ -27,7 +27,8 @@ std::string headline(const ReportInput& input) {
       R"(<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent.</p><div class="tiles">{}</div>)",
       escape_html(input.split.name), evaluation.images, evaluation.outcomes.objects, input.classes.size(),
       tile("AP", evaluation.ap) + tile("AP50", evaluation.ap50) + tile("AP75", evaluation.ap75) +
-          tile("AR", evaluation.ar100) + tile("Best F1", evaluation.outcomes.f1()) +
+          tile("AR", evaluation.ar100) +
+          tile("Best F1", evaluation.best_f1.value_or(evaluation.shared).f1()) +
           tile("VOC 11-point", evaluation.voc_11_point) + tile("VOC all-point", evaluation.voc_all_points));
 }
 
@@ -35,9 +36,8 @@ std::string training_charts(const std::vector<MetricsRow>& rows) {
   const auto series = [&](const std::string& name, double factor = 1) {
     Series found{name};
     for (const MetricsRow& row : rows) {
-      const auto value = std::ranges::find(row.values, name, &MetricsRow::Value::name);
-      if (value == row.values.end() || !std::isfinite(value->number)) continue;
-      found.points.push_back({static_cast<double>(row.step), factor * value->number});
+      const double value = row.value(name);
+      if (std::isfinite(value)) found.points.push_back({static_cast<double>(row.step), factor * value});
     }
     return found;
   };
@@ -75,7 +75,8 @@ std::string precision_recall_chart(const Evaluation& evaluation) {
   return chart_html(chart);
 }
 
-std::string errors_card(const Outcomes& outcomes) {
+std::string errors_card(const Evaluation& evaluation) {
+  const Outcomes& outcomes = evaluation.outcomes;
   int most = 1;
   for (const ErrorField& field : kErrorFields) most = std::max(most, outcomes.*field.count);
   std::string rows;
@@ -88,8 +89,8 @@ std::string errors_card(const Outcomes& outcomes) {
   return fmt::format(
       R"(<div class="card"><h3>Errors</h3><table class="rows"><tbody>{}</tbody></table>)"
       "<p>Found {} of {} objects, with {} false detections: precision {}, recall {}.</p></div>",
-      rows, outcomes.correct, outcomes.objects, outcomes.false_detections(), percent(outcomes.precision()),
-      percent(outcomes.recall()));
+      rows, outcomes.correct, outcomes.objects, outcomes.false_detections(),
+      percent(evaluation.shared.precision()), percent(evaluation.shared.recall()));
 }
 
 std::string sizes_card(const Evaluation& evaluation) {
@@ -122,15 +123,17 @@ std::string class_table(const Evaluation& evaluation) {
     const OperatingPoint best = of_class->best_f1.value_or(OperatingPoint());
     rows += fmt::format(R"(<td>{}</td><td>{}</td><td title="precision {}, recall {}">{}</td>)",
                         percent(of_class->shared.precision()), percent(of_class->shared.recall()),
-                        percent(best.precision()), percent(best.recall()),
-                        of_class->best_f1 ? fmt::format("{:.3f}", best.score_threshold) : "-");
-    rows += fmt::format("<td>{}</td></tr>\n", sparkline_html(of_class->precision_by_recall));
+                        percent(best.precision()), percent(best.recall()), threshold_text(of_class->best_f1));
+    rows +=
+        fmt::format("<td>{}</td><td>{}</td><td>{}</td></tr>\n", percent(of_class->shared.count_bias()),
+                    threshold_text(of_class->unbiased_count), sparkline_html(of_class->precision_by_recall));
   }
-  return fmt::format(R"(<div class="card"><table class="rows"><thead><tr><th>class</th><th>objects</th>)"
-                     "<th>AP</th><th>AP50</th><th>AP75</th><th>small</th><th>medium</th><th>large</th>"
-                     "<th>AR</th><th>precision</th><th>recall</th><th>best score</th><th>precision by "
-                     "recall</th></tr></thead><tbody>{}</tbody></table></div>",
-                     rows);
+  return fmt::format(
+      R"(<div class="card"><table class="rows"><thead><tr><th>class</th><th>objects</th>)"
+      "<th>AP</th><th>AP50</th><th>AP75</th><th>small</th><th>medium</th><th>large</th>"
+      "<th>AR</th><th>precision</th><th>recall</th><th>best score</th><th>count bias</th>"
+      "<th>score to count</th><th>precision by recall</th></tr></thead><tbody>{}</tbody></table></div>",
+      rows);
 }
 
 // The table has no cell for a cause, so its sums are not the panel's counts.
@@ -159,18 +162,27 @@ std::string confusion_note(const Evaluation& evaluation) {
 
 void write_report(const fs::path& file, const ReportInput& input) {
   const Evaluation& evaluation = input.evaluation;
-  const std::string counted = fmt::format(
-      "Errors are counted at IoU 0.5, for the detections from score {:.3f}{}.", evaluation.outcome_threshold,
-      evaluation.best_f1_score_threshold ? ", which gives the best F1" : "");
+  const bool is_at_best_f1 =
+      evaluation.best_f1 && evaluation.best_f1->score_threshold == evaluation.outcome_threshold;
+  const std::string counted =
+      fmt::format("Errors are counted at IoU 0.5, for the detections from score {:.3f}{}.",
+                  evaluation.outcome_threshold, is_at_best_f1 ? ", which gives the best F1" : "");
   std::string body = headline(input);
   body += section("Training", "", training_charts(read_metrics(input.metrics)));
-  body += section(
-      "Where it fails", counted,
-      grid(errors_card(evaluation.outcomes) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
-  body += section("Classes",
-                  "The weakest come first. Precision and recall are at the score of the Errors panel; "
-                  "<em>best score</em> is the threshold with the best F1 for that class alone.",
-                  class_table(evaluation));
+  body +=
+      section("Where it fails", counted,
+              grid(errors_card(evaluation) + precision_recall_chart(evaluation) + sizes_card(evaluation)));
+  body +=
+      section("Classes",
+              "The weakest come first. Precision, recall and the count's bias are at the score of the Errors "
+              "panel. For that class alone, <em>best score</em> is the threshold with the best F1, and "
+              "<em>score to count</em> gives as many detections as there are objects.",
+              class_table(evaluation));
+  body +=
+      section("Thresholds",
+              "<em>Count</em> is the number of detections, and <em>count error</em> the sum of each image's "
+              "miscount of each class. Both are in percent of the objects, so a count of 100 is unbiased.",
+              threshold_charts_html(evaluation));
   body += section("Confusion", confusion_note(evaluation), confusion_table_html(evaluation));
   body += section("Worst images", "By false detections plus objects not found.", worst_images_html(input));
   body += section("Labels to check",

@@ -10,8 +10,8 @@ struct ReportInput {
   fs::path metrics;  // a run's metrics.jsonl, or empty for a report without training curves
   const Split& split;
   const std::vector<ClassInfo>& classes;
-  const SplitDetections& detections;
-  const Evaluation& evaluation;  // of those detections
+  const SplitResults& results;
+  const Evaluation& evaluation;  // of those results
   int bit_depth;                 // as for `read_image`
 };
 
@@ -22,6 +22,9 @@ void write_report(const fs::path& file, const ReportInput& input);
 // Parts of the report.
 // The confusion matrix as a card. Of many classes it shows those with the most errors, and sums the others.
 std::string confusion_table_html(const Evaluation& evaluation);
+
+// Charts of precision, recall, F1 and the counts over the score threshold, pooled and for each class.
+std::string threshold_charts_html(const Evaluation& evaluation);
 
 // The images with the most mistakes, embedded, under their objects and detections; empty if none has any.
 std::string worst_images_html(const ReportInput& input);

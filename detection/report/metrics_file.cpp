@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -28,6 +29,11 @@ std::optional<MetricsRow> parse_row(const std::string& line) {
 }
 
 }  // namespace
+
+double MetricsRow::value(std::string_view name) const {
+  const auto found = std::ranges::find(values, name, &Value::name);
+  return found == values.end() ? NAN : found->number;
+}
 
 std::string to_json_line(const MetricsRow& row) {
   std::string line =

@@ -21,6 +21,8 @@ struct MetricsRow {
   int step = 0;
   double time = 0;  // seconds since 1970
   std::vector<Value> values;
+
+  double value(std::string_view name) const;  // NaN if it has none of that name
 };
 
 std::string to_json_line(const MetricsRow& row);  // ends in a newline

@@ -7,9 +7,9 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "common/text.h"
+#include "data/images/encode.h"
 #include "data/images/images.h"
 #include "detection/eval/errors.h"
-#include "detection/report/draw.h"
 #include "detection/report/html.h"
 #include "detection/report/html_report.h"
 
@@ -57,7 +57,7 @@ std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const 
 
 std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
   const ImageRecord& image = input.split.images[index];
-  const std::vector<Result> results = to_results({"", {image}}, input.classes, {input.detections[index]})[0];
+  const std::vector<Result>& results = input.results[index];
   const ImageErrors errors =
       analyse_errors(image.objects, results,
                      match_image(image, results, input.classes.size(), input.evaluation.max_detections),
@@ -81,9 +81,7 @@ std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
   return svg;
 }
 
-std::string jpeg_url(const cv::Mat& rgb) {
-  return data_url("image/jpeg", encode_image(rgb, ".jpg", kJpegQuality));
-}
+std::string jpeg_url(const cv::Mat& rgb) { return data_url("image/jpeg", encode_jpeg(rgb, kJpegQuality)); }
 
 std::string thumbnail_url(cv::Mat rgb) {
   const double scale = static_cast<double>(kLongestSide) / std::max(rgb.cols, rgb.rows);

@@ -100,6 +100,7 @@ RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps)
   for (const MetricsRow& row : rows) {
     lines += to_json_line(row);
     events += tensorboard_event(row);
+    if (row.value("AP") >= 0) latest_ap_ = row.value("AP");
   }
   try_to_write([&] {
     write_file(metrics_file_, lines);
@@ -119,10 +120,11 @@ void RunLog::progress(const StepRecord& record) {
     return;
   }
   last_shown_ = now.time;
+  const Outlook outlook{total_steps_, seconds_left(now), latest_ap_};
   if (on_terminal_) {
-    set_status_line(progress_bar(record, total_steps_, seconds_left(now), terminal_columns()));
+    set_status_line(progress_bar(record, outlook, terminal_columns()));
   } else {
-    log_line(progress_line(record, total_steps_, seconds_left(now)));
+    log_line(progress_line(record, outlook));
   }
 }
 
@@ -142,13 +144,14 @@ void RunLog::record_validation(int step, const Evaluation& evaluation, const Val
   for (const MetricField& field : kMetricFields) {
     row.values.push_back({field.name, (evaluation.*field.value).value_or(NAN)});
   }
-  row.values.push_back({"F1", evaluation.outcomes.f1().value_or(NAN)});
+  row.values.push_back({"F1", evaluation.shared.f1().value_or(NAN)});
   const double loss = total_of(losses.terms);
   if (losses.images > 0) {
     row.values.push_back({"val_loss", loss});
     for (const auto& [name, number] : losses.terms) row.values.push_back({"val_" + name, number});
   }
   append(row);
+  latest_ap_ = evaluation.ap;
   log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}{}", step, total_steps_,
            percent(evaluation.ap), percent(evaluation.ap50), percent(evaluation.ap75),
            percent(evaluation.ar100), losses.images > 0 ? fmt::format("  loss {:.3f}", loss) : "");

@@ -57,6 +57,7 @@ class RunLog {
   bool on_terminal_;
   std::optional<Moment> first_progress_;  // The pace is measured from here, which leaves out the start-up.
   Clock::time_point last_shown_;
+  std::optional<double> latest_ap_;
   std::set<std::string> failures_;
 };
 

@@ -165,10 +165,12 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
                                 const ValidationLosses& losses) {
   const Config& config = parts_.job.config;
   const Split& val = parts_.job.val();
-  const Evaluation evaluation = evaluate(val, model.classes, detections, detection_limit(config, val));
+  const SplitResults results = to_results(val, model.classes, detections);
+  const Evaluation evaluation = evaluate(val, model.classes, results, {detection_limit(config, val)});
   log_->record_validation(state_.done, evaluation, losses);
   if (!std::isfinite(total_of(losses.terms))) return pass_over_diverged_model();
-  model.min_score = min_score_ = evaluation.best_f1_score_threshold.value_or(min_score_);
+  if (evaluation.best_f1) min_score_ = evaluation.best_f1->score_threshold;
+  model.min_score = min_score_;
   const double ap = evaluation.ap.value_or(0);
   if (state_.done == 0) state_.start_ap = ap;
   const bool is_best = state_.done == 0 ? ap > 0 : ap >= state_.best_ap;
@@ -187,7 +189,7 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
                   .metrics = log_->metrics_file(),
                   .split = val,
                   .classes = parts_.job.dataset.classes,
-                  .detections = detections,
+                  .results = results,
                   .evaluation = evaluation,
                   .bit_depth = config.input.bit_depth});
   });

@@ -18,6 +18,7 @@ ORDER = [
     *(f"data/{name}" for name in DATA.split()),
     *(f"detection/{name}" for name in DETECTION.split()),
     "apps",
+    "python/native",
 ]
 FREE_OF_TORCH = [
     "common",
@@ -29,7 +30,7 @@ FREE_OF_TORCH = [
 ]
 SOURCES = sorted(
     path.relative_to(ROOT)
-    for top in ("apps", "common", "data", "detection", "ops")
+    for top in ("apps", "common", "data", "detection", "ops", "python")
     for path in (ROOT / top).rglob("*")
     if path.suffix in (".h", ".cpp", ".cu", ".cuh")
 )

@@ -8,6 +8,7 @@ PROGRAM_ONLY = {
     *["signal", "__sysv_signal", "sigaction", "mallopt", "setenv", "putenv", "unsetenv", "prctl", "dup2"],
     *["at::set_num_threads", "omp_set_num_threads", "cv::setNumThreads"],
 }
+WITH_THE_PROGRAM = "libfrcnn_python"  # which the Python package runs in a process of its own
 TEST_SUPPORT = {"libfrcnn_test_support", "libfrcnn_fork_server", "libfrcnn_emulated_kernels"}
 
 
@@ -21,7 +22,7 @@ def libraries(build):
     # A build folder keeps the archives of targets that are gone, so go by CMake's list of targets.
     targets = map(Path, (build / "CMakeFiles" / "TargetDirectories.txt").read_text().splitlines())
     files = [target.parents[1] / f"lib{target.stem}.a" for target in targets] + list(build.glob("lib/*.so"))
-    return [file for file in files if file.exists() and file.stem not in TEST_SUPPORT]
+    return [file for file in files if file.exists() and file.stem not in {*TEST_SUPPORT, WITH_THE_PROGRAM}]
 
 
 def test_no_library_ends_or_configures_the_process(build):

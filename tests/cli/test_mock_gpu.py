@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -283,3 +284,33 @@ def test_a_predictor_sets_cudnn_up_once_for_all_threads(mock, build):
 def test_group_norm_makes_no_strided_copies(mock):
     counts = mock("bench", "train", "r50_fpn_v2", "model.box_stages=1", "--batch", 1).counts[0]
     assert copy_kernels(counts) == {"unrolled_elementwise_kernel"}
+
+
+def test_the_python_package_trains_and_predicts_beside_torch(mock, shapes, tmp_path):
+    code = """
+import sys, threading, frcnn, numpy, torch
+
+def use_the_gpu():
+    while not done.is_set():
+        (torch.ones(64, device="cuda") * 2).cpu()
+        torch.cuda.synchronize()
+
+done = threading.Event()
+host = threading.Thread(target=use_the_gpu, daemon=True)
+host.start()
+run = frcnn.train("tiny", *sys.argv[1:], {"train.steps": 4}, device="cuda")
+images = [numpy.zeros((128, 160, 3), numpy.uint8)] * 3
+model = frcnn.Model(run.best, device="cuda")
+for _ in range(4):
+    assert len(model.predict(images)) == 3
+assert host.is_alive()
+done.set()
+host.join()
+print("graphs were not asked for", flush=True)
+model = frcnn.Model(run.best, device="cuda", overrides={"test.cuda_graphs": True})
+for _ in range(4):
+    model.predict(images)
+"""
+    outcome = mock("-c", code, shapes, tmp_path / "run", program=sys.executable)
+    assert "on cuda:0" in outcome.output and "warning: test.cuda_graphs" not in outcome.output
+    print(outcome.output)

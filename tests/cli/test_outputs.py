@@ -15,6 +15,9 @@ OUTPUTS = {
     ("train", "--profile"): (["tiny", "train.steps=1", "--data", "data", "--out", "new"], None),
     ("eval", "--save-results"): ([MODEL, "--data", "data"], None),
     ("eval", "--report"): ([MODEL, "--data", "data"], None),
+    ("score", "--report"): (["results.json", "--data", "data"], None),
+    ("predict", "--csv"): ([MODEL, "photo.png"], None),
+    ("predict", "--counts"): ([MODEL, "photo.png"], None),
     ("export", "--out"): ([MODEL], None),
     ("import", "--out"): (["weights.safetensors", "--config", "mine.yaml", "--classes", "kinds"], None),
     ("predict", "--draw"): ([MODEL, "photo.png"], "photo.png"),
@@ -24,7 +27,7 @@ OUTPUTS = {
 }
 TESTED_APART = [("train", "--out"), ("predict", "--crops")]
 OTHER_FLAGS = """help json data device gpus resume split max-detections min-score format size batch fp16
-    config classes images seed reference kernels jsonl keep-tree"""
+    config classes images seed reference kernels jsonl keep-tree every"""
 PRECIOUS = [
     *[
         "run/last.safetensors",
@@ -42,6 +45,7 @@ PRECIOUS = [
         "cvat/train.xml",
         "labelme.json",
         "kitti/0001.txt",
+        "by_hand.csv",
     ],
 ]
 
@@ -54,6 +58,8 @@ def original(frcnn, tmp_path_factory):
         write_dataset(kind, folder / name, train=train, val=[Picture("b.png", [CAT])])
     put(folder / "labelme.json", '{"shapes": []}')
     put(folder / "kitti/0001.txt", "Car 0 0 0 10 20 40 60")
+    put(folder / "by_hand.csv", "image,seen\nphoto.png,3\n")
+    put(folder / "results.json", "[]")
     put(folder / "mine.yaml", "base: tiny")
     put(folder / "kinds", "a\nb\nc")
     put_image(folder / "photo.png")

@@ -1,5 +1,6 @@
 """Videos in and out of `frcnn predict`, against OpenCV's own build of FFmpeg."""
 
+import csv
 import subprocess
 
 import cv2
@@ -50,6 +51,32 @@ def test_a_video_gives_the_detections_of_its_frames_and_a_drawn_video(frcnn, mod
     assert cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FPS) == pytest.approx(25)
     changed = (np.abs(np.array(frames_of(drawn), float) - frames).max(axis=3) > 60).mean()
     assert 0.01 < changed < 0.4
+
+
+@pytest.mark.parametrize("every", [3, 4, 50])
+def test_every_nth_frame_keeps_its_number_its_time_and_its_detections(
+    frcnn, model, film, shapes, tmp_path, every
+):
+    video, still = film("clip.mp4", "mp4v", 10), min(shapes.rglob("*.jpg"))
+    *frames, last = frcnn.json("predict", model, video, still)
+    files = [
+        "--draw",
+        tmp_path / "drawn",
+        "--counts",
+        tmp_path / "counts.csv",
+        "--csv",
+        tmp_path / "found.csv",
+    ]
+    rows = frcnn.json("predict", model, video, still, "--every", every, *files)
+    assert rows == [*frames[::every], last]
+
+    drawn = tmp_path / "drawn/clip.mp4"
+    assert len(frames_of(drawn)) == len(rows) - 1
+    assert every > 10 or cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FPS) == pytest.approx(25 / every, 0.01)
+    moments = [(str(row["frame"]), f"{row['time']:.3f}") for row in rows[:-1]] + [("", "")]
+    for table in ("counts.csv", "found.csv"):
+        cells = csv.DictReader((tmp_path / table).read_text().splitlines())
+        assert list(dict.fromkeys((row["frame"], row["time"]) for row in cells)) == moments
 
 
 def test_a_drawn_video_replaces_only_a_drawn_one(frcnn, model, film, tmp_path):

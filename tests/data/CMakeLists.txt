@@ -1,3 +1,3 @@
 find_package(TIFF REQUIRED)
 
-frcnn_test(frcnn_data_tests frcnn_data TIFF::TIFF)
+frcnn_test(frcnn_data_tests frcnn_data TIFF::TIFF "${FRCNN_OPENCV_imgcodecs}")

@@ -24,7 +24,7 @@ TEST(Evaluation, NoDetectionsGiveZeroAndNoObjectsNothing) {
   const Evaluation blind = Scene().add({object_at(0)}, {}).evaluated();
   EXPECT_EQ(blind.ap, 0);
   EXPECT_EQ(blind.outcomes.missed, 1);
-  EXPECT_FALSE(blind.best_f1_score_threshold);
+  EXPECT_FALSE(blind.best_f1);
   EXPECT_FALSE(Scene().add({}, {detection_at(0, 0.9F)}).evaluated().ap);
   EXPECT_FALSE(Scene().evaluated().ap);
 }
@@ -65,7 +65,7 @@ TEST(Evaluation, MatchesAndExplainsByTheOverlapThatItIsGiven) {
   EXPECT_EQ(by_boxes.ap, 1);
 
   // An overlap of 0.72 passes five of the ten thresholds, at a precision of a half.
-  const Evaluation by_keypoints = evaluate(scene.split, scene.classes, scene.detections, 100, nearness);
+  const Evaluation by_keypoints = scene.evaluated({.overlap = nearness});
   EXPECT_NEAR(*by_keypoints.ap, 0.25, kTolerance);
   EXPECT_EQ(by_keypoints.outcomes.correct, 1);
   EXPECT_EQ(by_keypoints.outcomes.poor_location, 1);
@@ -115,13 +115,40 @@ TEST(Evaluation, TheBestF1ThresholdLiesBetweenTwoScores) {
   Scene scene;
   scene.add({object_at(0), object_at(20)},
             {detection_at(0, 0.875F), detection_at(20, 0.75F), detection_at(50, 0.25F)});
-  EXPECT_EQ(scene.evaluated().best_f1_score_threshold, 0.5);
-  EXPECT_EQ(scene.evaluated().outcomes.f1(), 1);
+  EXPECT_EQ(scene.evaluated().best_f1.value().score_threshold, 0.5);
+  EXPECT_EQ(scene.evaluated().shared.f1(), 1);
 
   // Three false detections tie with the second object: F1 4/7 with them, and 2/3 without.
   for (const float x : {70.0F, 90.0F, 110.0F}) scene.detections[0].push_back(detection_at(x, 0.75F));
-  EXPECT_EQ(scene.evaluated().best_f1_score_threshold, 0.8125);
-  EXPECT_EQ(scene.evaluated().outcomes.f1(), 2.0 / 3);
+  EXPECT_EQ(scene.evaluated().best_f1.value().score_threshold, 0.8125);
+  EXPECT_EQ(scene.evaluated().shared.f1(), 2.0 / 3);
+}
+
+TEST(Evaluation, CountsAreUnbiasedWhereTheDetectionsEqualTheObjectsInNumber) {
+  Scene scene;
+  scene.add({object_at(0), object_at(20)}, {detection_at(0, 0.875F), detection_at(50, 0.125F)});
+  scene.add({object_at(0)}, {detection_at(0, 0.75F), detection_at(50, 0.375F)});
+  const Evaluation result = scene.evaluated();
+  EXPECT_EQ(result.best_f1.value().count_bias(), -1.0 / 3);
+  const OperatingPoint unbiased = result.unbiased_count.value();
+  EXPECT_EQ(unbiased.score_threshold, 0.25);
+  EXPECT_EQ(unbiased.count_bias(), 0);
+  EXPECT_EQ(unbiased.count_error(), 2.0 / 3);  // One image has one too few, and the other one too many.
+  EXPECT_EQ(result.by_threshold.at(0).count_error(), 1.0 / 3);
+  EXPECT_EQ(result.by_threshold.at(75).kept, 2);
+  EXPECT_EQ(result.by_threshold.at(76).kept, 1);
+  EXPECT_FALSE(
+      Scene().add({object_at(0), object_at(20)}, {detection_at(0, 0.5F)}).evaluated().unbiased_count);
+}
+
+TEST(Evaluation, AGivenThresholdMovesTheErrorsAndNotTheAp) {
+  Scene scene;
+  scene.add({object_at(0), object_at(20)}, {detection_at(0, 0.875F), detection_at(20, 0.25F)});
+  const Evaluation strict = scene.evaluated({.outcome_threshold = 0.5});
+  EXPECT_EQ(strict.ap, 1);
+  EXPECT_EQ(strict.best_f1.value().f1(), 1);
+  EXPECT_EQ(strict.outcomes.missed, 1);
+  EXPECT_EQ(strict.per_class[0].shared.recall(), 0.5);
 }
 
 TEST(Evaluation, ExplainsEachKindOfError) {
@@ -155,14 +182,14 @@ TEST(Results, ReadBackExactlyWithTheOriginalIds) {
   scene.split.images[1].id = {"a \"b\"", false};
   const TempDir folder;
   const fs::path file = folder.path() / "results.json";
-  write_results(file, scene.split, scene.classes, scene.detections);
+  write_results(file, scene.split, scene.classes, scene.results());
 
   EXPECT_NE(read_file(file, 1000).find(R"("image_id":18446744073709551617,"category_id":90,)"),
             std::string::npos);
   const SplitResults read = map_results(read_results_file(file), scene.split, scene.classes);
   EXPECT_EQ(read.at(0).at(0).x, double{0.1F});
   EXPECT_EQ(read.at(0).at(1).score, double{1e-30F});
-  EXPECT_EQ(to_json(evaluate_results(scene.split, scene.classes, read, 100)), to_json(scene.evaluated()));
+  EXPECT_EQ(to_json(evaluate(scene.split, scene.classes, read, {})), to_json(scene.evaluated()));
 }
 
 }  // namespace

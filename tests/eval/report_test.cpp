@@ -1,4 +1,4 @@
-#include <opencv2/core.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include <cmath>
 #include <fstream>
@@ -51,6 +51,33 @@ TEST(Draw, OutlinesABoxAndLeavesItsInsideAlone) {
   EXPECT_EQ(cv::norm(image(cv::Rect(53, 63, 94, 94))), 0);
 }
 
+TEST(Draw, ADenseImageGetsALegendInPlaceOfCaptions) {
+  for (const int count : {40, 150}) {
+    std::vector<Detection> cells;
+    cv::Mat image = black(256, 256), outlines = black(256, 256);
+    for (int cell = 0; cell < count; ++cell) {
+      const cv::Rect place(6 + cell % 15 * 16, 40 + cell / 15 * 16, 12, 12);
+      const cv::Rect2f box = place;
+      cells.push_back({{box.x, box.y, box.br().x, box.br().y}, 0.9F, cell % 2});
+      cv::rectangle(outlines, place, cv::Scalar::all(255));
+    }
+    draw_detections(image, cells, Scene().classes);
+    image.setTo(0, outlines);
+    EXPECT_GT(cv::norm(image.rowRange(0, 20)), 0);
+    EXPECT_EQ(cv::norm(image.rowRange(20, 256)), 0);
+  }
+}
+
+TEST(Draw, ACaptionMakesWayForAHigherScore) {
+  const Detection best{{50, 60, 150, 160}, 0.9F, 0};
+  cv::Mat alone = black(200, 300), both = black(200, 300);
+  draw_detections(alone, {best}, Scene().classes);
+  draw_detections(both, {best, {{60, 60, 170, 170}, 0.8F, 1}}, Scene().classes);
+  EXPECT_GT(cv::norm(alone.rowRange(0, 59)), 0);
+  EXPECT_EQ(cv::norm(alone.rowRange(0, 59), both.rowRange(0, 59)), 0);
+  EXPECT_GT(cv::norm(both(cv::Rect(63, 63, 30, 8))), 0);
+}
+
 TEST(Draw, TakesAnyImageBoxAndName) {
   const std::vector<ClassInfo> classes{{"\xE7\x8C\xAB\n\xFF", {"1"}}};
   for (cv::Mat image : {black(1, 1), black(4000, 20)}) {
@@ -73,13 +100,13 @@ TEST(Progress, ShowsTheStepAndFitsEightyColumns) {
   StepRecord record{500, 2, {}, 0.01, 1, 312.4, 0.03, 0};
   record.losses = {
       {"rpn_class_loss", 0.125}, {"rpn_box_loss", 0.125}, {"roi_class_loss", 0.5}, {"roi_box_loss", 0.5}};
-  EXPECT_EQ(progress_bar(record, 1000, 3725, 80),
-            "[#######........]  500/1000 epoch 2.0 loss 1.250  312 img/s wait  3% eta  1h02m");
-  EXPECT_TRUE(progress_bar(record, 1000, 3725, 120)
-                  .ends_with("epoch 2.0 loss 1.250 rpn 0.25 roi 1.00  312 img/s wait  3% eta  1h02m"));
+  EXPECT_EQ(progress_bar(record, {1000, 3725, 0.412}, 80),
+            "[#####......]  500/1000 epoch 2.0 AP 41.2 rpn loss 0.250  312 img/s eta  1h02m");
+  EXPECT_TRUE(progress_bar(record, {1000, 3725}, 120)
+                  .ends_with("epoch 2.0 AP    - rpn loss 0.250  312 img/s wait  3% eta  1h02m"));
   for (const double loss : {0.0, 123.0, 1e30, double{NAN}}) {
-    record.losses.back().number = loss;
-    const std::string bar = progress_bar(record, 2'700'000, 1e6, 80);
+    record.losses.front().number = loss;
+    const std::string bar = progress_bar(record, {2'700'000, 1e6}, 80);
     EXPECT_LT(bar.size(), 80);
     EXPECT_TRUE(bar.ends_with("11d13h")) << bar;
   }
@@ -97,6 +124,15 @@ TEST(RunLog, ShowsTheFirstAndLastStepsButNotEveryOne) {
   EXPECT_EQ(occurrences(shown, "step 1000/1000 "), 1);
   EXPECT_LT(occurrences(shown, "\n"), 100);
   EXPECT_EQ(occurrences(shown, "\r"), 0);
+}
+
+TEST(RunLog, ShowsTheLatestApAlsoAfterResuming) {
+  const TempDir folder;
+  const Evaluation half = Scene().add({object_at(0), object_at(0, 1)}, {detection_at(0, 0.5F)}).evaluated();
+  testing::internal::CaptureStderr();
+  RunLog(folder.path(), 0, 40).record_validation(20, half);
+  RunLog(folder.path(), 20, 40).progress({21});
+  EXPECT_EQ(occurrences(testing::internal::GetCapturedStderr(), "step 21/40  epoch 0.0  AP 50.0 "), 1);
 }
 
 TEST(RunLog, AResumedRunHoldsEachStepOnceInBothFiles) {
@@ -124,14 +160,14 @@ TEST(RunLog, ANewLossTermShowsEverywhere) {
   Scene scene;
   scene.add({object_at(0)}, {detection_at(0, 0.5F)});
   const LossTerms terms{{"rpn_box_loss", 1}, {"roi_box_loss", 2}, {"roi_iou_loss", 3}, {"mask_loss", 4}};
-  EXPECT_EQ(occurrences(progress_line({5, 1, terms}, 10, 1),
-                        "loss 10.000 (rpn 1.000, roi 2.000 + 3.000, mask 4.000)"),
-            1);
+  EXPECT_EQ(
+      occurrences(progress_line({5, 1, terms}, {10, 1}), "losses (rpn 1.000, roi 2.000 + 3.000, mask 4.000)"),
+      1);
   RunLog log(folder.path(), 0, 10);
   log.record({5, 1, terms});
   log.record_validation(5, scene.evaluated(), {1, terms});
   write_report(folder.path() / "report.html",
-               {"", log.metrics_file(), scene.split, scene.classes, scene.detections, scene.evaluated(), 0});
+               {"", log.metrics_file(), scene.split, scene.classes, scene.results(), scene.evaluated(), 0});
   EXPECT_EQ(occurrences(contents(log.metrics_file()), R"("mask_loss":4)"), 1);
   EXPECT_EQ(occurrences(contents(log.metrics_file()), R"("val_mask_loss":4)"), 1);
   EXPECT_EQ(occurrences(events_in(folder.path()), "train/mask_loss"), 1);
@@ -173,7 +209,7 @@ TEST(Report, EmbedsTheWorstImagesAndKeepsNamesAsText) {
   log.record({.step = 5, .losses = {{"roi_box_loss", NAN}}});
   log.record({.step = 10, .losses = {{"roi_box_loss", 1}}});
   const fs::path file = folder.path() / "report.html";
-  write_report(file, {"<b>run", log.metrics_file(), scene.split, scene.classes, scene.detections,
+  write_report(file, {"<b>run", log.metrics_file(), scene.split, scene.classes, scene.results(),
                       scene.evaluated(), 0});
 
   const std::string html = contents(file);
@@ -197,7 +233,7 @@ TEST(Report, SumsTheLesserClassesOfALargeConfusionMatrix) {
   scene.classes[79].name = "last";
   scene.add({object_at(0, 79)}, {detection_at(0, 0.9F, 1)});
   const fs::path file = folder.path() / "report.html";
-  write_report(file, {"", {}, scene.split, scene.classes, scene.detections, scene.evaluated(), 0});
+  write_report(file, {"", {}, scene.split, scene.classes, scene.results(), scene.evaluated(), 0});
 
   const std::string html = contents(file);
   EXPECT_EQ(occurrences(html, "<span>last</span>"), 1);

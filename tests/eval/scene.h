@@ -23,8 +23,9 @@ struct Scene {
     return *this;
   }
 
-  Evaluation evaluated(int max_detections = 100) const {
-    return evaluate(split, classes, detections, max_detections);
+  SplitResults results() const { return to_results(split, classes, detections); }
+  Evaluation evaluated(const EvaluationSettings& settings = {}) const {
+    return evaluate(split, classes, results(), settings);
   }
 };
 

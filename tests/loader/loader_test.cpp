@@ -1,11 +1,11 @@
 #include "data/loader/loader.h"
 
 #include <opencv2/core.hpp>
-#include <opencv2/imgcodecs.hpp>
 
 #include <algorithm>
 #include <numeric>
 
+#include "data/images/encode.h"
 #include "data/images/geometry.h"
 #include "data/loader/class_weights.h"
 #include "tests/support/support.h"
@@ -23,7 +23,7 @@ class LoaderTest : public testing::Test {
       const cv::Rect box(2 + index, 6, 20, 24);
       pixels(box).setTo(255);
       const std::string path = folder.path() / ("image" + std::to_string(index) + ".png");
-      cv::imwrite(path, pixels);
+      write_file(path, encode_png(pixels));
       split.images.push_back(
           {.path = path,
            .size = size,

@@ -94,7 +94,11 @@ bool is_table_name(const std::string& file) {
 }
 
 Sniffed sniff(const std::string& file) {
-  if (is_table_name(file)) return {find_columns(peek_text(file)) ? DataFormat::kCsv : DataFormat::kAuto};
+  if (is_table_name(file)) {
+    const std::string head = peek_text(file);
+    return {!head.starts_with(kDetectionsHeader) && find_columns(head) ? DataFormat::kCsv
+                                                                       : DataFormat::kAuto};
+  }
   const std::string extension = extension_of(file);
   const bool is_yaml = extension == "yaml" || extension == "yml";
   if (!is_yaml && extension != "json" && extension != "xml" && extension != "txt" && extension != "data")
@@ -124,6 +128,9 @@ std::string unsupported_contents(const std::vector<std::string>& files) {
     return is_table_name(file) && has_rows_like_boxes(peek_text(file));
   });
   if (table == files.end()) table = std::ranges::find_if(files, is_table_name);
+  if (table != files.end() && peek_text(*table).starts_with(kDetectionsHeader))
+    return fmt::format("; {} holds a model's detections; `frcnn predict --labels` writes labels",
+                       name_of(*table));
   if (table != files.end())
     return fmt::format("; {}: {}", name_of(*table), lack_of_columns(peek_text(*table)));
   for (const std::string& file : files) {

@@ -7,6 +7,9 @@
 
 namespace frcnn {
 
+// Of `predict --csv`. Such a table is not taken for labels, even where it lies beside the images.
+constexpr const char* kDetectionsHeader = "image,label,score,x1,y1,x2,y2";
+
 constexpr const char* kNdjsonAdvice =
     "has one JSON object a line, as Ultralytics' NDJSON does, which is not supported; export the dataset as "
     "YOLO or COCO, and give its folder";

@@ -1,6 +1,5 @@
 #include "data/formats/writers/synthetic.h"
 
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "data/formats/writers/write_coco.h"
+#include "data/images/encode.h"
 
 namespace frcnn {
 namespace {
@@ -112,9 +112,8 @@ ImageRecord write_picture(const fs::path& folder, int id, cv::RNG random) {
     const cv::Rect2d box = figure.box;
     record.objects.push_back({box.x, box.y, box.width, box.height, box.area(), figure.kind});
   }
-  std::vector<uchar> jpeg;
-  cv::imencode(".jpg", image, jpeg, {cv::IMWRITE_JPEG_QUALITY, 92});
-  write_file(folder / record.path, {reinterpret_cast<const char*>(jpeg.data()), jpeg.size()});
+  cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
+  write_file(folder / record.path, encode_jpeg(image, 92));
   return record;
 }
 

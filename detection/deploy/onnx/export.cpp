@@ -37,6 +37,13 @@ void add_one_of(OnnxPass& pass, const RoiHead& head) {
                      head.name());
 }
 
+// This comes last, since box voting also listens to the lower scores.
+OnnxBoxes from_score(const OnnxBoxes& list, float min_score) {
+  const OnnxValue is_dropped = list.scores.op("Less", {min_score});
+  return {is_dropped.unsqueeze(1).op("Where", {0.0F, list.boxes}),
+          is_dropped.op("Where", {kNoScore, list.scores}), is_dropped.op("Where", {0, list.groups})};
+}
+
 void add_outputs(OnnxGraph& graph, const std::vector<OnnxBoxes>& images, const OnnxInput& input, int rows) {
   const int batch = static_cast<int>(images.size());
   const auto stacked = [&](OnnxValue OnnxBoxes::* part) {
@@ -95,6 +102,8 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
     OnnxPass pass{layers, network, model, input, maps, image};
     pass.proposals = add_proposals(pass, batch == 1 ? heads : of_one_image(heads, image));
     for (const auto& head : network.roi_heads) add_one_of<BoxHead, Cascade>(pass, *head);
+    if (options.min_score)
+      pass.detections = from_score(pass.detections, static_cast<float>(*options.min_score));
     detections.push_back(pass.detections);
   }
   add_outputs(graph, detections, input, config.test.detections.max_detections);

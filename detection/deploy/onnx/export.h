@@ -13,6 +13,8 @@ struct OnnxOptions {
   std::optional<ImageSize> size;
   int batch = 1;
   bool fp16_weights = false;  // Halves the file. The arithmetic stays in float32.
+  // Lower scores become padding. Without it, the graph gives all above test.min_score.
+  std::optional<double> min_score;
 };
 
 // The whole detector, from pixels to boxes, in standard operators. Atomic.

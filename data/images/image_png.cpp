@@ -1,0 +1,94 @@
+#include <png.h>
+
+#include <algorithm>
+#include <csetjmp>
+
+#include "common/error.h"
+#include "data/images/decoders.h"
+#include "data/images/encode.h"
+
+namespace frcnn {
+namespace {
+
+// libpng's state. Its errors leave through longjmp, so `decode` must hold nothing with a destructor. The
+// simplified API would apply the file's gamma, which viewers and other trainers ignore.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes)
+      : unread_(bytes),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, const char*) {})),
+        info_(png_create_info_struct(png_)) {}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  bool decode(ImageSize size, cv::Mat& pixels) {
+    if (info_ == nullptr) throw std::bad_alloc();
+    if (setjmp(png_jmpbuf(png_)) != 0) return false;
+    png_set_read_fn(png_, this, on_read);
+    png_read_info(png_, info_);
+    if (size != ImageSize{static_cast<int>(png_get_image_height(png_, info_)),
+                          static_cast<int>(png_get_image_width(png_, info_))})
+      png_error(png_, "it has changed while it was read");
+    png_set_expand(png_);  // a palette, a transparent colour, and grey of under 8 bits
+    png_set_gray_to_rgb(png_);
+    png_set_swap(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    pixels.create(
+        size.height, size.width,
+        CV_MAKETYPE(png_get_bit_depth(png_, info_) == 16 ? CV_16U : CV_8U, png_get_channels(png_, info_)));
+    for (int row = 0; row < passes * size.height; ++row)
+      png_read_row(png_, pixels.ptr(row % size.height), nullptr);
+    png_read_end(png_, nullptr);
+    return true;
+  }
+
+  const std::string& cause() const { return cause_; }
+
+ private:
+  static void on_error(png_structp png, const char* message) {
+    static_cast<Decoder*>(png_get_error_ptr(png))->cause_ = message;
+    png_longjmp(png, 1);
+  }
+
+  static void on_read(png_structp png, png_bytep out, size_t count) {
+    std::string_view& unread = static_cast<Decoder*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "it ends too soon");
+    std::copy_n(unread.begin(), count, out);
+    unread.remove_prefix(count);
+  }
+
+  std::string_view unread_;
+  std::string cause_;
+  png_structp png_;
+  png_infop info_;
+};
+
+}  // namespace
+
+cv::Mat decode_png(std::string_view bytes, ImageSize size, const std::string& path) {
+  if (bytes.rfind("IEND") == bytes.npos) throw InputError("{}: is truncated", path);
+  Decoder decoder(bytes);
+  cv::Mat pixels;
+  if (!decoder.decode(size, pixels))
+    throw InputError("{}: is truncated or corrupt: {}", path, decoder.cause());
+  return pixels;
+}
+
+std::string encode_png(const cv::Mat& rgb) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<uint32_t>(rgb.cols),
+                  .height = static_cast<uint32_t>(rgb.rows),
+                  .format = PNG_FORMAT_RGB,
+                  .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&image, bytes.data(), &size, /*convert_to_8_bit=*/0, rgb.data,
+                                static_cast<png_int_32>(rgb.step[0]), nullptr) == 0)
+    throw RunError("an image of {} x {} cannot be encoded as PNG: {}", rgb.cols, rgb.rows, image.message);
+  bytes.resize(size);
+  return bytes;
+}
+
+}  // namespace frcnn

@@ -1,0 +1,96 @@
+#include "detection/predict/tables.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/encoding.h"
+#include "common/log.h"
+#include "data/dataset/classes.h"
+#include "data/formats/support/sniff.h"
+#include "detection/predict/names.h"
+
+namespace frcnn {
+namespace {
+
+bool starts_a_formula(std::string_view text) {
+  // The last four are the full-width forms, which East Asian spreadsheets also accept.
+  constexpr auto kStarts =
+      std::to_array<std::string_view>({"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"});
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n\""), text.size()));
+  return std::ranges::any_of(kStarts, [&](std::string_view start) { return text.starts_with(start); });
+}
+
+}  // namespace
+
+std::string csv_cell(std::string_view text) {
+  // A spreadsheet that expects another separator than ours starts a cell after any of these, quoted or not.
+  constexpr std::string_view kBreaks = ",;\t\r\n";
+  const std::string valid = as_valid_utf8(text);
+  std::string cell;
+  for (size_t at = 0; at < valid.size(); ++at) {
+    const bool may_start_a_cell = at == 0 || kBreaks.find(valid[at - 1]) != kBreaks.npos;
+    if (may_start_a_cell && starts_a_formula(std::string_view(valid).substr(at))) cell += '\'';
+    cell.append(valid[at] == '"' ? 2 : 1, valid[at]);
+  }
+  return cell.find_first_of(kBreaks) != cell.npos || contains(cell, "\"") ? '"' + cell + '"' : cell;
+}
+
+PredictTable::PredictTable(Kind kind, fs::path file, const std::vector<Source>& sources, const Model& model)
+    : kind_(kind),
+      path_(std::move(file)),
+      has_frames_(std::ranges::any_of(sources, &Source::is_video)),
+      header_(kind == Kind::kDetections ? kDetectionsHeader : "image") {
+  if (kind == Kind::kDetections) return;
+  DistinctNames columns;
+  columns.take("image");
+  if (has_frames_) {
+    columns.take("frame");
+    columns.take("time");
+  }
+  const std::vector<bool> chosen = chosen_classes(model.classes, model.config.test.classes);
+  for (int label = 0; label < std::ssize(chosen); ++label) {
+    if (!chosen[label]) continue;
+    counted_labels_.push_back(label);
+    header_ += ',' + csv_cell(columns.take(model.classes[label].name));
+  }
+}
+
+void PredictTable::add_output(Outputs& outputs) const {
+  outputs.add_table(kind_ == Kind::kDetections ? "--csv" : "--counts", path_, header_);
+}
+
+AtomicFile& PredictTable::open() {
+  if (!file_) file_.emplace(path_).write(header_ + (has_frames_ ? ",frame,time\n" : "\n"));
+  return *file_;
+}
+
+void PredictTable::add(const Row& row) {
+  const auto& [path, picture, detections, classes] = row;
+  const std::string image = csv_cell(path);
+  std::string ending = has_frames_ ? ",,\n" : "\n";
+  if (picture.number) ending = fmt::format(",{},{:.3f}\n", *picture.number, picture.frame.seconds);
+
+  std::string lines;
+  if (kind_ == Kind::kDetections) {
+    for (const auto& [box, score, label, shape] : detections) {
+      lines += fmt::format("{},{},{},{},{},{},{}{}", image, csv_cell(classes[label].name), score, box.x1,
+                           box.y1, box.x2, box.y2, ending);
+    }
+  } else {
+    std::vector<int> counts(classes.size());
+    for (const Detection& detection : detections) ++counts[detection.label];
+    lines = image;
+    // What could not be read has no count, which a zero would hide.
+    for (const int label : counted_labels_)
+      lines += picture.frame.fault.empty() ? fmt::format(",{}", counts[label]) : ",";
+    lines += ending;
+  }
+  open().write(lines);
+}
+
+void PredictTable::finish() {
+  open().commit();
+  log_info("wrote {}", path_.string());
+}
+
+}  // namespace frcnn

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// What python/frcnn/_native.py calls through ctypes. It is private to the package, and no function throws.
+
+extern "C" {
+
+// A file, or where `path` is null contiguous uint8 RGB.
+struct FrcnnImage {
+  const char* path;
+  const uint8_t* pixels;
+  int64_t height;
+  int64_t width;
+};
+
+struct FrcnnReply {
+  int status;        // as the program's
+  const char* text;  // JSON, or the error's message. An array is {dtype, shape, offset}, and lies in `data`.
+  const char* log;
+  const char* data;
+  size_t data_bytes;
+};
+
+struct FrcnnModel;
+
+int frcnn_main(int argc, char** argv);
+
+// Replies {classes, min_score, bit_depth}. `min_score` may be null, and `overrides` ends with a null.
+FrcnnReply* frcnn_open(const char* name, const char* device, const double* min_score,
+                       const char* const* overrides, FrcnnModel** model);
+void frcnn_close(FrcnnModel* model);
+
+// Replies {boxes, scores, labels} for each image.
+FrcnnReply* frcnn_predict(const FrcnnModel* model, const FrcnnImage* images, size_t count);
+
+// Replies {picture}: RGB, or the bytes of a JPEG file. `description` is the reply of `frcnn_open`.
+FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const float* boxes,
+                       const float* scores, const int64_t* labels, size_t count, bool as_jpeg);
+
+void frcnn_free(FrcnnReply* reply);
+}

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Writes the wheel into dist/, in place of any earlier one.
+#
+#   tools/wheel.sh               builds in build-wheel/, for every supported GPU or for those in CUDAARCHS
+#   tools/wheel.sh --from-build  packs what tools/build.sh has built
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+case ${1:-} in
+  --from-build)
+    tools/build.sh frcnn_wheel
+    settings=(-Cbuild-dir=build -Ccmake.define.FRCNN_TESTS="$(sed -n 's/^FRCNN_TESTS:BOOL=//p' build/CMakeCache.txt)")
+    ;;
+  "")
+    tools/setup.sh
+    export CUDAARCHS=${CUDAARCHS:-all-major}
+    # With the flags of build/, ccache has all but the kernels.
+    settings=(-Cbuild-dir=build-wheel -Ccmake.define.FRCNN_CUDA=ON
+      -Ccmake.define.FRCNN_WERROR="$(sed -n 's/^FRCNN_WERROR:BOOL=//p' build/CMakeCache.txt)")
+    ;;
+  *)
+    echo "usage: tools/wheel.sh [--from-build]" >&2
+    exit 2
+    ;;
+esac
+
+[[ ! -d .conda ]] || export PATH=$PWD/.conda/bin:$PATH CMAKE_TOOLCHAIN_FILE=$PWD/cmake/Conda.cmake
+.venv/bin/pip install --quiet -r tools/requirements-wheel.txt
+PATH=$PWD/.venv/bin:$PATH
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+CMAKE_BUILD_PARALLEL_LEVEL=$(tools/build_jobs.sh) pip wheel --quiet --no-deps --no-build-isolation \
+  "${settings[@]}" --wheel-dir "$scratch" .
+mkdir -p dist
+rm -f dist/frcnn-*.whl
+if [[ -d .conda ]]; then
+  echo "wheel: this one needs .conda/; only a build from Debian's or Ubuntu's packages can be moved" >&2
+  mv "$scratch"/*.whl dist/
+else
+  python tools/bundle_wheel.py "$scratch"/*.whl dist
+fi
+ls -sh dist/frcnn-*.whl
