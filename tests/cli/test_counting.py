@@ -82,7 +82,9 @@ def test_a_table_of_detections_is_not_taken_for_labels(frcnn, model, shapes, tmp
         data / "n.csv",
     )
     assert frcnn.json("check", data) == before
-    frcnn.refuses("check", data / "images/val/found.csv", naming=["a model's detections", "--labels"])
+    alone = shutil.copytree(data / "images/val", tmp_path / "other/photos")
+    frcnn.refuses("check", alone, naming=["found.csv", "a model's detections", "--labels"])
+    assert frcnn.json("check", alone / "found.csv")["format"] == "csv"
 
 
 def test_the_counts_of_eval_are_those_of_predict(frcnn, model, shapes, tmp_path):

@@ -306,11 +306,11 @@ for _ in range(4):
 assert host.is_alive()
 done.set()
 host.join()
-print("graphs were not asked for", flush=True)
 model = frcnn.Model(run.best, device="cuda", overrides={"test.cuda_graphs": True})
 for _ in range(4):
     model.predict(images)
 """
     outcome = mock("-c", code, shapes, tmp_path / "run", program=sys.executable)
-    assert "on cuda:0" in outcome.output and "warning: test.cuda_graphs" not in outcome.output
-    print(outcome.output)
+    assert "on cuda:0" in outcome.output and outcome.total("faults") == [0, 0]
+    # The last process is Python, in which only the model that asked for graphs has captured one.
+    assert (outcome.total("captures")[-1], outcome.total("replays")[-1]) == (1, 3)

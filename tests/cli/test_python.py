@@ -150,7 +150,7 @@ def test_errors_have_the_programs_message_and_are_not_printed(frcnn, best, model
         assert str(caught.value) == frcnn(*words, status=2).stderr.partition("error: ")[2].rstrip()
     assert "error" not in capfd.readouterr().err
     with pytest.raises(package.RunError, match="not finite"):
-        package.train("tiny", shapes, tmp_path / "run", {"train.lr": 1e30, "train.clip_norm": 0})
+        package.train("tiny", shapes, tmp_path / "run", {"train.lr": 1e9, "train.clip_norm": 0})
 
 
 def test_the_commands_give_the_programs_json(frcnn, best, model, shapes, tmp_path):

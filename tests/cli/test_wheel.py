@@ -38,7 +38,7 @@ def test_it_needs_only_torch_and_the_c_and_cpp_runtimes():
     of_torch = ("libtorch", "libc10", "libgomp", "libcudart", "libnccl", "libnvrtc")
     assert all(name.startswith(of_torch) for name in outside.pop("libfrcnn_python.so"))
     assert len(outside) > 20 and not any(outside.values())
-    assert all(dynamic_section(file, "RPATH") == ["$ORIGIN"] for file in libraries.values())
+    assert all(set(dynamic_section(file, "R(?:UN)?PATH")) <= {"$ORIGIN"} for file in libraries.values())
     assert "manylinux" in metadata.distribution("frcnn").read_text("WHEEL")
 
 

@@ -101,7 +101,7 @@ TEST(Progress, ShowsTheStepAndFitsEightyColumns) {
   record.losses = {
       {"rpn_class_loss", 0.125}, {"rpn_box_loss", 0.125}, {"roi_class_loss", 0.5}, {"roi_box_loss", 0.5}};
   EXPECT_EQ(progress_bar(record, {1000, 3725, 0.412}, 80),
-            "[#####......]  500/1000 epoch 2.0 AP 41.2 rpn loss 0.250  312 img/s eta  1h02m");
+            "[######......]  500/1000 epoch 2.0 AP 41.2 rpn loss 0.250  312 img/s eta  1h02m");
   EXPECT_TRUE(progress_bar(record, {1000, 3725}, 120)
                   .ends_with("epoch 2.0 AP    - rpn loss 0.250  312 img/s wait  3% eta  1h02m"));
   for (const double loss : {0.0, 123.0, 1e30, double{NAN}}) {
