@@ -14,7 +14,8 @@ case ${1:-} in
   "")
     tools/setup.sh
     export CUDAARCHS=${CUDAARCHS:-all-major}
-    # With the flags of build/, ccache has all but the kernels.
+    # With the compiler's name and the flags of build/, ccache has all but the kernels.
+    export CXX=${CXX:-c++}
     settings=(-Cbuild-dir=build-wheel -Ccmake.define.FRCNN_CUDA=ON
       -Ccmake.define.FRCNN_WERROR="$(sed -n 's/^FRCNN_WERROR:BOOL=//p' build/CMakeCache.txt)")
     ;;

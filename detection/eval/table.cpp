@@ -26,7 +26,7 @@ std::string error_counts(const Outcomes& outcomes) {
   return join(counts, ", ");
 }
 
-constexpr const char* kThresholdRow = "{:>10}{:>8}{:>7}{:>12}{:>13}{:>15}{:>16}  {}";
+constexpr const char* kThresholdRow = "{:>10}{:>8}{:>7}{:>12}{:>13}{:>12}{:>13}  {}";
 
 std::string threshold_row(const Thresholds& thresholds, const std::string& name) {
   const OperatingPoint& point = thresholds.shared;
@@ -75,8 +75,8 @@ std::string to_table(const Evaluation& evaluation) {
        "Best F1: " + (evaluation.best_f1 ? describe_point(*evaluation.best_f1) : "no detection is correct"),
        counting_advice(evaluation), "",
        fmt::format("Errors from score {:.3f}: {}", evaluation.outcome_threshold, error_counts(outcomes)),
-       fmt::format(kThresholdRow, "precision", "recall", "F1", "count bias", "count error", "score: best F1",
-                   "score: to count", "class")});
+       fmt::format(kThresholdRow, "precision", "recall", "F1", "count bias", "count error", "best F1 at",
+                   "unbiased at", "class")});
   for (const ClassEvaluation& of_class : evaluation.per_class) {
     if (of_class.objects > 0) lines.push_back(threshold_row(of_class, of_class.name));
   }

@@ -127,9 +127,9 @@ def test_score_writes_the_report_of_eval_and_does_without_images(frcnn, model, s
     assert ours.count("unbiased count at") == 2 * 4  # the title and the label of each chart
 
     labels = shutil.copy(shapes / "annotations/instances_val.json", tmp_path)
-    done = frcnn("score", tmp_path / "found.json", "--data", labels, "--report", tmp_path / "bare.html", *low)
-    assert "the report lacks its pictures" in done.stderr
-    assert (tmp_path / "bare.html").read_text().count("unbiased count at") == 2 * 4
+    frcnn("score", tmp_path / "found.json", "--data", labels, "--report", tmp_path / "bare.html", *low)
+    bare = (tmp_path / "bare.html").read_text()
+    assert bare.count("unbiased count at") == 2 * 4 and ".jpg: no such file" in bare
 
 
 def test_an_export_keeps_its_threshold(frcnn, model, shapes, tmp_path):
