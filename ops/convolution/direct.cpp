@@ -99,9 +99,11 @@ struct Destinations {
         if (residual != nullptr) sum += L::load(residual + at);
         L::store(to + at, own.activate(sum));
       }
-      for (; at < column + count; ++at) {
-        to[at] = narrow<T>(own.activate(from[at] + (bias != nullptr ? widen(bias[at]) : 0) +
-                                        (residual != nullptr ? widen(residual[at]) : 0)));
+      if (const int rest = column + count - at; rest > 0) {
+        auto sum = L::load(from + at);
+        if (bias != nullptr) sum += L::load_first(bias + at, rest);
+        if (residual != nullptr) sum += L::load_first(residual + at, rest);
+        L::store_first(to + at, own.activate(sum), rest);
       }
     }
   }
@@ -142,6 +144,7 @@ void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const E
     const int64_t first = task / groups * height, last = std::min(first + height, cells);
     const int begin = static_cast<int>(task % groups) * group,
               end = std::min(begin + group, epilogue.channels);
+    const int64_t panels = kColumns / filters.width, turns = divide_up(last - first, kTileRows * panels);
     // Only sums that wait for further steps need a place of their own.
     const Scratch sums(steps < depth ? height * group : kTileRows * kColumns),
         room(int64_t{kTileRows} * steps), wide_room(kWidens ? int64_t{kTileRows} * steps : 0);
@@ -154,6 +157,11 @@ void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const E
         if (kWidens) rows = widened(rows, wide_room.data());
         const Destinations<T> destinations(epilogue, cell, finishes ? rows.count : 0);
         for (int column = begin; column < end; column += kColumns) {
+          // The tiles take turns at the panels that these columns need for the next steps.
+          const int64_t tile = (cell - first) / kTileRows;
+          const float* next = filters.data + (column + tile % panels * filters.width) * depth;
+          const Upcoming upcoming{next + std::min(step + steps, depth) * filters.width,
+                                  next + std::min(step + 2 * steps, depth) * filters.width};
           const Product product{
               .rows = rows.count,
               .columns = std::min(kColumns, end - column),
@@ -165,7 +173,8 @@ void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const E
                   sums.data() + (steps < depth ? (column - begin) * height + (cell - first) * kColumns : 0),
               .out_step = kColumns,
               .adds = step > 0,
-              .has_pairs = kPerWord == 2};
+              .has_pairs = kPerWord == 2,
+              .upcoming = finishes ? Upcoming{} : upcoming.part(tile / panels, turns)};
           destinations.prefetch(column, product.columns);
           gemm(product);
           if (finishes)

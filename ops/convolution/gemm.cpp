@@ -46,6 +46,26 @@ void keep_in_register(T& value) {
   asm("" : "+r"(value));
 }
 
+// Spreads a product's upcoming lines evenly over its tiles' steps.
+class Fetcher {
+ public:
+  Fetcher(const Product& product, int panel_width) : rest_(product.upcoming) {
+    if (rest_.begin == rest_.end) return;
+    const int64_t visits = divide_up(product.rows, kTileRows) * divide_up(product.columns, panel_width) *
+                           divide_up(product.depth, kLineWords);
+    words_per_visit_ = round_up(divide_up(rest_.end - rest_.begin, std::max<int64_t>(visits, 1)), kLineWords);
+  }
+
+  void fetch_some() {
+    const float* until = std::min(rest_.begin + words_per_visit_, rest_.end);
+    for (; rest_.begin < until; rest_.begin += kLineWords) __builtin_prefetch(rest_.begin, 0, 2);
+  }
+
+ private:
+  Upcoming rest_;
+  int64_t words_per_visit_ = 0;
+};
+
 // The sums of a tile stay in registers.
 template <typename L, typename Words, int kRows, int kVectors>
 struct MicroKernel {
@@ -53,6 +73,7 @@ struct MicroKernel {
   static constexpr int kAhead = 24;  // steps by which the right operand is fetched early
 
   typename L::Floats sums[kRows][kVectors];
+  Fetcher* fetcher;
 
   static void each_sum(const auto& visit) {
     unrolled<kRows>([&](auto row) { unrolled<kVectors>([&](auto vector) { visit(row, vector); }); });
@@ -75,6 +96,7 @@ struct MicroKernel {
                   right_step = product.right.depth_step;
     for (int rest = depth; rest > 0; rest -= kLineWords) {
       unrolled<kRows>([&](int row) { __builtin_prefetch(left + (kRows + row) * row_step, 0, 2); });
+      fetcher->fetch_some();
       for (const float* end = right + std::min(rest, kLineWords) * right_step; right != end;
            right += right_step, left += depth_step)
         add_step([&](int row) { return left[row * row_step]; }, right);
@@ -90,8 +112,10 @@ struct MicroKernel {
     for (int64_t step = -depth; step < 0; step += kUnrolled, right += kUnrolled * L::kPanelWidth) {
       keep_in_register(step);
       keep_in_register(right);
-      if (step % kLineWords == 0)
+      if (step % kLineWords == 0) {
         unrolled<kRows>([&](int row) { __builtin_prefetch(ends[row] + next_tile + step, 0, 2); });
+        fetcher->fetch_some();
+      }
       unrolled<kUnrolled>([&](int more) {
         __builtin_prefetch(right + (more + kAhead) * L::kPanelWidth);
         add_step([&](int row) { return ends[row][step + more]; }, right + more * L::kPanelWidth);
@@ -143,14 +167,17 @@ struct MicroKernel {
 };
 
 template <typename L, typename Words, int kRows, int kVectors>
-void multiply_tile(const Product& product, const float* left, const float* right, float* out) {
+void multiply_tile(const Product& product, const float* left, const float* right, float* out,
+                   Fetcher& fetcher) {
   MicroKernel<L, Words, kRows, kVectors> tile;
+  tile.fetcher = &fetcher;
   tile.multiply(product, left, right, out);
 }
 
 // Each size of tile is a function of its own, for which `Compile` chooses the instructions.
 template <typename L, typename Words, typename Compile>
 void multiply_tiles(const Product& product, const Compile& compile) {
+  Fetcher fetcher(product, L::kPanelWidth);
   for (int row = 0; row < product.rows; row += kTileRows) {
     const int rows = std::min(product.rows - row, kTileRows);
     const float* left = product.left + row * product.row_step;
@@ -160,7 +187,8 @@ void multiply_tiles(const Product& product, const Compile& compile) {
     if (rows == kTileRows) {
       compile([&] {
         for (; column + L::kPanelWidth <= product.columns; column += L::kPanelWidth)
-          multiply_tile<L, Words, kTileRows, L::kPanelVectors>(product, left, right_of(column), out + column);
+          multiply_tile<L, Words, kTileRows, L::kPanelVectors>(product, left, right_of(column), out + column,
+                                                               fetcher);
       });
     }
     for (; column < product.columns; column += L::kPanelWidth) {
@@ -170,7 +198,7 @@ void multiply_tiles(const Product& product, const Compile& compile) {
         constexpr int kRows = kTileRows - kSize % kTileRows, kVectors = L::kPanelVectors - kSize / kTileRows;
         if (rows == kRows && vectors == kVectors)
           compile([&] {
-            multiply_tile<L, Words, kRows, kVectors>(product, left, right_of(column), out + column);
+            multiply_tile<L, Words, kRows, kVectors>(product, left, right_of(column), out + column, fetcher);
           });
       });
     }

@@ -55,6 +55,17 @@ struct Panels {
   RightOperand from(int64_t step = 0, int64_t column = 0) const { return {at(step, column), width, depth}; }
 };
 
+// Words that a later product will read. They are fetched into the second cache a few at a time, between this
+// product's steps, since weights that come from memory would otherwise stall the first tile that needs them.
+struct Upcoming {
+  const float* begin = nullptr;
+  const float* end = nullptr;
+
+  Upcoming part(int64_t index, int64_t count) const {
+    return {begin + (end - begin) * index / count, begin + (end - begin) * (index + 1) / count};
+  }
+};
+
 // out = left right, or out += left right.
 struct Product {
   int rows;
@@ -68,6 +79,7 @@ struct Product {
   int64_t out_step;
   bool adds = false;
   bool has_pairs = false;  // needs `multiplies_bf16()`
+  Upcoming upcoming;
 };
 
 // The order of each sum follows from the depth alone. `right` should fit the second cache.

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
@@ -59,6 +60,27 @@ struct Lanes {
     const Halves halves = low_halves((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : rounded);
     memcpy(to, &halves, sizeof halves);
   }
+
+  // For a processor that `multiplies_bf16()`, where one instruction rounds. It flushes subnormals to zero.
+  template <typename T>
+  static void store_operand(T* to, Floats values) {
+    store(to, values);
+  }
+
+  // These touch only the first `count` elements. The other lanes are zeros.
+  template <typename T>
+  static Floats load_first(const T* from, int count) {
+    T some[N] = {};
+    std::copy_n(from, count, some);
+    return load(some);
+  }
+
+  template <typename T>
+  static void store_first(T* to, Floats values, int count) {
+    T all[N];
+    store(all, values);
+    std::copy_n(all, count, to);
+  }
 };
 
 #ifdef __x86_64__
@@ -83,6 +105,44 @@ __attribute__((target("avx512f"))) inline Lanes<16>::Words Lanes<16>::load_bits(
 template <>
 __attribute__((target("avx512f"))) inline Lanes<16>::Halves Lanes<16>::low_halves(Words words) {
   return reinterpret_cast<Halves>(_mm512_maskz_cvtepi32_epi16(0xffff, reinterpret_cast<__m512i>(words)));
+}
+
+template <>
+template <>
+__attribute__((target("avx512f"))) inline void Lanes<16>::store_operand(BFloat16* to, Floats values) {
+  Halves halves;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(values));
+  memcpy(to, &halves, sizeof halves);
+}
+
+template <>
+template <>
+__attribute__((target("avx512f"))) inline Lanes<16>::Floats Lanes<16>::load_first(const float* from,
+                                                                                  int count) {
+  return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+}
+
+template <>
+template <>
+__attribute__((target("avx512f"))) inline void Lanes<16>::store_first(float* to, Floats values, int count) {
+  _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
+}
+
+template <>
+template <>
+__attribute__((target("avx512vl,avx512bw"))) inline Lanes<16>::Floats Lanes<16>::load_first(
+    const BFloat16* from, int count) {
+  const __m256i halves = _mm256_maskz_loadu_epi16((1U << count) - 1, from);
+  return load(reinterpret_cast<const BFloat16*>(&halves));
+}
+
+template <>
+template <>
+__attribute__((target("avx512vl,avx512bw"))) inline void Lanes<16>::store_first(BFloat16* to, Floats values,
+                                                                                int count) {
+  __m256i halves;
+  store(reinterpret_cast<BFloat16*>(&halves), values);
+  _mm256_mask_storeu_epi16(to, (1U << count) - 1, halves);
 }
 #endif
 

@@ -33,7 +33,7 @@ void activate_row(const float* sums, const float* bias, int count, T* saved, Ele
           if (saved != nullptr) L::store(saved + run + at, sum);
           return sum;
         },
-        [&](int at, auto value, auto /*slope*/) { L::store(activated + run + at, value); });
+        [&](int at, auto value, auto /*slope*/) { L::store_operand(activated + run + at, value); });
   }
 }
 
@@ -58,12 +58,23 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
   const int at_once = hidden_at_once(job.channels, kWeightWords);
   const Strip<Element> normalized(count, job.channels), activated(count, at_once);
   const Strip<float> fc1_sums(kTileRows, at_once), fc2_sums(count, job.channels);
+  const int64_t panels = divide_up(job.channels, job.fc2.width);
+  const auto last = static_cast<int>(round_up(job.hidden, job.fc1.width));
   normalize_strip<T>(job, first, count, normalized);
   for (int begin = 0; begin < job.hidden; begin += at_once) {
     const int columns = std::min(at_once, job.hidden - begin);
+    // The tiles take turns at fc2's panels.
+    const auto of_fc2 = [&](int tile) {
+      const int64_t column = tile % panels * job.fc2.width;
+      const Upcoming panel{job.fc2.at(begin / kPerWord, column),
+                           job.fc2.at((begin + columns) / kPerWord, column)};
+      return at_once < job.hidden ? panel.part(tile / panels, divide_up(count, kTileRows * panels))
+                                  : Upcoming{};
+    };
     for (int row = 0; row < count; row += kTileRows) {
       const int rows = std::min(kTileRows, count - row);
-      multiply_strip(normalized, row, rows, job.channels, job.fc1.from(0, begin), columns, fc1_sums);
+      multiply_strip(normalized, row, rows, job.channels, job.fc1.from(0, begin), columns, fc1_sums,
+                     /*adds=*/false, of_fc2(row / kTileRows));
       with_lanes([&]<typename L>(L) {
         auto* saved = static_cast<T*>(job.before_gelu);
         for (int cell = 0; cell < rows; ++cell) {
@@ -73,8 +84,10 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
         }
       });
     }
-    multiply_strip(activated, 0, count, columns, job.fc2.from(begin / kPerWord, 0), job.channels, fc2_sums,
-                   /*adds=*/begin > 0);
+    multiply_strip(
+        activated, 0, count, columns, job.fc2.from(begin / kPerWord, 0), job.channels, fc2_sums,
+        /*adds=*/begin > 0,
+        {job.fc1.at(0, std::min(begin + at_once, last)), job.fc1.at(0, std::min(begin + 2 * at_once, last))});
   }
   vectorized([&] { finish_strip(job, first, count, fc2_sums, residual, output); });
 }

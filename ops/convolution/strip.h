@@ -31,7 +31,7 @@ class Strip {
 // counts elements.
 template <typename Element>
 void multiply_strip(const Strip<Element>& left, int first_row, int rows, int depth, RightOperand right,
-                    int columns, const Strip<float>& out, bool adds = false) {
+                    int columns, const Strip<float>& out, bool adds = false, Upcoming upcoming = {}) {
   gemm({.rows = rows,
         .columns = columns,
         .depth = depth / Strip<Element>::kPerWord,
@@ -41,7 +41,8 @@ void multiply_strip(const Strip<Element>& left, int first_row, int rows, int dep
         .out = out.words(),
         .out_step = out.step(),
         .adds = adds,
-        .has_pairs = Strip<Element>::kPerWord == 2});
+        .has_pairs = Strip<Element>::kPerWord == 2,
+        .upcoming = upcoming});
 }
 
 // Calls `body(T, Element)` with the type of the maps, and that of the strips which are multiplied.

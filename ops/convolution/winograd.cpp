@@ -267,7 +267,9 @@ void convolve_in_own_blocks(const Maps& input, std::span<const Tile> tiles, cons
                        .row_step = outputs.tile_step,
                        .right = Panels{transformed.point(point), input.channels}.from(),
                        .out = outputs.point(point),
-                       .out_step = outputs.tile_step});
+                       .out_step = outputs.tile_step,
+                       .upcoming = {transformed.point(point + 1),
+                                    transformed.point(std::min(point + 2, F::kPoints))}});
                }
                finish_tiles<F>(outputs, block, output, epilogue);
              });

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <utility>
 #include <vector>
 
 #include "ops/cpu/machine.h"
@@ -32,24 +34,64 @@ void normalize_as(const NormalizeJob& job) {
   });
 }
 
+// The source's rows, resized along their length. It keeps two, which the next rows of the result often share.
+template <typename Real>
+class ResizedRows {
+ public:
+  ResizedRows(const ResizeJob& job, const std::vector<ResizeTap<Real>>& columns)
+      : job_(job), columns_(columns) {}
+
+  const Real* at(int y) {
+    std::vector<Real>& row = rows_[y % 2];
+    if (std::exchange(held_[y % 2], y) == y) return row.data();
+    row.resize(3 * columns_.size());
+    const uint8_t* in = job_.pixels + int64_t{y} * job_.source.width * 3;
+    if (job_.source.width == job_.resized.width) {
+      std::copy_n(in, row.size(), row.data());
+      return row.data();
+    }
+    for (Real* out = row.data(); const ResizeTap<Real> x : columns_) {
+      for (int channel = 0; channel < 3; ++channel)
+        *out++ = x.mix(in[x.low * 3 + channel], in[x.high * 3 + channel]);
+    }
+    return row.data();
+  }
+
+ private:
+  const ResizeJob& job_;
+  const std::vector<ResizeTap<Real>>& columns_;
+  std::array<std::vector<Real>, 2> rows_;
+  std::array<int, 2> held_{-1, -1};
+};
+
+// It gives the bits of ResizeJob::value.
 template <typename T>
 void resize_as(const ResizeJob& job) {
-  using Tap = ResizeTap<SumOf<T>>;
+  using Real = SumOf<T>;
+  using Tap = ResizeTap<Real>;
   std::vector<Tap> columns(job.resized.width);
   for (int x = 0; x < job.resized.width; ++x) columns[x] = Tap::at(x, job.source.width, job.resized.width);
+  const int filled = 3 * job.resized.width;
+  std::vector<float> means(filled), deviations(filled);
+  for (int i = 0; i < filled; ++i) {
+    means[i] = job.output.mean[i % 3];
+    deviations[i] = job.output.deviation[i % 3];
+  }
   const int64_t row_size = int64_t{job.output.size.width} * 3;
   run_ranges(job.output.size.height, kRowsPerTask, [&](int begin, int end) {
-    for (int y = begin; y < end; ++y) {
-      T* out = static_cast<T*>(job.output.data) + y * row_size;
-      T* const row_end = out + row_size;
-      if (y < job.resized.height) {
-        const Tap row = Tap::at(y, job.source.height, job.resized.height);
-        for (const Tap& column : columns) {
-          for (int channel = 0; channel < 3; ++channel) *out++ = narrow<T>(job.value(row, column, channel));
-        }
+    ResizedRows<Real> rows(job, columns);
+    vectorized([&] {
+      for (int y = begin; y < end; ++y) {
+        T* out = static_cast<T*>(job.output.data) + y * row_size;
+        std::fill(out + (y < job.resized.height ? filled : 0), out + row_size, T{});
+        if (y >= job.resized.height) continue;
+        const Tap tap = Tap::at(y, job.source.height, job.resized.height);
+        const Real *top = rows.at(tap.low), *bottom = rows.at(tap.high);
+#pragma omp simd
+        for (int i = 0; i < filled; ++i)
+          out[i] = narrow<T>(normalize_pixel(tap.mix(top[i], bottom[i]), means[i], deviations[i]));
       }
-      std::fill(out, row_end, T{});
-    }
+    });
   });
 }
 

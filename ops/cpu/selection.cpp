@@ -152,7 +152,7 @@ void sample_image(const SamplingJob& job, int image, const int* matches) {
 }
 
 // Takes the candidates of all classes best first, and so can stop at the last detection.
-void detect_in_image(const DetectionJob& job, int image, const Rank* ranks, const Softmax* rows) {
+void detect_in_image(const DetectionJob& job, int image, const Rank* ranks, Rank* chosen) {
   std::vector<Rank> heap;
   std::copy_if(ranks, ranks + int64_t{job.rois} * job.classes, std::back_inserter(heap),
                [](Rank rank) { return rank != kUnranked; });
@@ -163,12 +163,20 @@ void detect_in_image(const DetectionJob& job, int image, const Rank* ranks, cons
     std::pop_heap(heap.begin(), heap.end());
     const auto candidate = static_cast<int>(index_of(heap.back()));
     const int label = candidate % job.classes;
-    if (survivors[label].admit(job.box(image, candidate / job.classes, label))) {
-      job.write(image, count++, heap.back(), rows);
-    }
+    if (survivors[label].admit(job.box(image, candidate / job.classes, label))) chosen[count++] = heap.back();
   }
   job.counts[image] = count;
-  for (int slot = count; slot < job.options.max_detections; ++slot) job.write(image, slot, kUnranked, rows);
+}
+
+// Writes the detections of one class. Each voter's score and box are computed once for all of them.
+void write_class(const DetectionJob& job, int image, int label, const Rank* chosen, const Softmax* rows) {
+  std::vector<Vote> votes;
+  for (int slot = 0; slot < job.counts[image]; ++slot) {
+    if (static_cast<int>(index_of(chosen[slot]) % job.classes) != label) continue;
+    for (int roi = static_cast<int>(votes.size()); job.votes() && roi < job.voters(image); ++roi)
+      votes.push_back(job.vote_of(image, roi, label, rows));
+    job.write(image, slot, chosen[slot], rows, [&](int roi, int /*label*/) { return votes[roi]; });
+  }
 }
 
 }  // namespace
@@ -219,8 +227,16 @@ void detect(const DetectionJob& job, Queue& queue) {
       }
     }
   });
-  run_tasks(job.images,
-            [&](int image) { detect_in_image(job, image, ranks + job.row(image, 0) * job.classes, rows); });
+  const int64_t slots = job.options.max_detections;
+  auto* chosen = queue.scratch<Rank>(job.images * slots);
+  run_tasks(job.images, [&](int image) {
+    detect_in_image(job, image, ranks + job.row(image, 0) * job.classes, chosen + image * slots);
+    for (int slot = job.counts[image]; slot < slots; ++slot) job.write(image, slot, kUnranked, rows);
+  });
+  run_tasks(int64_t{job.images} * job.classes, [&](int task) {
+    const int image = task / job.classes;
+    write_class(job, image, task % job.classes, chosen + image * slots, rows);
+  });
 }
 
 }  // namespace frcnn::cpu

@@ -5,6 +5,11 @@
 
 namespace frcnn {
 
+template <typename Real>
+FRCNN_HOST_DEVICE Real normalize_pixel(Real value, float mean, float deviation) {
+  return (value / 255 - mean) / deviation;
+}
+
 // The normalised canvases that both jobs write.
 struct CanvasOutput {
   ElementType type;
@@ -15,7 +20,7 @@ struct CanvasOutput {
 
   template <typename Real>
   FRCNN_HOST_DEVICE Real normalize(Real value, int channel) const {
-    return (value / 255 - mean[channel]) / deviation[channel];
+    return normalize_pixel(value, mean[channel], deviation[channel]);
   }
 };
 

@@ -57,6 +57,12 @@ struct Softmax {
   float sum;
 };
 
+// What an ROI says about the box of one class. It has no box unless its trust is positive.
+struct Vote {
+  float trust;
+  Box box;
+};
+
 // Candidate `roi * classes + label` of an image is that ROI's box for that class. Between the stages of a
 // cascade, `apply_deltas` takes the fields that `box` reads, and writes `boxes` as [N, rois].
 struct DetectionJob {
@@ -108,17 +114,25 @@ struct DetectionJob {
     return passes ? rank_by_score(probability, roi * classes + label) : kUnranked;
   }
 
+  FRCNN_HOST_DEVICE bool votes() const { return options.voting_iou < 1; }
+  FRCNN_HOST_DEVICE int voters(int image) const { return bounded(proposal_counts[image], rois); }
+
+  FRCNN_HOST_DEVICE Vote vote_of(int image, int roi, int label, const Softmax* rows) const {
+    const float trust = score(row(image, roi), label, rows) - options.min_score;
+    return {trust, trust > 0 ? box(image, roi, label) : Box{}};
+  }
+
   // Box voting (Gidaris and Komodakis, 2015). A vote weighs as much as its score and overlap exceed their
-  // limits, so that rounding cannot tip one.
-  FRCNN_HOST_DEVICE Box voted_box(int image, int roi, int label, const Softmax* rows) const {
+  // limits, so that rounding cannot tip one. `ask(roi, label)` gives `vote_of`.
+  template <typename Ask>
+  FRCNN_HOST_DEVICE Box voted_box(int image, int roi, int label, const Ask& ask) const {
     const Box own = box(image, roi, label);
-    if (options.voting_iou >= 1) return own;
+    if (!votes()) return own;
     Box shift{};
     float total = 0;
-    for (int voter = 0; voter < bounded(proposal_counts[image], rois); ++voter) {
-      const float trust = score(row(image, voter), label, rows) - options.min_score;
+    for (int voter = 0; voter < voters(image); ++voter) {
+      const auto [trust, vote] = ask(voter, label);
       if (!(trust > 0)) continue;
-      const Box vote = box(image, voter, label);
       const float weight = trust * (iou(own, vote) - options.voting_iou);
       if (!(weight > 0)) continue;
       shift = {shift.x1 + weight * (vote.x1 - own.x1), shift.y1 + weight * (vote.y1 - own.y1),
@@ -132,11 +146,17 @@ struct DetectionJob {
 
   // Writes padding for an unranked candidate.
   FRCNN_HOST_DEVICE void write(int image, int slot, Rank candidate, const Softmax* rows) const {
+    write(image, slot, candidate, rows, [&](int roi, int label) { return vote_of(image, roi, label, rows); });
+  }
+
+  template <typename Ask>
+  FRCNN_HOST_DEVICE void write(int image, int slot, Rank candidate, const Softmax* rows,
+                               const Ask& ask) const {
     const bool real = candidate != kUnranked;
     const int roi = real ? static_cast<int>(index_of(candidate) / classes) : 0;
     const int label = real ? static_cast<int>(index_of(candidate) % classes) : 0;
     const int64_t at = int64_t{image} * options.max_detections + slot;
-    boxes[at] = real ? voted_box(image, roi, label, rows) : Box{};
+    boxes[at] = real ? voted_box(image, roi, label, ask) : Box{};
     scores[at] = real ? score(row(image, roi), label, rows) : 0.0F;
     labels[at] = label;
   }
