@@ -95,6 +95,8 @@ std::optional<Evaluation> EvalJob::run(const DeviceContext& device, World& world
     const std::string low_limits = describe_low_limits(config(), measure_density({&split}, config().input));
     if (!low_limits.empty()) log_warning("{}", low_limits);
     log_info("evaluating on the {} images of {}", split.images.size(), split.name);
+    if (!request_.min_score)
+      log_info("for the errors and counts that `predict` gives, add --min-score {:.3f}", model_.min_score);
     const std::optional<SplitDetections> detections = detect_split(world, detector, split, stop);
     if (detections && world.leads()) evaluation = report(dataset, *detections);
   });

@@ -63,8 +63,13 @@ void PredictJob::run(const std::function<void(const Row&)>& on_row, const std::f
     files_.add(row);
     on_row(row);
   };
-  explain_lack_of_memory(kInferenceRemedy,
-                         [&] { detect_in_sources(detector_.value(), sources_, every_, use, stop); });
+  try {
+    explain_lack_of_memory(kInferenceRemedy,
+                           [&] { detect_in_sources(detector_.value(), sources_, every_, use, stop); });
+  } catch (const std::exception&) {
+    files_.finish_tables(/*is_complete=*/false);
+    throw;
+  }
   on_end();
   files_.finish(faults.empty() && !stop.stop_requested());
   warn_of_capped(capped, model_.config.test);

@@ -142,6 +142,7 @@ std::string contents_other_than(OutputKind kind, const fs::path& file) {
     if (std::string held = describe_contents(name, head); !held.empty()) return held;
   }
   if (kind == OutputKind::kLabels) return "a file";
+  if (kind == OutputKind::kTable && !head.empty()) return "something other than this table";
   return !is_written_into_a_folder(kind) || head.empty() ? "" : "what frcnn did not write";
 }
 

@@ -87,8 +87,12 @@ void PredictFiles::finish_video() {
   video_file_->commit();
 }
 
+void PredictFiles::finish_tables(bool is_complete) {
+  for (PredictTable& table : tables_) table.finish(is_complete);
+}
+
 void PredictFiles::finish(bool is_complete) {
-  for (PredictTable& table : tables_) table.finish();
+  finish_tables(is_complete);
   finish_video();
   if (labels_) labels_->close(is_complete);
   if (pictures_ == 0) return;

@@ -32,7 +32,8 @@ class PredictFiles {
                const std::string& model_file);
 
   void add(const Row& row);
-  void finish(bool is_complete);  // which it is not after a stop, or a source that could not be read
+  void finish(bool is_complete);         // which it is not after a stop, or a source that could not be read
+  void finish_tables(bool is_complete);  // A part of `finish`, which also suits a run that has failed.
 
  private:
   fs::path drawing_of(size_t source) const;

@@ -59,11 +59,6 @@ void PredictTable::add_output(Outputs& outputs) const {
   outputs.add_table(kind_ == Kind::kDetections ? "--csv" : "--counts", path_, header_);
 }
 
-AtomicFile& PredictTable::open() {
-  if (!file_) file_.emplace(path_).write(header_ + (has_frames_ ? ",frame,time\n" : "\n"));
-  return *file_;
-}
-
 void PredictTable::add(const Row& row) {
   const auto& [path, picture, detections, classes] = row;
   const std::string image = csv_cell(path);
@@ -85,12 +80,16 @@ void PredictTable::add(const Row& row) {
       lines += picture.frame.fault.empty() ? fmt::format(",{}", counts[label]) : ",";
     lines += ending;
   }
-  open().write(lines);
+  is_whole_ = false;
+  if (!file_) file_.emplace(path_).write(header_ + (has_frames_ ? ",frame,time\n" : "\n"));
+  file_->write(lines);
+  is_whole_ = true;
 }
 
-void PredictTable::finish() {
-  open().commit();
-  log_info("wrote {}", path_.string());
+void PredictTable::finish(bool is_complete) {
+  if (!file_ || !is_whole_) return;
+  file_->commit();
+  log_info("wrote {}{}", path_.string(), is_complete ? "" : ", which is incomplete");
 }
 
 }  // namespace frcnn

@@ -18,17 +18,16 @@ class PredictTable {
 
   void add_output(Outputs& outputs) const;
   void add(const Row& row);
-  void finish();
+  void finish(bool is_complete);  // Without a row, or after a failed write, it leaves the file as it was.
 
  private:
-  AtomicFile& open();
-
   Kind kind_;
   fs::path path_;
   bool has_frames_;
   std::string header_;  // without the columns of frames
   std::vector<int> counted_labels_;
   std::optional<AtomicFile> file_;
+  bool is_whole_ = true;
 };
 
 }  // namespace frcnn

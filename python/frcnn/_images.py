@@ -33,7 +33,8 @@ def native_image(image: Image, owners: list[object]) -> _native.Image:
         image = pixels_of_pil(image)
     if not isinstance(image, np.ndarray):
         raise InputError(
-            f"an image is a {type(image).__name__}, but must be a path, a PIL image or a NumPy array"
+            f"an image is a {type(image).__name__}, but must be a path, a PIL image or a NumPy array. "
+            "Give several as a list"
         )
     if image.dtype != np.uint8:
         raise InputError(f"an array's type is {image.dtype}, but must be uint8, from 0 to 255")

@@ -7,13 +7,15 @@ from ctypes import c_char_p, c_double, c_void_p
 from pathlib import Path
 from typing import Any, overload
 
+import numpy as np
+
 from frcnn import _native
 from frcnn._detections import Detections
 from frcnn._errors import InputError
 from frcnn._images import Image, native_image
 from frcnn._program import Overrides, StrPath, override_words, run, run_for_json
 
-IMAGES_PER_CALL = 32  # Between calls Python can see a Ctrl-C.
+IMAGES_PER_CALL = 8  # They fill a batch on a GPU. Between calls Python can see a Ctrl-C.
 
 
 def stamp_of(name: str) -> tuple[int, int] | None:
@@ -77,7 +79,8 @@ class Model:
             natives = (_native.Image * len(part))(*(native_image(one, owners) for one in part))
             replies = _native.call("frcnn_predict", self._handle, natives, len(part))
             for one, arrays in zip(part, replies, strict=True):
-                found.append(Detections(**arrays, _image=one, _model=self._description))
+                source = os.path.abspath(one) if isinstance(one, str | os.PathLike) else one
+                found.append(Detections(**arrays, _image=source, _model=self._description))
         return found if images is image else found[0]
 
     def evaluate(
@@ -117,7 +120,7 @@ class Model:
             out=out,
             format=format,
             min_score=self._min_score,
-            size=size and "x".join(map(str, size)),
+            size=None if size is None else "x".join(map(str, np.ravel(size))),
             batch=batch,
             fp16=fp16,
         )

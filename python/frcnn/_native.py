@@ -41,10 +41,12 @@ def library() -> ctypes.CDLL:
         "frcnn_predict": [reply, c_void_p, images, c_size_t],
         "frcnn_draw": [reply, c_char_p, images, c_void_p, c_void_p, c_void_p, c_size_t, c_bool],
         "frcnn_free": [None, reply],
+        "frcnn_use_one_thread": [None],
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(ours, name)
         function.restype, function.argtypes = result, arguments
+    os.register_at_fork(after_in_child=ours.frcnn_use_one_thread)
     return ours
 
 

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import termios
 import tty
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from frcnn._errors import error_of
@@ -28,18 +28,34 @@ ERASE_LINE = "\r\x1b[K"
 ERROR = re.compile(r"(?:^|(?<=\x1b\[K))error: ", re.MULTILINE)
 
 
+def text_of(value: object) -> str:
+    """A string or a path goes as it would be typed, and any other value as JSON."""
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, os.PathLike):
+            return os.fspath(part)
+        return (
+            part.tolist()
+            if hasattr(part, "tolist")
+            else list(part)
+            if isinstance(part, Iterable)
+            else str(part)
+        )
+
+    if not isinstance(value, str | int | float | list | Mapping | None):
+        value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
+
+
 def override_words(overrides: Overrides | None) -> list[str]:
-    """KEY=VALUE for each entry. A string goes as it would be typed, and any other value as JSON."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
-
-    def text(value: object) -> str:
-        if isinstance(value, str | os.PathLike):
-            return os.fsdecode(value)
-        return json.dumps(value, default=plain, ensure_ascii=False)
-
-    return [f"{key}={text(value)}" for key, value in (overrides or {}).items()]
+    """KEY=VALUE for each entry. A section, such as "train", may hold a dict of its keys."""
+    words = []
+    for key, value in (overrides or {}).items():
+        if "." not in key and isinstance(value, Mapping):
+            words += [f"{key}.{name}={text_of(part)}" for name, part in value.items()]
+        else:
+            words.append(f"{key}={text_of(value)}")
+    return words
 
 
 def option_words(options: Mapping[str, object]) -> list[str]:
@@ -48,7 +64,7 @@ def option_words(options: Mapping[str, object]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         for value in given if isinstance(given, list | tuple) else [given]:
             if value is not None and value is not False:
-                words.append(flag if value is True else f"{flag}={value}")
+                words.append(flag if value is True else f"{flag}={text_of(value)}")
     return words
 
 

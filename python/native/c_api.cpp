@@ -1,5 +1,6 @@
 #include "python/native/c_api.h"
 
+#include <ATen/Parallel.h>
 #include <nlohmann/json.hpp>
 
 #include <span>
@@ -153,3 +154,5 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
 }
 
 void frcnn_free(FrcnnReply* reply) { delete static_cast<Reply*>(reply); }
+
+void frcnn_use_one_thread() { at::set_num_threads(1); }

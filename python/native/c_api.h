@@ -40,4 +40,7 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
                        const float* scores, const int64_t* labels, size_t count, bool as_jpeg);
 
 void frcnn_free(FrcnnReply* reply);
+
+// For the child of a fork, in which OpenMP would wait for ever for threads that it did not inherit.
+void frcnn_use_one_thread();
 }

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 import shutil
+import subprocess
 from collections import Counter
 
 import numpy as np
@@ -46,6 +48,21 @@ def test_the_tables_hold_what_json_does(frcnn, model, shapes, tmp_path):
 
     frcnn("predict", model, folder / "blank.png", "test.classes=[ring]", "--counts", tmp_path / "rings.csv")
     assert table(tmp_path / "rings.csv")[0] == ["image", "ring"]
+
+
+def test_a_table_keeps_its_rows_after_an_error_and_replaces_no_other_file(frcnn, model, shapes, tmp_path):
+    images = sorted(shapes.glob("images/val/*"))
+    reader, writer = os.pipe()
+    os.close(reader)
+    call = [frcnn.path, "predict", model, *images, "--counts", tmp_path / "counts.csv"]
+    done = subprocess.run(call, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.returncode == 1 and "counts.csv, which is incomplete" in done.stderr
+    assert [row[0] for row in table(tmp_path / "counts.csv")] == ["image", str(images[0])]
+
+    (tmp_path / "count.py").write_text("print(1)")
+    frcnn.refuses("predict", model, images[0], "--counts", tmp_path / "count.py", naming=["written over"])
+    frcnn.refuses("predict", model, images[0], "--csv", tmp_path / "counts.csv", naming=["written over"])
 
 
 def test_names_stay_text_in_a_spreadsheet(frcnn, tmp_path):

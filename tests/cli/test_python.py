@@ -177,6 +177,38 @@ def test_four_threads_share_a_model(model, arrays):
         )
 
 
+def test_a_forked_worker_predicts(model, best, photos):
+    code = """
+import frcnn, multiprocessing, sys
+model = frcnn.Model(sys.argv[1], "cpu")
+model.predict(sys.argv[2])
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print([found.boxes.tolist() for found in pool.map_async(model.predict, sys.argv[2:]).get(120)])
+"""
+    done = python(code, best, *photos[:3], env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert np.allclose(
+        sum(json.loads(done.stdout), []),
+        np.concatenate([it.boxes for it in model.predict(photos[:3])]),
+        atol=0.05,
+    )
+
+
+def test_a_result_keeps_its_file_when_the_folder_changes(model, photos, monkeypatch):
+    monkeypatch.chdir(photos[0].parent)
+    found = model.predict(photos[0].name)
+    monkeypatch.chdir("..")
+    assert np.array_equal(found.draw(), model.predict(photos[0]).draw())
+
+
+def test_arguments_take_the_forms_that_python_has(best, shapes, arrays, tmp_path):
+    model = package.Model(best, overrides={"test": {"classes": {"ring"}, "nms_across_classes": True}})
+    assert {model.classes[label] for found in model.predict(arrays[:8]) for label in found.labels} == {"ring"}
+    [entry] = [entry for entry in os.scandir(shapes.parent) if entry.name == shapes.name]
+    assert package.check(entry)["format"] == "coco"
+    with pytest.raises(package.InputError, match="HEIGHTxWIDTH"):
+        model.export(tmp_path / "a.onnx", size=128)
+
+
 def test_calls_leave_nothing_allocated(model, arrays):
     class Heap(ctypes.Structure):
         _fields_ = (
