@@ -11,8 +11,10 @@ permissions:
 
 jobs:
   build:
-    runs-on: ubuntu-22.04 # The wheel runs on this system's glibc and later ones.
+    runs-on: ubuntu-latest
+    container: debian:12 # The wheel runs on this system's glibc and later ones.
     steps:
+      - run: apt-get update && apt-get install -y git
       - uses: actions/checkout@v4
       - run: tools/wheel.sh
       - name: Check that the tag names the wheel's version
