@@ -6,18 +6,24 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Has the wheel's build take these settings from build/.
+keep() {
+  for name; do settings+=("-Ccmake.define.$name=$(sed -n "s/^$name:[A-Z]*=//p" build/CMakeCache.txt)"); done
+}
+
 case ${1:-} in
   --from-build)
     tools/build.sh frcnn_wheel
-    settings=(-Cbuild-dir=build -Ccmake.define.FRCNN_TESTS="$(sed -n 's/^FRCNN_TESTS:BOOL=//p' build/CMakeCache.txt)")
+    settings=(-Cbuild-dir=build)
+    keep FRCNN_TESTS CMAKE_INSTALL_PREFIX
     ;;
   "")
     tools/setup.sh
     export CUDAARCHS=${CUDAARCHS:-all-major}
+    settings=(-Cbuild-dir=build-wheel -Ccmake.define.FRCNN_CUDA=ON)
     # With the compiler's name and the flags of build/, ccache has all but the kernels.
     export CXX=${CXX:-c++}
-    settings=(-Cbuild-dir=build-wheel -Ccmake.define.FRCNN_CUDA=ON
-      -Ccmake.define.FRCNN_WERROR="$(sed -n 's/^FRCNN_WERROR:BOOL=//p' build/CMakeCache.txt)")
+    keep FRCNN_WERROR
     ;;
   *)
     echo "usage: tools/wheel.sh [--from-build]" >&2

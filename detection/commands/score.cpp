@@ -18,7 +18,7 @@
 namespace frcnn {
 namespace {
 
-const Split& choose_split(Dataset& dataset, const std::string& name, DataOptions options) {
+const Split& choose_split(Dataset& dataset, const std::string& name, const DataOptions& options) {
   if (name == "val" && std::ranges::count(dataset.splits, name, &Split::name) == 0)
     ensure_train_and_val(dataset, options);
   return select_split(dataset, name);

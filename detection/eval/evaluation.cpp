@@ -47,8 +47,8 @@ std::vector<ClassEvaluation> evaluate_classes(const Split& split, const std::vec
   parallel_for_each(classes.size(), [&](size_t label) {
     std::vector<Match>& ranked = by_class[label];
     std::ranges::stable_sort(ranked, [](const Match& a, const Match& b) { return a.score > b.score; });
-    evaluations[label] = {
-        class_metrics(ranked, objects[label]), {}, classes[label].name, objects[label][kAnySize]};
+    evaluations[label] = {class_metrics(ranked, objects[label]), Thresholds{}, classes[label].name,
+                          objects[label][kAnySize]};
   });
   return evaluations;
 }
@@ -127,7 +127,8 @@ Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, c
         match_image(split.images[image], results.at(image), classes.size(), limit, settings.overlap);
   });
   const std::vector<ClassEvaluation> per_class = evaluate_classes(split, classes, matches);
-  Evaluation evaluation{mean_over(per_class), {}, static_cast<int>(matches.size()), limit, per_class};
+  Evaluation evaluation{mean_over(per_class), Thresholds{}, static_cast<int>(matches.size()), limit,
+                        per_class};
   add_thresholds(evaluation, split, matches, settings.outcome_threshold);
   add_errors(evaluation, split, results, matches, settings.overlap);
   warn_if_limit_binds(limit, results, matches);

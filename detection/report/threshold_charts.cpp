@@ -44,7 +44,7 @@ std::string threshold_charts_html(const Evaluation& evaluation) {
   std::string in_sight = threshold_chart(evaluation, "All classes"), folded;
   for (size_t charts = 1; const ClassEvaluation* of_class : classes)
     (++charts <= kMostChartsInSight ? in_sight : folded) += threshold_chart(*of_class, of_class->name);
-  const std::string html = fmt::format(R"(<div class="grid">{}</div>)", in_sight);
+  std::string html = fmt::format(R"(<div class="grid">{}</div>)", in_sight);
   if (folded.empty()) return html;
   return fmt::format(R"({}<details><summary>More classes</summary><div class="grid">{}</div></details>)",
                      html, folded);

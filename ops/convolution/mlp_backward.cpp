@@ -140,8 +140,8 @@ class Share {
                 },
                 [&](int at, auto value, auto slope) {
                   const auto gradient = slope * L::load(of_activated + run + at);
-                  L::store(activated + run + at, value);
-                  L::store(of_hidden + run + at, gradient);
+                  L::store_operand(activated + run + at, value);
+                  L::store_operand(of_hidden + run + at, gradient);
                   L::store(of_bias + run + at, L::load(of_bias + run + at) + gradient);
                 });
           }

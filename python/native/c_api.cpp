@@ -140,7 +140,7 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
       if (labels[row] < 0 || labels[row] >= std::ssize(classes))
         throw frcnn::InputError("a label is {}, but the model has {} classes", labels[row], classes.size());
       detections.push_back(
-          {{boxes[0], boxes[1], boxes[2], boxes[3]}, scores[row], static_cast<int>(labels[row])});
+          {frcnn::Box{boxes[0], boxes[1], boxes[2], boxes[3]}, scores[row], static_cast<int>(labels[row])});
     }
     cv::Mat rgb = image->path != nullptr ? frcnn::read_image(image->path, model.at("bit_depth").get<int>())
                                          : frcnn::pixels_of(*image).clone();
