@@ -34,13 +34,9 @@ def text_of(value: object) -> str:
     def plain(part: Any) -> Any:
         if isinstance(part, os.PathLike):
             return os.fspath(part)
-        return (
-            part.tolist()
-            if hasattr(part, "tolist")
-            else list(part)
-            if isinstance(part, Iterable)
-            else str(part)
-        )
+        if hasattr(part, "tolist"):  # NumPy's arrays and numbers
+            return part.tolist()
+        return list(part) if isinstance(part, Iterable) else str(part)
 
     if not isinstance(value, str | int | float | list | Mapping | None):
         value = plain(value)
