@@ -134,7 +134,7 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
   return frcnn::reply_of([&](Reply& reply) -> Json {
     const Json model = Json::parse(description);
     std::vector<frcnn::ClassInfo> classes;
-    for (const Json& name : model.at("classes")) classes.push_back({name.get<std::string>()});
+    for (const Json& name : model.at("classes")) classes.emplace_back().name = name.get<std::string>();
     std::vector<frcnn::Detection> detections;
     for (size_t row = 0; row < count; ++row, boxes += 4) {
       if (labels[row] < 0 || labels[row] >= std::ssize(classes))
