@@ -95,7 +95,7 @@ class Model:
         """The metrics of `frcnn eval --json`, by default on the validation split of the training data."""
         return run_for_json(
             "eval",
-            [self._unchanged_name(), *override_words({**self._overrides, **(overrides or {})})],
+            [self._unchanged_name(), *override_words(self._overrides), *override_words(overrides)],
             data=data,
             split=split,
             device=self._device,

@@ -203,6 +203,8 @@ def test_a_result_keeps_its_file_when_the_folder_changes(model, photos, monkeypa
 def test_arguments_take_the_forms_that_python_has(best, shapes, arrays, tmp_path):
     model = package.Model(best, overrides={"test": {"classes": {"ring"}, "nms_across_classes": True}})
     assert {model.classes[label] for found in model.predict(arrays[:8]) for label in found.labels} == {"ring"}
+    metrics = model.evaluate(overrides={"test": {"max_detections": 7}})
+    assert metrics["max_detections"] == 7 and metrics["per_class"]["triangle"]["AP"] == 0
     [entry] = [entry for entry in os.scandir(shapes.parent) if entry.name == shapes.name]
     assert package.check(entry)["format"] == "coco"
     with pytest.raises(package.InputError, match="HEIGHTxWIDTH"):
