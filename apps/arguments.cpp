@@ -123,7 +123,6 @@ void Arguments::required(const std::string& name, T& value, const std::string& h
 
 template void Arguments::optional(const std::string&, std::string&, const std::string&);
 template void Arguments::optional(const std::string&, int&, const std::string&);
-template void Arguments::optional(const std::string&, double&, const std::string&);
 template void Arguments::optional(const std::string&, std::optional<double>&, const std::string&);
 template void Arguments::optional(const std::string&, std::vector<std::string>&, const std::string&);
 template void Arguments::optional(const std::string&, std::vector<int>&, const std::string&);

@@ -16,7 +16,7 @@ class Arguments {
   Arguments(const std::string& command, const std::string& summary, std::vector<std::string> words);
   ~Arguments();
 
-  // T is std::string, int, double, std::optional<double>, or a vector of strings or ints. `value` holds the
+  // T is std::string, int, std::optional<double>, or a vector of strings or ints. `value` holds the
   // default.
   template <typename T>
   void optional(const std::string& name, T& value, const std::string& help);
