@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "detection/infer/detector.h"
 #include "detection/infer/folded_model.h"
+#include "detection/infer/paste.h"
 #include "detection/io/pretrained.h"
 #include "detection/model/device_batch.h"
 #include "detection/network/tensors.h"
@@ -176,7 +177,12 @@ Row bench_infer(const BenchSetup& setup, int batch) {
   const double load_ms = milliseconds([&] { detector.emplace(model, setup.context); });
   size_t detections = 0;
   const std::vector images(batch, RgbImage{rgb.data, {rgb.rows, rgb.cols}});
-  const auto detect = [&] { detections = detector->detect_batch(images).back().size(); };
+  const auto detect = [&] {
+    for (std::vector<Detection>& found : detector->detect_batch(images)) {
+      paste_masks(found, images.front().size, setup.config.test.mask_pasting);
+      detections = found.size();
+    }
+  };
   const double first_ms = milliseconds(detect);
   if (detections == 0)
     throw RunError("the benchmark's model detects nothing, so it would be timed on too little work");

@@ -16,7 +16,7 @@ int check_command(Arguments& arguments) {
   arguments.repeated("--data", data, "A dataset to join to PATH, or in its place");
   arguments.optional("--config", config_name,
                      "The config that will be trained, for its input size and anchors");
-  arguments.optional("--draw", draw_folder, "Draw samples of each split, with their boxes, in this folder");
+  arguments.optional("--draw", draw_folder, "Draw samples of each split, with their labels, in this folder");
   arguments.optional("--to-coco", coco_folder, "Write what was understood to this folder, as SPLIT.json");
   arguments.flag("--json", json, "Print the report as JSON");
   arguments.parse();

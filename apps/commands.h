@@ -9,7 +9,7 @@
 namespace frcnn {
 
 constexpr const char* kModelHelp =
-    "A checkpoint or a safetensors export, its URL or Hugging Face id, or coco";
+    "A checkpoint or a safetensors export, its URL or Hugging Face id, coco or coco-masks";
 constexpr const char* kDeviceHelp = "auto, cpu, cuda or cuda:N";
 constexpr const char* kOutcomeScoreHelp =
     "The score from which precision, recall, counts and errors are taken; by default that of the best F1";

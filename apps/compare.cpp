@@ -18,13 +18,14 @@ std::string text_of(const Json& value) {
 Cells column_of(const Json& run) {
   const Json& best = run["best"];
   const auto metric = [&](const char* name) {
-    return best.is_null() ? "-" : percent(best[name].get<double>());
+    return best.contains(name) ? percent(best[name].get<double>()) : "-";
   };
   const Json& rate = run["images_per_s"];
   Cells cells{text_of(run["run"]),
               metric("AP"),
               metric("AP50"),
               metric("AP75"),
+              metric("masks_AP"),
               best.is_null() ? "-" : text_of(best["step"]),
               text_of(run["steps"]),
               duration_text(run["train_seconds"].get<double>()),
@@ -36,8 +37,9 @@ Cells column_of(const Json& run) {
 }
 
 void print_table(const Json& comparison) {
-  Cells lines{"",        "AP", "AP50", "AP75", "best at step", "steps", "training time", "images a second",
-              "version", ""};
+  Cells lines{
+      "",        "AP", "AP50", "AP75", "mask AP", "best at step", "steps", "training time", "images a second",
+      "version", ""};
   for (const Json& key : comparison["keys"]) lines.push_back(text_of(key));
   for (const Json& run : comparison["runs"]) {
     size_t width = 0;
@@ -47,6 +49,9 @@ void print_table(const Json& comparison) {
       if (!cells[row].empty()) lines[row] = fmt::format("{:<{}}  {}", lines[row], width, cells[row]);
     }
   }
+  const auto has_masks = [](const Json& run) { return run["best"].contains("masks_AP"); };
+  if (std::ranges::none_of(comparison["runs"], has_masks))
+    std::erase_if(lines, [](const std::string& line) { return line.starts_with("mask AP"); });
   if (comparison["keys"].empty()) lines.emplace_back("The configs are the same.");
   fmt::print("{}\n", join(lines, "\n"));
 }

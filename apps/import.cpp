@@ -8,7 +8,8 @@ namespace frcnn {
 int import_command(Arguments& arguments) {
   ImportRequest request;
   auto& [weights, overrides, config, classes, out] = request;
-  arguments.required("WEIGHTS", weights, "A state dict of torchvision's FasterRCNN, as .pth or safetensors");
+  arguments.required("WEIGHTS", weights,
+                     "A state dict of torchvision's FasterRCNN or MaskRCNN, as .pth or safetensors");
   arguments.optional("KEY=VALUE", overrides, "Changes to the config");
   arguments.required("--config", config, "A YAML file or a shipped config, such as torchvision_r50_fpn");
   arguments.optional("--classes", classes, "A text file with one class name a line");

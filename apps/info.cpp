@@ -16,8 +16,9 @@ void print_lines(const nlohmann::ordered_json& info) {
   line("input",
        fmt::format("short side {}, long side up to {}", size["short_side"].dump(), size["max_side"].dump()) +
            (size["tile"] == 0 ? "" : ", in tiles of " + size["tile"].dump()));
-  line("network", fmt::format("{}, {:.2f} million parameters", info["backbone"].get<std::string>(),
-                              info["parameters"].get<double>() / 1e6));
+  line("network",
+       fmt::format("{}{}, {:.2f} million parameters", info["backbone"].get<std::string>(),
+                   info["masks"] == true ? " with masks" : "", info["parameters"].get<double>() / 1e6));
   if (!info["data"].empty()) line("data", listed("data"));
   if (!info["step"].is_null())
     line("step",

@@ -77,7 +77,8 @@ int predict_command(Arguments& arguments) {
   arguments.optional("--counts", files.counts_table,
                      "Write a row for each image or frame, with the count of each class, to this file");
   arguments.optional("--every", request.every, "Take only every Nth frame of a video");
-  arguments.optional("--draw", files.drawings, "Write each image or video with its boxes into this folder");
+  arguments.optional("--draw", files.drawings,
+                     "Write each image or video with its detections into this folder");
   arguments.optional("--crops", files.crops, "Write each detection as an image into this folder, by class");
   arguments.optional("--labels", files.labels,
                      "Write the images and their detections into this folder, as a dataset");

@@ -13,6 +13,7 @@ int score_command(Arguments& arguments) {
   arguments.repeated("--data", request.data, kDataHelp);
   arguments.optional("--split", request.split,
                      "The split that the detections are of (default: val, or the only one)");
+  arguments.optional("--iou", request.iou, "What is compared: boxes (the default) or masks");
   arguments.optional("--max-detections", max_detections,
                      "How many detections of a class count in an image (default 100, or all where an image "
                      "has more objects)");

@@ -33,17 +33,21 @@ void print_summary(const TrainSummary& summary, bool json) {
     nlohmann::ordered_json result = {
         {"run", summary.folder.string()}, {"steps", state.done}, {"best", nullptr}};
     if (has_best)
-      result["best"] = {
-          {"model", best}, {"step", state.best_at}, {"AP", state.best_ap}, {"AP50", state.best_ap50}};
+      result["best"] = {{"model", best},
+                        {"step", state.best_at},
+                        {"AP", state.best_ap},
+                        {"AP50", state.best_ap50},
+                        {"iou", summary.ranks_by_masks ? "masks" : "boxes"}};
     if (state.start_ap) result["start_AP"] = *state.start_ap;
     return print_json(result);
   }
   if (state.validated_at == 0) return;
-  const std::string line = has_best
-                               ? fmt::format("best model: {} (step {}, validation AP {:.1f}, AP50 {:.1f})",
-                                             best, state.best_at, 100 * state.best_ap, 100 * state.best_ap50)
-                               : fmt::format("latest model: {} (step {}); there is no {}",
-                                             (summary.folder / kLastFile).string(), state.done, kBestFile);
+  const std::string line =
+      has_best
+          ? fmt::format("best model: {} (step {}, validation {}AP {:.1f}, AP50 {:.1f})", best, state.best_at,
+                        summary.ranks_by_masks ? "mask " : "", 100 * state.best_ap, 100 * state.best_ap50)
+          : fmt::format("latest model: {} (step {}); there is no {}", (summary.folder / kLastFile).string(),
+                        state.done, kBestFile);
   std::puts(printable(line).c_str());
   // This line is the end of the log, and no more of a result than the rest of it.
   if (std::fflush(stdout) != 0 && (errno == EPIPE || errno == EIO)) std::clearerr(stdout);

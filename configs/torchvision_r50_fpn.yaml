@@ -20,3 +20,5 @@ train:
   decay: step
   decay_at: [0.6154, 0.8462]  # epochs 16 and 22
   proposals: {count: 2000}
+test:
+  mask_pasting: rounded

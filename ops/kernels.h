@@ -6,6 +6,7 @@
 #include "ops/jobs/images.h"
 #include "ops/jobs/losses.h"
 #include "ops/jobs/maps.h"
+#include "ops/jobs/masks.h"
 #include "ops/jobs/max_pooling.h"
 #include "ops/jobs/pooling.h"
 #include "ops/jobs/sampling.h"
@@ -55,6 +56,8 @@ using Kernel = void (*)(const Job&, Queue&);
   X(epilogue, EpilogueJob)             \
   X(sum_gradients, GradientSumJob)     \
   X(losses, LossJob)                   \
+  X(mask_targets, MaskTargetJob)       \
+  X(mask_outputs, MaskJob)             \
   X(downsample, DownsampleJob)         \
   X(sum_channels, ChannelSumJob)       \
   X(space_to_depth, SpaceToDepthJob)   \

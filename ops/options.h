@@ -36,9 +36,13 @@ struct ProposalOptions {
 
 struct RoiSamplerOptions {
   int samples = 512;
-  float positive_share = 0.25F;  // At most int(samples * positive_share) positives; negatives fill the rest.
+  float positive_share = 0.25F;  // at the most; negatives fill the rest
   float foreground_from = 0.5F;
+
+  int most_positives() const { return static_cast<int>(static_cast<float>(samples) * positive_share); }
 };
+
+constexpr int kMaxMaskSide = 56;
 
 enum class BoxLoss { kL1, kSmoothL1, kGiou };
 

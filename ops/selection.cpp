@@ -95,7 +95,7 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
   call.check_range("positive_share", options.positive_share, 0, 1);
   call.check_range("foreground_from", options.foreground_from, 0, 1);
   SamplingJob job{.options = options, .coder = coder};
-  job.max_positives = static_cast<int>(static_cast<float>(options.samples) * options.positive_share);
+  job.max_positives = options.most_positives();
   job.proposals = call.input<Box>("proposals", proposals.boxes, at::kFloat, {kAnySize, kAnySize, 4});
   const int images = int_size(proposals.boxes, 0);
   job.images = images;

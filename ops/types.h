@@ -21,6 +21,9 @@ struct GroundTruth {
   at::Tensor counts;   // [N] int32
   // [N, 1 + classes] uint8, by label: 0 where the image may show objects of the class that have no box
   at::Tensor known_classes;
+  // These two are undefined for a model without masks.
+  at::Tensor mask_bitmaps;  // [N, G, kMaskBitmapWords] int32, rows of MaskBitmap
+  at::Tensor mask_bytes;    // [N, any] uint8
 };
 
 struct AnchorTargets {

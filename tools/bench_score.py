@@ -1,6 +1,6 @@
 """Times `frcnn score` beside pycocotools and faster-coco-eval on generated data of COCO's shape.
 
-    .venv/bin/python tools/bench_score.py [--images 5000] [--detections 100]
+    .venv/bin/python tools/bench_score.py [--images 5000] [--detections 100] [--iou masks]
 
 Each time covers reading both files and computing the twelve numbers, which must agree. That of frcnn also
 covers starting the program and analysing the errors; those of the peers leave out Python's start and imports.
@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import io
 import json
+import math
 import random
 import statistics
 import subprocess
@@ -21,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import faster_coco_eval
+from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -46,7 +48,28 @@ def detection_near(rng: random.Random, target: Entry) -> Entry:
     return target | {"bbox": box, "score": rng.uniform(0.5, 1) * (1 - 2 * error)}
 
 
-def write_case(truth: Path, results: Path, images: int, detections: int) -> None:
+def outline_in(rng: random.Random, box: list[float]) -> list[list[float]]:
+    """A rough ellipse with about as many corners as COCO's polygons have."""
+    x, y, width, height = box
+    values = []
+    for corner in range(24):
+        radius, angle = rng.uniform(0.43, 0.5), corner * math.tau / 24
+        values += [
+            x + width * (0.5 + radius * math.cos(angle)),
+            y + height * (0.5 + radius * math.sin(angle)),
+        ]
+    return [[round(value, 2) for value in values]]
+
+
+def add_masks(rng: random.Random, annotations: list[Entry], found: list[Entry]) -> None:
+    for entry in annotations:
+        entry["segmentation"] = outline_in(rng, entry["bbox"])
+    for entry in found:
+        (runs,) = coco_mask.frPyObjects(outline_in(rng, entry.pop("bbox")), HEIGHT, WIDTH)
+        entry["segmentation"] = runs | {"counts": runs["counts"].decode()}
+
+
+def write_case(truth: Path, results: Path, images: int, detections: int, iou: str) -> None:
     rng = random.Random(0)
     annotations: list[Entry] = []
     found: list[Entry] = []
@@ -60,6 +83,8 @@ def write_case(truth: Path, results: Path, images: int, detections: int) -> None
                 found.append(detection_near(rng, rng.choice(objects)))
             else:
                 found.append(random_object(rng, image_id) | {"score": rng.uniform(0.05, 0.4)})
+    if iou == "masks":
+        add_masks(rng, annotations, found)
     coco = {
         "info": {},
         "images": [
@@ -72,9 +97,9 @@ def write_case(truth: Path, results: Path, images: int, detections: int) -> None
     results.write_text(json.dumps(found))
 
 
-def score_with_frcnn(program: Path, truth: Path, results: Path) -> list[float]:
+def score_with_frcnn(program: Path, truth: Path, results: Path, iou: str) -> list[float]:
     done = subprocess.run(
-        [program, "score", results, "--data", truth, "--json"], capture_output=True, text=True
+        [program, "score", results, "--data", truth, "--iou", iou, "--json"], capture_output=True, text=True
     )
     if done.returncode != 0:
         raise SystemExit(done.stderr)
@@ -82,10 +107,14 @@ def score_with_frcnn(program: Path, truth: Path, results: Path) -> list[float]:
     return [-1 if scores[name] is None else scores[name] for name in METRICS]
 
 
-def score_with_peer(dataset_type: Any, evaluation_type: Any, truth: Path, results: Path) -> list[float]:
+def score_with_peer(
+    dataset_type: Any, evaluation_type: Any, truth: Path, results: Path, iou: str
+) -> list[float]:
     with contextlib.redirect_stdout(io.StringIO()):
         dataset = dataset_type(str(truth))
-        evaluation = evaluation_type(dataset, dataset.loadRes(str(results)), "bbox")
+        evaluation = evaluation_type(
+            dataset, dataset.loadRes(str(results)), "segm" if iou == "masks" else "bbox"
+        )
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
@@ -107,6 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--detections", type=int, default=100, help="in each image")
+    parser.add_argument("--iou", choices=["boxes", "masks"], default="boxes")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each scorer; the median is shown")
     parser.add_argument("--program", type=Path, default=Path(__file__).parents[1] / "build/bin/frcnn")
     options = parser.parse_args()
@@ -118,12 +148,14 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "truth.json"), Path(folder, "results.json")
-        write_case(*files, options.images, options.detections)
-        expected = score_with_frcnn(options.program, *files)
+        write_case(*files, options.images, options.detections, options.iou)
+        expected = score_with_frcnn(options.program, *files, options.iou)
         print(f"{options.images} images with {options.detections} detections each, AP {expected[0]:.4f}")
         seconds: dict[str, float] = {}
         for name, scorer in scorers.items():
-            seconds[name] = median_seconds(name, partial(scorer, *files), expected, options.repeats)
+            seconds[name] = median_seconds(
+                name, partial(scorer, *files, options.iou), expected, options.repeats
+            )
             print(
                 f"{name:<18}{seconds[name]:8.2f} s{seconds[name] / seconds['frcnn score']:8.1f}x", flush=True
             )

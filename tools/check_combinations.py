@@ -70,6 +70,8 @@ def draw(seed: int) -> list[str]:
         words += [
             f"{key}={chance.choice(values)}" for key, values in table.items() if chance.random() < share
         ]
+    if chance.random() < 0.5:
+        words += ["model.masks=true", f"model.mask_head.size={chance.choice([4, 10, 28])}"]
     return words
 
 

@@ -161,6 +161,18 @@ def recipes(stage: Stage, _: Path) -> None:
     stage.figures["kernels"] = stage.bench("convnext", "--batch", RECIPES["small"])
 
 
+def masks(stage: Stage, out: Path) -> None:
+    for config, batch in RECIPES.items():
+        stage.figures[f"{config} train"] = stage.bench("train", config, "model.masks=true", "--batch", batch)
+        stage.figures[f"{config} infer"] = stage.bench("infer", config, "model.masks=true")
+    keys = ["model.masks=true", "input.short_side=256", "input.max_side=256", "train.epochs=4"]
+    stage.timed("seconds", *stage.training("small", "nuclei", "run", *keys))
+    model = stage.work / "run/last.safetensors"
+    stage.expect("mask AP", stage.frcnn("eval", model)["masks"]["AP"], least=0.5)
+    image = min((folder_in("FRCNN_TEST_DATA") / "nuclei/images").iterdir())
+    stage.frcnn("predict", model, image, "--draw", out / "masks")
+
+
 def speed(stage: Stage, _: Path) -> None:
     two, eight = stage.figures["train"] = stage.bench("train", "--batch", 2, 8)
     stage.expect("images a second at batch 2", two["images_per_s"], least=220)
@@ -307,6 +319,7 @@ STAGES: dict[str, Callable[[Stage, Path], None]] = {
         configs,
         bccd,
         recipes,
+        masks,
         speed,
         ranks,
         sanitizers,

@@ -80,7 +80,7 @@ size_t repeated_boxes(const ImageRecord& image) {
 }
 
 SplitCounts count_split(Dataset& dataset, const Split& split) {
-  SplitCounts counts{.name = split.name, .images = split.images.size()};
+  SplitCounts counts{.name = split.name, .images = split.images.size(), .masks = count_masks(split)};
   counts.per_class.resize(dataset.classes.size());
   for (const ImageRecord& image : split.images) {
     counts.boxes += image.objects.size();

@@ -29,6 +29,7 @@ std::string counts_table(const Dataset& dataset, const Survey& survey) {
   row("boxes", &SplitCounts::boxes);
   row("  crowd or difficult", &SplitCounts::ignored_boxes);
   row("  most in one image", &SplitCounts::most_boxes);
+  if (std::ranges::max(survey.splits, {}, &SplitCounts::masks).masks > 0) row("masks", &SplitCounts::masks);
   text += "boxes by class\n";
   for (size_t label = 0; label < dataset.classes.size(); ++label) {
     row("  " + printable(dataset.classes[label].name),
@@ -124,6 +125,7 @@ std::string survey_json(const Dataset& dataset, const Survey& survey) {
     report["splits"][split.name] = {{"images", split.images},
                                     {"boxes", split.boxes},
                                     {"ignored_boxes", split.ignored_boxes},
+                                    {"masks", split.masks},
                                     {"empty_images", split.empty_images},
                                     {"most_boxes", split.most_boxes},
                                     {"boxes_by_class", split.per_class}};

@@ -56,10 +56,8 @@ struct Object {
     width *= across;
     y *= down;
     height *= down;
-    if (!shape) return;
-    shape = transform_shape(shape, [&](Point at) {
-      return Point{static_cast<float>(at.x * across), static_cast<float>(at.y * down)};
-    });
+    if (!shape || (across == 1 && down == 1)) return;
+    shape = transform_shape(shape, [&](Point at) { return Point{at.x * across, at.y * down}; });
   }
   Box box() const {
     return {static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
@@ -100,6 +98,7 @@ struct Problem {
 
 // Kinds of problem that callers act on.
 constexpr const char* kInvalidAnnotation = "invalid_annotation";
+constexpr const char* kInvalidMask = "invalid_mask";
 constexpr const char* kMissingImage = "missing_image";
 constexpr const char* kUnreadableImage = "unreadable_image";
 constexpr const char* kSizeMismatch = "size_mismatch";
@@ -119,6 +118,7 @@ struct Dataset {
   std::vector<Problem> problems;
   UnusedFields unused_fields;
   std::vector<std::string> text_files;  // all that were read
+  size_t unread_masks = 0;              // that the files have, where MaskUse::kNone has left them out
 };
 
 }  // namespace frcnn

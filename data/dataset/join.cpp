@@ -100,6 +100,7 @@ Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, co
     }
     append(joined.problems, part.problems);
     append(joined.text_files, part.text_files);
+    joined.unread_masks += part.unread_masks;
     for (const auto& [name, field] : part.unused_fields)
       joined.unused_fields[name] = {joined.unused_fields[name].shapes + field.shapes, field.is_harmless};
   }

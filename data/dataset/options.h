@@ -57,12 +57,19 @@ struct DataOptions {
   void validate() const;
 };
 
+enum class MaskUse {
+  kNone,    // They are only counted, and cost no memory.
+  kShown,   // They are read, and the boxes are the same as without them.
+  kNeeded,  // The masks of one of CVAT's groups also become one object.
+};
+
 // What the caller knows about the data, beyond the settings.
 struct DataUse {
   bool is_of_a_run = false;  // A run has used the dataset at `path`, so a second one there leaves no doubt.
   bool needs_every_rename = true;  // Data other than a model's own may lack a class of `rename`.
   // The classes of the model that the data is read for: two that it tells apart stay apart.
   std::vector<std::string> model_classes;
+  MaskUse masks = MaskUse::kNone;
 };
 
 // Whether the images are located and measured, or only the annotations are read.

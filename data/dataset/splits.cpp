@@ -117,4 +117,30 @@ std::string fingerprint(const Split& split) {
   return fmt::format("{:016x}", digest.value());
 }
 
+std::string fingerprint_of_masks(const Split& split) {
+  Digest digest;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& object : image.objects) {
+      const Segmentation* mask = mask_of(object.shape);
+      digest.add_number(mask != nullptr ? 1 + mask->polygons.size() : 0);
+      if (mask == nullptr) continue;
+      for (const Polygon& polygon : mask->polygons) {
+        for (const Point at : polygon)
+          digest.add_number(std::bit_cast<uint64_t>(at.x)).add_number(std::bit_cast<uint64_t>(at.y));
+      }
+      for (const Run run : mask->runs.runs())
+        digest.add_number(uint64_t{run.x} << 32 | uint64_t{run.top} << 16 | run.bottom);
+    }
+  }
+  return fmt::format("{:016x}", digest.value());
+}
+
+size_t count_masks(const Split& split) {
+  size_t count = 0;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& object : image.objects) count += !object.ignored() && mask_of(object.shape) ? 1 : 0;
+  }
+  return count;
+}
+
 }  // namespace frcnn

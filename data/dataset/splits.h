@@ -18,5 +18,8 @@ const Split& select_split(const Dataset& dataset, const std::string& name);
 
 // A digest of the split's file names, sizes and boxes, which moving the dataset does not change.
 std::string fingerprint(const Split& split);
+std::string fingerprint_of_masks(const Split& split);
+
+size_t count_masks(const Split& split);  // of the objects that are not ignored
 
 }  // namespace frcnn

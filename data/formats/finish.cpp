@@ -10,6 +10,7 @@
 #include "data/files/paths.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/locate.h"
+#include "data/formats/support/masks.h"
 #include "data/images/image_header.h"
 
 namespace frcnn {
@@ -184,6 +185,7 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
         boxes_fit_only_turned(image.record)) {
       std::swap(image.record.size.height, image.record.size.width);
     }
+    settle_masks(draft, image);
     if (is_known(image.record.size)) {
       hold_boxes_to_image(draft, image);
     } else {
@@ -267,6 +269,7 @@ Dataset finish(Draft& draft, DataFormat format) {
     note_overlaps(dataset, draft.path, draft.options);
   }
   dataset.unused_fields = std::move(draft.unused_fields);
+  dataset.unread_masks = draft.unread_masks;
   dataset.text_files = draft.texts.take_paths();
   return dataset;
 }

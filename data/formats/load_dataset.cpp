@@ -10,6 +10,7 @@
 #include "data/dataset/classes.h"
 #include "data/dataset/join.h"
 #include "data/dataset/related_images.h"
+#include "data/dataset/splits.h"
 #include "data/files/paths.h"
 #include "data/formats/finish.h"
 #include "data/formats/readers/readers.h"
@@ -171,7 +172,9 @@ void announce(const Dataset& dataset) {
   for (const Split& split : dataset.splits) {
     size_t boxes = 0;
     for (const ImageRecord& image : split.images) boxes += image.objects.size();
-    log_info("  {}: {} images, {} boxes", split.name, split.images.size(), boxes);
+    const size_t masks = count_masks(split);
+    log_info("  {}: {} images, {} boxes{}", split.name, split.images.size(), boxes,
+             masks > 0 ? fmt::format(", {} masks", masks) : "");
   }
   std::map<std::string, size_t> counts;
   for (const Problem& problem : dataset.problems) ++counts[problem.kind];

@@ -20,7 +20,8 @@ ImageHeader read_jpeg_header(const std::string& path);
 // failure, though libjpeg would fill the lost part with grey.
 cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const std::string& path);
 
-cv::Mat decode_png(std::string_view bytes, ImageSize size, const std::string& path);
+// Without a `size`, it takes any within the limits.
+cv::Mat decode_png(std::string_view bytes, std::optional<ImageSize> size, const std::string& path);
 cv::Mat decode_webp(std::string_view bytes, ImageSize size, const std::string& path);
 cv::Mat decode_bmp(std::string_view bytes, ImageSize size, const std::string& path);
 cv::Mat decode_pnm(std::string_view bytes, const ImageHeader& header, const std::string& path);

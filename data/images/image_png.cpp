@@ -4,6 +4,7 @@
 #include <csetjmp>
 
 #include "common/error.h"
+#include "data/files/limits.h"
 #include "data/images/decoders.h"
 #include "data/images/encode.h"
 
@@ -22,14 +23,15 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  bool decode(ImageSize size, cv::Mat& pixels) {
+  bool decode(const std::optional<ImageSize>& expected, cv::Mat& pixels) {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_read_fn(png_, this, on_read);
     png_read_info(png_, info_);
-    if (size != ImageSize{static_cast<int>(png_get_image_height(png_, info_)),
-                          static_cast<int>(png_get_image_width(png_, info_))})
-      png_error(png_, "it has changed while it was read");
+    const ImageSize size{static_cast<int>(png_get_image_height(png_, info_)),
+                         static_cast<int>(png_get_image_width(png_, info_))};
+    if (expected && size != *expected) png_error(png_, "it has changed while it was read");
+    if (int64_t{size.height} * size.width > kMaxImagePixels) png_error(png_, "it is too large");
     png_set_expand(png_);  // a palette, a transparent colour, and grey of under 8 bits
     png_set_gray_to_rgb(png_);
     png_set_swap(png_);
@@ -65,9 +67,26 @@ class Decoder {
   png_infop info_;
 };
 
+std::string encode(const cv::Mat& pixels, const cv::Mat& palette) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<uint32_t>(pixels.cols),
+                  .height = static_cast<uint32_t>(pixels.rows),
+                  .format = palette.empty() ? PNG_FORMAT_RGB : PNG_FORMAT_RGB_COLORMAP,
+                  .flags = PNG_IMAGE_FLAG_FAST,
+                  .colormap_entries = static_cast<uint32_t>(palette.total())};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&image, bytes.data(), &size, /*convert_to_8_bit=*/0, pixels.data,
+                                static_cast<png_int_32>(pixels.step[0]), palette.data) == 0)
+    throw RunError("an image of {} x {} cannot be encoded as PNG: {}", pixels.cols, pixels.rows,
+                   image.message);
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace
 
-cv::Mat decode_png(std::string_view bytes, ImageSize size, const std::string& path) {
+cv::Mat decode_png(std::string_view bytes, std::optional<ImageSize> size, const std::string& path) {
   if (bytes.rfind("IEND") == bytes.npos) throw InputError("{}: is truncated", path);
   Decoder decoder(bytes);
   cv::Mat pixels;
@@ -76,19 +95,10 @@ cv::Mat decode_png(std::string_view bytes, ImageSize size, const std::string& pa
   return pixels;
 }
 
-std::string encode_png(const cv::Mat& rgb) {
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<uint32_t>(rgb.cols),
-                  .height = static_cast<uint32_t>(rgb.rows),
-                  .format = PNG_FORMAT_RGB,
-                  .flags = PNG_IMAGE_FLAG_FAST};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&image, bytes.data(), &size, /*convert_to_8_bit=*/0, rgb.data,
-                                static_cast<png_int_32>(rgb.step[0]), nullptr) == 0)
-    throw RunError("an image of {} x {} cannot be encoded as PNG: {}", rgb.cols, rgb.rows, image.message);
-  bytes.resize(size);
-  return bytes;
+std::string encode_png(const cv::Mat& rgb) { return encode(rgb, {}); }
+
+std::string encode_indexed_png(const cv::Mat& indices, const cv::Mat& palette) {
+  return encode(indices, palette);
 }
 
 }  // namespace frcnn

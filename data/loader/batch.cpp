@@ -1,5 +1,7 @@
 #include "data/loader/batch.h"
 
+#include "data/loader/mask_bitmaps.h"
+
 namespace frcnn {
 
 BatchLayout::BatchLayout(const BatchShape& batch_shape) : shape(batch_shape) {
@@ -19,6 +21,8 @@ BatchLayout::BatchLayout(const BatchShape& batch_shape) : shape(batch_shape) {
   place(anchor_labels, shape.anchor_samples);
   place(anchor_targets, shape.anchor_samples);
   place(anchor_weights, shape.anchor_samples);
+  place(mask_bitmaps, shape.has_masks ? shape.max_boxes : 0);
+  place(mask_bytes, shape.has_masks ? mask_bytes_for(shape.max_boxes) : 0);
   place(pixels, size_t{3} * shape.canvas.height * shape.canvas.width);
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "ops/anchor_grid.h"
+#include "ops/mask_bitmap.h"
 
 namespace frcnn {
 
@@ -14,6 +15,7 @@ struct BatchShape {
   int anchor_samples = 0;  // S
   int classes = 0;         // C
   ImageSize canvas;        // H x W
+  bool has_masks = false;
 };
 
 // An array within a batch's buffer, with one row for each image.
@@ -43,6 +45,8 @@ struct BatchLayout {
   BatchField<float> anchor_labels;        // [S], 1 or 0
   BatchField<BoxDeltas> anchor_targets;   // [S]
   BatchField<float> anchor_weights;       // [S], with the loss's divisor included; padding has 0
+  BatchField<MaskBitmap> mask_bitmaps;    // [G], or empty without masks
+  BatchField<uint8_t> mask_bytes;         // likewise; undefined outside the bitmaps
   BatchField<uint8_t> pixels;             // [H, W, 3] RGB; undefined outside the image
   size_t bytes = 0;
 };

@@ -9,6 +9,7 @@
 #include "data/images/geometry.h"
 #include "data/images/tiles.h"
 #include "data/loader/anchor_targets.h"
+#include "data/loader/mask_bitmaps.h"
 #include "data/loader/recolor.h"
 #include "data/loader/tile.h"
 
@@ -57,7 +58,8 @@ std::vector<TruthRow> place_objects(const ExampleSource& source, const std::vect
       rows.push_back({.box = box,
                       .label = object.ignored() || is_sliver ? -1 : object.label + 1,
                       .weight = options.class_weights.at(object.label),
-                      .shape = object.shape ? tile.place_shape(object.shape) : nullptr});
+                      .shape = tile.place_shape(object.shape),
+                      .view = tile.view()});
     }
   }
   return rows;
@@ -74,6 +76,7 @@ void write_truth(const std::vector<TruthRow>& rows, const HostBatch& batch, int 
     layout.truth_weights.row(batch.buffer, image)[row] = truth.weight;
   }
   layout.truth_counts.row(batch.buffer, image)[0] = static_cast<int>(rows.size());
+  if (layout.shape.has_masks) write_mask_bitmaps(rows, batch, image);
 }
 
 // In a mosaic, a class is known only if it is in all four images.

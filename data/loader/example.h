@@ -19,6 +19,7 @@ struct ExampleOptions {
   MapLevels levels;
   AnchorSamplerOptions anchor_sampler;
   std::vector<float> class_weights;
+  bool has_masks = false;
 };
 
 constexpr int kMosaicImages = 4;
@@ -41,6 +42,7 @@ struct TruthRow {
   int label = 0;  // from 1; -1 for a region to ignore
   float weight = 0;
   SharedShape shape;  // not clipped; null for a plain box
+  Box view{};         // that part of the canvas
 };
 
 // Augments `source` and writes its pixels and its ground truth into row `image` of the batch. Returns the

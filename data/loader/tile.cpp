@@ -31,6 +31,8 @@ cv::Rect random_part(const cv::Rect& whole, double height_share, double width_sh
 
 }  // namespace
 
+Box Tile::view() const { return as_box(target); }
+
 Box Tile::place(const Box& annotated) const {
   const auto moved = [](const Box& box, const cv::Point2f& by) {
     return Box{box.x1 + by.x, box.y1 + by.y, box.x2 + by.x, box.y2 + by.y};
@@ -44,10 +46,10 @@ Box Tile::place(const Box& annotated) const {
 }
 
 SharedShape Tile::place_shape(const SharedShape& annotated) const {
-  const cv::Rect2f from = source, to = target;
+  const cv::Rect2d from = source, to = target;
   return transform_shape(annotated, [&from, &to, this](Point at) {
-    const float x = (at.x - from.x) * (to.width / from.width);
-    const float y = (at.y - from.y) * (to.height / from.height);
+    const double x = (at.x - from.x) * (to.width / from.width);
+    const double y = (at.y - from.y) * (to.height / from.height);
     return Point{to.x + (flip_x ? to.width - x : x), to.y + (flip_y ? to.height - y : y)};
   });
 }

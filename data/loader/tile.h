@@ -16,6 +16,8 @@ struct Tile {
   bool flip_x = false;
   bool flip_y = false;
 
+  Box view() const;  // `target`
+
   // In canvas pixels, clipped to the target.
   Box place(const Box& annotated) const;
 

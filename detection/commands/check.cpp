@@ -64,7 +64,8 @@ void check_dataset(const CheckRequest& request,
   Recipe recipe = layers.on_top_of(layers.shipped());
   Config& config = recipe.config;
   config.data.set_paths(data);
-  Dataset dataset = inspect_dataset(config.data, Images::kNeeded);
+  Dataset dataset = inspect_dataset(config.data, Images::kNeeded,
+                                    {.masks = std::max(MaskUse::kShown, config.model.mask_use())});
   check_outputs(dataset, plan_drawings(dataset, draw_folder), coco_folder);
   Survey survey =
       survey_dataset(dataset, config.data, config.input, config.model.anchors, config.model.levels());

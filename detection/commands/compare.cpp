@@ -34,18 +34,22 @@ Json version_of(const fs::path& folder) {
 Json describe_run(const std::string& folder, const Config& config) {
   Json best;
   int steps = 0, timed_steps = 0;
-  double seconds = 0;
+  double seconds = 0, best_ap = 0;
   for (const MetricsRow& row : read_metrics(fs::path(folder) / "metrics.jsonl")) {
     steps = std::max(steps, row.step);
     if (row.kind == kTrainRow && row.value("images_per_s") > 0) {
       seconds += 1.0 * (row.step - timed_steps) * config.train.batch_size / row.value("images_per_s");
       timed_steps = row.step;
     }
-    if (row.kind == kValidationRow && row.value("AP") >= (best.is_null() ? 0 : best["AP"].get<double>()))
-      best = {{"step", row.step},
-              {"AP", row.value("AP")},
-              {"AP50", row.value("AP50")},
-              {"AP75", row.value("AP75")}};
+    const bool has_masks = row.value("masks_AP") >= 0;
+    const double ap = row.value(has_masks ? "masks_AP" : "AP");
+    if (row.kind != kValidationRow || !(ap >= best_ap)) continue;
+    best_ap = ap;
+    best = {{"step", row.step},
+            {"AP", row.value("AP")},
+            {"AP50", row.value("AP50")},
+            {"AP75", row.value("AP75")}};
+    if (has_masks) best["masks_AP"] = ap;
   }
   return {
       {"run", folder},

@@ -42,6 +42,7 @@ DataUse point_at_data(DataOptions& options, const std::vector<std::string>& path
 Dataset load_evaluation_data(const Model& model, DataUse use, const std::string& split) {
   DataOptions options = model.config.data;
   use.model_classes = class_names(model.classes);
+  use.masks = model.config.model.mask_use();
   if (options.path.empty()) throw InputError("the model names no dataset; give --data PATH");
   Dataset dataset = load_dataset(options, Images::kNeeded, use);
   announce(dataset);
@@ -95,6 +96,8 @@ std::optional<Evaluation> EvalJob::run(const DeviceContext& device, World& world
     const std::string low_limits = describe_low_limits(config(), measure_density({&split}, config().input));
     if (!low_limits.empty()) log_warning("{}", low_limits);
     log_info("evaluating on the {} images of {}", split.images.size(), split.name);
+    if (config().model.masks && count_masks(split) == 0)
+      log_warning("{} has no masks, so only boxes are scored", split.name);
     if (!request_.min_score)
       log_info("for the errors and counts that `predict` gives, add --min-score {:.3f}", model_.min_score);
     const std::optional<SplitDetections> detections = detect_split(world, detector, split, stop);
@@ -107,7 +110,8 @@ Evaluation EvalJob::report(const Dataset& dataset, const SplitDetections& detect
   const Split& split = dataset.splits.front();
   const SplitResults results = to_results(split, dataset.classes, detections);
   Evaluation evaluation =
-      evaluate(split, dataset.classes, results, {detection_limit(config(), split), request_.min_score});
+      evaluate_heads(split, dataset.classes, results, {detection_limit(config(), split), request_.min_score},
+                     config().model.masks);
   if (!request_.results_file.empty())
     write_results(request_.results_file, split, classes_of(dataset, split), results);
   if (!request_.report_file.empty()) {

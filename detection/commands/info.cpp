@@ -32,11 +32,13 @@ Json describe_model(const std::string& name) {
   info["min_score"] = model.min_score;
   info["input_size"] = {{"short_side", input.short_side}, {"max_side", input.max_side}, {"tile", input.tile}};
   info["backbone"] = model.config.model.backbone;
+  info["masks"] = model.config.model.masks;
   info["parameters"] = count_parameters(model);
   info["step"] = standing ? Json(standing->step) : Json();
   info["best_AP"] = standing && standing->best_ap ? Json(*standing->best_ap) : Json();
   info["data"] = model.config.data.path.empty() ? Json::array() : Json(model.config.data.paths());
-  info["has_training_state"] = !source.is_coco && has_training_state(read_safetensors_header(source.file));
+  info["has_training_state"] =
+      source.coco == nullptr && has_training_state(read_safetensors_header(source.file));
   info["version"] = model.written_by.empty() ? Json() : Json(model.written_by);
   return info;
 }

@@ -46,7 +46,7 @@ PredictJob::PredictJob(const PredictRequest& request)
 }
 
 void PredictJob::load(const DeviceContext& device) {
-  explain_lack_of_memory(kInferenceRemedy, [&] { detector_.emplace(model_, device); });
+  explain_lack_of_memory(kInferenceRemedy, [&] { detector_.emplace(model_, device, model_.min_score); });
 }
 
 void PredictJob::run(const std::function<void(const Row&)>& on_row, const std::function<void()>& on_end,

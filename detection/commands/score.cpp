@@ -11,6 +11,7 @@
 #include "data/formats/load_dataset.h"
 #include "data/images/images.h"
 #include "detection/config/config.h"
+#include "detection/eval/mask_overlap.h"
 #include "detection/eval/results_file.h"
 #include "detection/io/outputs.h"
 #include "detection/report/html_report.h"
@@ -22,6 +23,12 @@ const Split& choose_split(Dataset& dataset, const std::string& name, const DataO
   if (name == "val" && std::ranges::count(dataset.splits, name, &Split::name) == 0)
     ensure_train_and_val(dataset, options);
   return select_split(dataset, name);
+}
+
+Measure measure_named(const std::string& name) {
+  const auto* const found = std::ranges::find(kMeasureNames, name);
+  if (found == kMeasureNames.end()) throw InputError("--iou is '{}', but must be boxes or masks", name);
+  return static_cast<Measure>(found - kMeasureNames.begin());
 }
 
 // Scoring needs no images, so they are looked for only now, and the report does without any that are missing.
@@ -48,6 +55,8 @@ Split with_located_images(Split split, const ScoreRequest& request, const DataOp
 
 Evaluation score_results(const ScoreRequest& request) {
   if (request.data.empty()) throw InputError("--data is required; see `frcnn score --help`");
+  const Measure measure = measure_named(request.iou);
+  const bool of_masks = measure == Measure::kMasks;
   Config config;
   DataOptions& data = config.data;
   data.set_paths(request.data);
@@ -64,13 +73,17 @@ Evaluation score_results(const ScoreRequest& request) {
   outputs.spare(request.results_file);
   outputs.check();
 
-  Dataset dataset = load_dataset(data, Images::kNotNeeded);
+  Dataset dataset =
+      load_dataset(data, Images::kNotNeeded, {.masks = of_masks ? MaskUse::kNeeded : MaskUse::kNone});
   announce(dataset);
-  ResultsFile written = read_results_file(request.results_file);
+  ResultsFile written = read_results_file(request.results_file, measure);
   outputs.spare(dataset);
   const Split& split = choose_split(dataset, request.split, data);
   const std::vector<ClassInfo> classes = classes_of(dataset, split);
-  const SplitResults results = map_results(std::move(written), split, classes);
+  if (of_masks && count_masks(split) == 0)
+    throw InputError("--iou masks: split '{}' has no masks", split.name);
+  SplitResults results = map_results(std::move(written), split, classes);
+  if (of_masks) turn_masks_into_runs(results, split, request.results_file);
   const auto bare = static_cast<size_t>(std::ranges::count_if(results, std::ranges::empty));
   if (2 * bare > results.size()) {
     log_warning("{}: has no detection in {} of the {} images of split '{}', and all of them count",
@@ -85,7 +98,9 @@ Evaluation score_results(const ScoreRequest& request) {
     for (const std::vector<Result>& found : results)
       max_detections = std::max({max_detections, most, static_cast<int>(found.size())});
   }
-  Evaluation evaluation = evaluate(split, classes, results, {max_detections, request.min_score});
+  const EvaluationSettings settings{max_detections, request.min_score};
+  Evaluation evaluation = of_masks ? evaluate_masks(split, classes, results, settings)
+                                   : evaluate(split, classes, results, settings);
   if (request.report_file.empty()) return evaluation;
   const Split shown = with_located_images(split, request, data);
   write_report(request.report_file, {.title = fmt::format("{} on {}", request.results_file, split.name),

@@ -11,6 +11,7 @@ struct ScoreRequest {
   std::string split;                  // by default val, or the only one
   std::optional<int> max_detections;  // by default COCO's 100, or all where an image has more objects
   std::optional<double> min_score;    // see EvaluationSettings::outcome_threshold
+  std::string iou = "boxes";          // one of kMeasureNames
   std::string report_file;            // written unless it is empty
 };
 

@@ -15,6 +15,7 @@ enum class Precision { kAuto, kFp32, kBf16, kFp16, kFast };
 enum class Decay { kCosine, kStep, kConstant };
 enum class LossDivisor { kFixed, kSampled };
 enum class Compression { kNone, kBf16 };
+enum class MaskPasting { kExact, kRounded };
 enum class When { kAuto, kAlways, kNever };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
@@ -65,6 +66,7 @@ struct TestOptions {
   DetectionOptions detections;
   bool nms_across_classes = false;
   std::vector<std::string> classes;  // that are detected; empty for all
+  MaskPasting mask_pasting = MaskPasting::kExact;
 };
 
 struct DistOptions {

@@ -39,7 +39,7 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in batch and group norms.");
   key("weights", path(model.weights),
       "The weights that training starts from: a safetensors or .pth file, its URL, a Hugging Face id with or "
-      "without `@REVISION`, `imagenet` for timm's weights of the backbone, `coco` or `none`.");
+      "without `@REVISION`, `imagenet` for timm's weights of the backbone, `coco`, `coco-masks` or `none`.");
   key("classes_from", value(model.classes_from),
       "Initialises a new class from one that the detector in `model.weights` knows, such as `{van: truck}`.");
   key("frozen_stages", value(model.frozen_stages),
@@ -55,7 +55,7 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("head_convolutions", value(model.head_convolutions),
       "3 x 3 convolutions in the box head, before one linear layer. With 0 it has two linear layers.");
   key("head_norm", choice(model.head_norm, {"frozen", "batch", "group", "none"}),
-      "The norm after the convolutions of the feature pyramid and the box head.");
+      "The norm after the convolutions of the feature pyramid, the box head and the mask head.");
   key("class_agnostic_boxes", value(model.class_agnostic_boxes),
       "Predicts one box for each ROI, instead of one for each class.");
   key("box_stages", value(model.box_stages),
@@ -73,6 +73,12 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("pooling.sampling_ratio", value(model.pooling.sampling_ratio),
       "Samples along each side of a bin; 0 adapts to the ROI's size.");
   key("pooling.aligned", value(model.pooling.aligned), "Corrects ROIAlign's half-pixel offset.");
+  key("masks", value(model.masks), "Adds Mask R-CNN's head, which gives each detection a mask.");
+  key("mask_head.size", value(model.mask_head.size),
+      "Cells along each side of a predicted mask, before it is resized to its box.");
+  key("mask_head.channels", value(model.mask_head.channels), "Channels of the mask head's layers.");
+  key("mask_head.convolutions", value(model.mask_head.convolutions),
+      "The number of 3 x 3 convolutions in the mask head.");
 }
 
 void input_keys(const Section& key, InputOptions& input) {
@@ -166,7 +172,7 @@ void loss_keys(const Section& key, LossOptions& loss) {
       "Normalises the losses by the configured number of samples or, like torchvision, by those drawn.");
   key("class_weights.scheme",
       choice(loss.class_weights.scheme, {"none", "inverse_frequency", "effective_number"}),
-      "Weights each box in the box head's losses by the rarity of its class. The mean weight is 1.");
+      "Weights each object in the ROI heads' losses by the rarity of its class. The mean weight is 1.");
   key("class_weights.beta", value(loss.class_weights.beta),
       "A class of n boxes has the effective number (1 - beta^n) / (1 - beta).");
   key("class_weights.by_name", value(loss.class_weights.by_name),
@@ -259,6 +265,9 @@ void test_keys(const Section& key, TestOptions& test) {
   key("max_detections", value(test.detections.max_detections),
       "The most detections that are kept and scored for each image or tile. For dense images, training "
       "raises this and the proposal limits unless you set them.");
+  key("mask_pasting", choice(test.mask_pasting, {"exact", "rounded"}),
+      "How a mask is resized to its box. `rounded` first widens the box to whole pixels, as torchvision "
+      "does.");
   proposal_keys(key, test.proposals);
 }
 

@@ -155,7 +155,8 @@ void ConfigReader::assign(const Key& key, RawValue raw) {
   if (!assigned_.insert(key.name).second) throw InputError("{} is given twice", key.name);
   if (key.binding.is_path) {
     // Beside a config, those are the names of datasets.
-    const bool is_word = key.name == "model.weights" && (raw.scalar == "imagenet" || raw.scalar == "coco");
+    const bool is_word = key.name == "model.weights" &&
+                         (raw.scalar == "imagenet" || raw.scalar == "coco" || raw.scalar == "coco-masks");
     if (!is_word) raw.scalar = resolve_path(raw.scalar, folder_);
     for (std::string& item : raw.list) item = resolve_path(item, folder_);
   }

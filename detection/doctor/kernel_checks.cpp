@@ -12,6 +12,8 @@
 #include "ops/group_norm.h"
 #include "ops/losses.h"
 #include "ops/maps.h"
+#include "ops/mask_bitmap.h"
+#include "ops/masks.h"
 #include "ops/pool_pyramid.h"
 #include "ops/prepare_images.h"
 #include "ops/selection.h"
@@ -129,6 +131,37 @@ Deviation losses(Trial& trial) {
   });
 }
 
+Deviation targets_of_masks(Trial& trial) {
+  constexpr MaskBitmap kBitmap{3, 30, 20, {0.3F, 0, -2}, {0, -0.25F, 22}};
+  const auto words = std::bit_cast<std::array<int, kMaskBitmapWords>>(kBitmap);
+  const Tensors inputs{
+      trial.boxes(kBoxes),
+      trial.noise.uniform({kImages, kBoxes}, 0, 4).to(at::kLong),
+      trial.noise.uniform({kImages, kBoxes}, 0.5, 2),
+      trial.noise.uniform({kImages, kBoxes}, 0, 2).to(at::kLong),
+      at::tensor(at::ArrayRef<int>(words)).mul(at::tensor({1, 0, 1, 1}, at::kInt).view({kImages, 2, 1})),
+      trial.noise.uniform({kImages, 700}, 0, 256).to(at::kByte)};
+  return compare_op(trial.subject, inputs, 0, [](const Tensors& in) {
+    const MaskTargets targets = mask_targets({in[0], in[1], {}, in[2], {}, in[3]}, kBoxes / 2,
+                                             {.mask_bitmaps = in[4], .mask_bytes = in[5]}, 18);
+    return Tensors{targets.masks, targets.weights};
+  });
+}
+
+Deviation outputs_of_masks(Trial& trial) {
+  constexpr int kMasks = 5, kSide = 18, kWidth = 40;
+  const Tensors inputs{trial.features({kMasks, 4 * kWidth, kSide / 2, kSide / 2}),
+                       trial.noise.normal({kMasks, kWidth + 1}, at::kFloat, 0.3),
+                       trial.noise.uniform({kMasks}, 100, 300),
+                       trial.noise.uniform({kMasks, kSide, kSide}, 0, 1)};
+  return compare_op(trial.subject, inputs, 3, [](const Tensors& in) {
+    const MaskFeatures features{in[0].requires_grad_(), in[1]};
+    const MaskLoss loss = mask_loss(features, in[3], in[2]);
+    return Tensors{mask_probabilities(features), loss.term, loss.gradients.hidden,
+                   loss.gradients.classifiers};
+  });
+}
+
 Deviation images(Trial& trial) {
   constexpr PixelStatistics kStatistics{{0.5F, 0.4F, 0.3F}, {0.2F, 0.25F, 0.3F}};
   const at::Tensor pixels =
@@ -218,6 +251,8 @@ std::vector<Check> kernel_checks(const Subject& subject) {
   add("ROI max pooling", [](Trial& trial) { return pooling(trial, PoolMode::kMax); });
   add("losses", losses);
   add("detections", detections);
+  add("mask targets", targets_of_masks);
+  add("masks and their loss", outputs_of_masks);
   add("optimizer", update);
   return checks;
 }

@@ -73,7 +73,11 @@ std::vector<ModelVariant> checked_variants() {
           variant("C4, batch norm",
                   "model.neck=c4 model.norm=batch model.pooling.size=4 model.pooling.aligned=false "
                   "model.pooling.sampling_ratio=2 train.proposals.count=80 train.rois.samples=88 "
-                  "test.proposals.count=80 loss.box=smooth_l1 loss.divisor=sampled")};
+                  "test.proposals.count=80 loss.box=smooth_l1 loss.divisor=sampled"),
+          variant("masks",
+                  "model.masks=true model.mask_head.size=8 model.mask_head.channels=16 "
+                  "model.mask_head.convolutions=2 model.pooling.size=2 "
+                  "model.frozen_stages=4")};
 }
 
 at::Tensor detection_scores(const Detector& detector) {
@@ -106,7 +110,8 @@ Tensors step_values(const Model& model, const PlanContext& plans) {
 
   Tensors values{result.slice(0, kFirstLossTerm).cpu()};
   const auto gradients = step.parameters().named_gradients();
-  for (const char* prefix : {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads."}) {
+  for (const char* prefix :
+       {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads.box_", "roi_heads.mask_"}) {
     Tensors parts;
     for (const auto& [name, gradient] : gradients) {
       if (name.starts_with(prefix)) parts.push_back(gradient.cpu().flatten());

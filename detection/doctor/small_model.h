@@ -27,7 +27,7 @@ at::Tensor detection_scores(const Detector& detector);
 // The same on the CPU, in the type of test.precision.
 at::Tensor detection_scores(const Model& model, PlanContext plans);
 
-// For a `small_model`: the losses, and then the gradients of the backbone, the pyramid, the RPN and the box
+// For a `small_model`: the losses, and then the gradients of the backbone, the pyramid, the RPN and each ROI
 // head, in float64 on the CPU. They are those of the last of some steps that do not learn.
 Tensors step_values(const Model& model, const PlanContext& plans);
 

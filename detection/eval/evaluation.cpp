@@ -11,6 +11,7 @@
 #include "data/files/paths.h"
 #include "detection/eval/average_precision.h"
 #include "detection/eval/errors.h"
+#include "detection/eval/mask_overlap.h"
 #include "detection/eval/thresholds.h"
 
 namespace frcnn {
@@ -133,6 +134,30 @@ Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, c
   add_errors(evaluation, split, results, matches, settings.overlap);
   warn_if_limit_binds(limit, results, matches);
   return evaluation;
+}
+
+Evaluation evaluate_masks(Split split, const std::vector<ClassInfo>& classes, const SplitResults& results,
+                          EvaluationSettings settings) {
+  parallel_for_each(split.images.size(), [&](size_t image) {
+    split.images[image] = with_masks_as_runs(std::move(split.images[image]));
+  });
+  settings.overlap = mask_iou;
+  Evaluation evaluation = evaluate(split, classes, results, settings);
+  evaluation.measure = Measure::kMasks;
+  return evaluation;
+}
+
+Evaluation evaluate_heads(const Split& split, const std::vector<ClassInfo>& classes,
+                          const SplitResults& results, const EvaluationSettings& settings, bool has_masks) {
+  Evaluation evaluation = evaluate(split, classes, results, settings);
+  if (has_masks) evaluation.of_shapes.push_back(evaluate_masks(split, classes, results, settings));
+  return evaluation;
+}
+
+const Evaluation& Evaluation::leading() const {
+  const auto last =
+      std::find_if(of_shapes.rbegin(), of_shapes.rend(), [](const Metrics& each) { return each.ap; });
+  return last != of_shapes.rend() ? *last : *this;
 }
 
 }  // namespace frcnn

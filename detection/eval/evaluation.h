@@ -131,6 +131,11 @@ struct SuspectLabel {
   std::string file_name;
 };
 
+// What is compared between a detection and an object.
+enum class Measure { kBoxes, kMasks };
+inline constexpr std::array kMeasureNames{"boxes", "masks"};
+inline const char* name_of(Measure measure) { return kMeasureNames.at(static_cast<size_t>(measure)); }
+
 // The inherited metrics are means over the classes that have objects. The thresholds pool all classes.
 struct Evaluation : Metrics, Thresholds {
   int images = 0;
@@ -143,6 +148,12 @@ struct Evaluation : Metrics, Thresholds {
   std::vector<Outcomes> per_image;
   std::map<Confusion, int> confusion;        // the cells that are not zero
   std::vector<SuspectLabel> suspect_labels;  // the likeliest first
+
+  Measure measure = Measure::kBoxes;
+  std::vector<Evaluation> of_shapes;  // by the measure of each other head of the model
+
+  // The one whose AP ranks checkpoints: that of the last head for which the split has labels.
+  const Evaluation& leading() const;
 };
 
 struct EvaluationSettings {
@@ -155,6 +166,14 @@ struct EvaluationSettings {
 // COCO's evaluation, for boxes equal to pycocotools', and the analysis of thresholds and errors.
 Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, const SplitResults& results,
                     const EvaluationSettings& settings);
+
+// Likewise for masks, which every result must have as runs.
+Evaluation evaluate_masks(Split split, const std::vector<ClassInfo>& classes, const SplitResults& results,
+                          EvaluationSettings settings);
+
+// Of boxes, and in `of_shapes` of masks.
+Evaluation evaluate_heads(const Split& split, const std::vector<ClassInfo>& classes,
+                          const SplitResults& results, const EvaluationSettings& settings, bool has_masks);
 
 // Neither ends in a newline.
 std::string to_json(const Evaluation& evaluation);

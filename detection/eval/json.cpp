@@ -97,10 +97,9 @@ Json confusion_json(const Evaluation& evaluation) {
   return json;
 }
 
-}  // namespace
-
-std::string to_json(const Evaluation& evaluation) {
+Json evaluation_json(const Evaluation& evaluation) {
   Json json = metrics_json(evaluation);
+  json["iou"] = name_of(evaluation.measure);
   json["images"] = evaluation.images;
   json["objects"] = evaluation.outcomes.objects;
   json["max_detections"] = evaluation.max_detections;
@@ -110,7 +109,13 @@ std::string to_json(const Evaluation& evaluation) {
   json["precision_by_recall"] = curve_json(evaluation);
   json["per_class"] = per_class_json(evaluation);
   json["suspect_labels"] = suspects_json(evaluation);
-  return json_text(json);
+  for (const Evaluation& of_shape : evaluation.of_shapes)
+    json[name_of(of_shape.measure)] = evaluation_json(of_shape);
+  return json;
 }
+
+}  // namespace
+
+std::string to_json(const Evaluation& evaluation) { return json_text(evaluation_json(evaluation)); }
 
 }  // namespace frcnn

@@ -39,7 +39,7 @@ class Matcher {
   void judge(const Result& result, Match& match) {
     find_candidates(result);
     for (int size_range = 0; size_range < kSizeRanges; ++size_range) {
-      const bool outside = !in_range(result.width * result.height, size_range);
+      const bool outside = !in_range(result.area(), size_range);
       if (candidates_.empty() && !outside) continue;
       for (int threshold = 0; threshold < kIouThresholds; ++threshold) {
         const int criterion = coco_criterion(size_range, threshold);

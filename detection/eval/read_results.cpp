@@ -10,12 +10,11 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "data/formats/support/bounds.h"
+#include "data/formats/syntax/coco_mask.h"
 #include "detection/eval/results_file.h"
 
 namespace frcnn {
 namespace {
-
-namespace json = simdjson::ondemand;
 
 // A fault of one entry, to which the reader adds the file and the position.
 struct BadEntry : InputError {
@@ -27,6 +26,8 @@ struct Entry {
   ResultsFile::Reference category;
   std::optional<std::array<double, 4>> bbox;
   std::optional<double> score;
+  bool has_mask = false;
+  CocoMask mask;  // only where masks are scored
 };
 
 std::string_view token(json::value& value) {
@@ -83,7 +84,7 @@ std::array<double, 4> read_bbox(json::value value) {
   return bbox;
 }
 
-Entry read_entry(json::value value) {
+Entry read_entry(json::value value, Measure measure) {
   if (value.type().value() != json::json_type::object) {
     throw BadEntry("it is not an object with image_id, category_id, bbox and score");
   }
@@ -96,13 +97,20 @@ Entry read_entry(json::value value) {
     if (key == "category_id") entry.category.id = read_id(field.value(), key);
     if (key == "category_name") entry.category.name = read_name(field.value());
     if (key == "bbox") entry.bbox = read_bbox(field.value());
+    if (key == "segmentation") {
+      if (measure == Measure::kMasks) entry.mask = read_coco_mask(field.value());
+      entry.has_mask = measure == Measure::kMasks ? entry.mask.is_given() : is_coco_mask(field.value());
+    }
     if (is_box_mode_key(key)) mode = plain_box_mode(field.value().value().raw_json_token());
     if (key == "score") entry.score = read_number(field.value(), key);
   }
   if (entry.image.id.empty() && entry.image.name.empty()) throw BadEntry("it has no \"image_id\"");
   if (entry.category.id.empty() && entry.category.name.empty()) throw BadEntry("it has no \"category_id\"");
-  if (!entry.bbox) throw BadEntry("it has no \"bbox\"");
+  if (measure == Measure::kMasks && !entry.has_mask) throw BadEntry("it has no \"segmentation\"");
+  if (measure == Measure::kBoxes && !entry.bbox)
+    throw BadEntry("it has no \"bbox\"{}", entry.has_mask ? "; --iou masks scores its mask" : "");
   if (!entry.score) throw BadEntry("it has no \"score\"");
+  if (!entry.bbox) return entry;
   auto& [x, y, width, height] = *entry.bbox;
   if (mode == "xyxy" && width >= x && height >= y) {
     width -= x;
@@ -111,6 +119,28 @@ Entry read_entry(json::value value) {
     throw BadEntry("its \"bbox\" is given as '{:.40}'; it must be [x, y, width, height]", mode);
   }
   return entry;
+}
+
+// `number` counts the entries from 1.
+Result result_of(const Entry& entry, size_t number) {
+  auto [x, y, width, height] = entry.bbox.value_or(std::array<double, 4>());
+  Result result{x, y, width, height, *entry.score, 0, nullptr, entry.bbox.has_value()};
+  if (!entry.mask.is_given()) return result;
+  try {
+    Segmentation mask = entry.mask.checked();
+    mask.id = std::to_string(number);
+    if (!result.has_box) {
+      const PixelBox bounds = mask.polygons.empty() ? mask.runs.bounds() : mask.pixels().bounds();
+      result.x = bounds.x1;
+      result.y = bounds.y1;
+      result.width = bounds.width();
+      result.height = bounds.height();
+    }
+    result.shape = with_mask(nullptr, std::move(mask));
+  } catch (const InputError& error) {
+    throw BadEntry("{}", error.what());
+  }
+  return result;
 }
 
 // Numbers the file's images, or its categories, in the order in which they first appear.
@@ -126,16 +156,16 @@ int index_of(ResultsFile::Reference reference, std::vector<ResultsFile::Referenc
 }
 
 // Counts the valid ones in `count`.
-void read_detections(json::array entries, ResultsFile& written, size_t& count) {
+void read_detections(json::array entries, Measure measure, ResultsFile& written, size_t& count) {
   std::unordered_map<std::string, int> image_indices, category_indices;
   for (auto value : entries) {
-    Entry entry = read_entry(value.value());
+    Entry entry = read_entry(value.value(), measure);
+    Result result = result_of(entry, count + 1);
     entry.image.first_detection = entry.category.first_detection = ++count;
     const int image = index_of(std::move(entry.image), written.images, image_indices);
-    const int category = index_of(std::move(entry.category), written.categories, category_indices);
-    const auto [x, y, width, height] = *entry.bbox;
+    result.label = index_of(std::move(entry.category), written.categories, category_indices);
     written.by_image.resize(written.images.size());
-    written.by_image[image].push_back({x, y, width, height, *entry.score, category});
+    written.by_image[image].push_back(std::move(result));
   }
 }
 
@@ -182,7 +212,7 @@ std::string read_json_text(const fs::path& file) {
 
 }  // namespace
 
-ResultsFile read_results_file(const fs::path& file) {
+ResultsFile read_results_file(const fs::path& file, Measure measure) {
   std::string text = read_json_text(file);
   if (trim(text).empty()) throw InputError("{}: is empty; no detections are written as []", file.string());
   text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
@@ -193,7 +223,7 @@ ResultsFile read_results_file(const fs::path& file) {
     json::parser parser;
     json::document document = parser.iterate(text);
     const bool is_list = document.type().value() == json::json_type::array;
-    read_detections(entries_of(document, file.string()), written, count);
+    read_detections(entries_of(document, file.string()), measure, written, count);
     if (!is_list) {
       read_names(document, "images", "file_name", written.images);
       read_names(document, "categories", "name", written.categories);

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "data/dataset/run_lengths.h"
 
 namespace frcnn {
 namespace {
@@ -51,9 +52,11 @@ void write_results(const fs::path& file, const Split& split, const std::vector<C
     const std::string image_id = split.images[image].id.json();
     std::string text;
     for (const Result& result : results[image]) {
-      text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}}})",
+      const Segmentation* mask = mask_of(result.shape);
+      text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}{}}})",
                           separator, image_id, classes[result.label].id.json(), result.x, result.y,
-                          result.width, result.height, result.score);
+                          result.width, result.height, result.score,
+                          mask != nullptr ? R"(,"segmentation":)" + runs_json(mask->runs, mask->image) : "");
       separator = ",\n";
     }
     output.write(text);

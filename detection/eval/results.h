@@ -21,6 +21,10 @@ struct Result {
   double score = 0;
   int label = 0;  // an index into the dataset's classes
   SharedShape shape;
+  bool has_box = true;  // Without one in its file, the box is its mask's bounds.
+
+  // It decides the size range. As in pycocotools, it is the box's even where masks are scored.
+  double area() const { return has_box ? width * height : static_cast<double>(shape->mask->runs.area()); }
 };
 
 using SplitResults = std::vector<std::vector<Result>>;  // one entry for each image of the split

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "detection/eval/results.h"
+#include "detection/eval/evaluation.h"
 
 namespace frcnn {
 
@@ -21,8 +21,8 @@ struct ResultsFile {
   SplitResults by_image;  // Their labels are indices into `categories`.
 };
 
-// InputError naming the entry that is malformed.
-ResultsFile read_results_file(const fs::path& file);
+// InputError naming the entry that is malformed, or lacks what `measure` compares.
+ResultsFile read_results_file(const fs::path& file, Measure measure = Measure::kBoxes);
 
 // Goes by names where the file gives them, and else by ids; warns where those look shifted. InputError naming
 // an image that the split lacks. Detections of categories that the dataset does not list are left out with a

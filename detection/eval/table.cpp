@@ -17,6 +17,20 @@ std::string by_size(const char* metric, std::optional<double> small, std::option
                      percent(large));
 }
 
+std::vector<std::string> ap_lines(const Evaluation& evaluation) {
+  std::vector<std::string> lines;
+  if (evaluation.measure != Measure::kBoxes)
+    lines.push_back(fmt::format("By the IoU of {}:", name_of(evaluation.measure)));
+  lines.emplace_back("    AP   AP50   AP75     AR  objects  class");
+  for (const ClassEvaluation& of_class : evaluation.per_class)
+    lines.push_back(row(of_class, of_class.objects, of_class.name));
+  lines.insert(
+      lines.end(),
+      {row(evaluation, evaluation.outcomes.objects, fmt::format("all classes, {} images", evaluation.images)),
+       "", by_size("AP", evaluation.ap_small, evaluation.ap_medium, evaluation.ap_large)});
+  return lines;
+}
+
 std::string error_counts(const Outcomes& outcomes) {
   std::vector<std::string> counts;
   counts.reserve(kErrorFields.size());
@@ -59,15 +73,10 @@ std::string threshold_text(const std::optional<OperatingPoint>& point) {
 
 std::string to_table(const Evaluation& evaluation) {
   const Outcomes& outcomes = evaluation.outcomes;
-  std::vector<std::string> lines{"    AP   AP50   AP75     AR  objects  class"};
-  for (const ClassEvaluation& of_class : evaluation.per_class) {
-    lines.push_back(row(of_class, of_class.objects, of_class.name));
-  }
+  std::vector<std::string> lines = ap_lines(evaluation);
   lines.insert(
       lines.end(),
-      {row(evaluation, outcomes.objects, fmt::format("all classes, {} images", evaluation.images)), "",
-       by_size("AP", evaluation.ap_small, evaluation.ap_medium, evaluation.ap_large),
-       by_size("AR", evaluation.ar_small, evaluation.ar_medium, evaluation.ar_large),
+      {by_size("AR", evaluation.ar_small, evaluation.ar_medium, evaluation.ar_large),
        fmt::format("AR by detections of a class: {} with 1, {} with 10, {} with {}", percent(evaluation.ar1),
                    percent(evaluation.ar10), percent(evaluation.ar100), evaluation.max_detections),
        fmt::format("VOC AP: {} at 11 points, {} at all points", percent(evaluation.voc_11_point),
@@ -81,6 +90,8 @@ std::string to_table(const Evaluation& evaluation) {
     if (of_class.objects > 0) lines.push_back(threshold_row(of_class, of_class.name));
   }
   lines.push_back(threshold_row(evaluation, "all classes"));
+  for (const Evaluation& of_shape : evaluation.of_shapes)
+    lines.push_back("\n" + join(ap_lines(of_shape), "\n"));
   return join(lines, "\n");
 }
 

@@ -28,8 +28,12 @@ at::Tensor ForwardPass::pool(const Proposals& rois, const RoiAlignOptions& optio
 
 void ForwardPass::add_losses(const at::Tensor& output, const StageLosses& terms) {
   losses.parts.push_back(terms.terms);
+  add_gradient(output, terms.gradient);
+}
+
+void ForwardPass::add_gradient(const at::Tensor& output, const at::Tensor& gradient) {
   losses.outputs.push_back(output);
-  losses.gradients.push_back(terms.gradient);
+  losses.gradients.push_back(gradient);
 }
 
 void ForwardPass::add_loss(const at::Tensor& loss) {

@@ -40,6 +40,7 @@ struct ForwardPass {
 
   // In inference:
   at::Tensor chosen_classes;  // [1 + classes] bool, from test.classes; undefined if that is empty
+  float shown_from = 0;       // The caller drops the lower scores, so those need no shapes.
   DetectionBatch detections;
   Tensors outputs;  // of the heads, each [N, D, any width] float32, with a row for each of `detections`
 
@@ -51,6 +52,8 @@ struct ForwardPass {
 
   // Losses that come with their gradient by `output`.
   void add_losses(const at::Tensor& output, const StageLosses& terms);
+  void add_gradient(const at::Tensor& output,
+                    const at::Tensor& gradient);  // of the losses, by another output
   // A scalar with autograd, in float32 or wider, already divided by its count in the whole batch.
   void add_loss(const at::Tensor& loss);
 };

@@ -9,6 +9,7 @@
 #include "data/images/tiles.h"
 #include "detection/config/limits.h"
 #include "detection/infer/merge.h"
+#include "detection/infer/paste.h"
 
 namespace frcnn {
 namespace {
@@ -34,9 +35,10 @@ void suppress_across_classes(std::vector<Detection>& detections, const TestOptio
     suppress_overlaps(detections, test.detections.nms_iou, /*across_classes=*/true);
 }
 
-// `rgb` is the image, reduced by `scale`. Nothing if a stop is requested.
-std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, float scale, const Detector& detector,
-                                         const std::stop_token& stop, Findings& findings) {
+// `rgb` is the image of size `full`, reduced by `scale`. Nothing if a stop is requested.
+std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, ImageSize full, float scale,
+                                         const Detector& detector, const std::stop_token& stop,
+                                         Findings& findings) {
   const auto in_full_image = [&](const Box& box, const cv::Point2f& corner) {
     return Box{(box.x1 + corner.x) * scale, (box.y1 + corner.y) * scale, (box.x2 + corner.x) * scale,
                (box.y2 + corner.y) * scale};
@@ -60,6 +62,7 @@ std::optional<TileLevel> detect_in_level(const cv::Mat& rgb, float scale, const 
       suppress_across_classes(found, detector.config().test);  // as an ONNX graph does
       for (Detection& detection : found)
         transform(detection, [&](const Box& box) { return in_full_image(box, part.tl()); });
+      paste_masks(found, full, detector.config().test.mask_pasting);
       level.tiles.push_back({in_full_image(box_of(part.size()), part.tl()), std::move(found)});
     }
   }
@@ -79,7 +82,7 @@ std::optional<Findings> detect_in_tiles(const Frame& frame, const Detector& dete
       rgb = halved;
     }
     std::optional<TileLevel> level =
-        detect_in_level(rgb, static_cast<float>(1 << levels.size()), detector, stop, findings);
+        detect_in_level(rgb, frame.size(), static_cast<float>(1 << levels.size()), detector, stop, findings);
     if (!level) return std::nullopt;
     levels.push_back(std::move(*level));
   }
@@ -139,6 +142,7 @@ void detect_frames(const Detector& detector, const FrameSource& source, const Fr
     }
     suppress_across_classes(findings.detections, detector.config().test);
     if (frame.size() != frame.full) rescale(findings.detections, frame.size(), frame.full);
+    paste_masks(findings.detections, frame.full, detector.config().test.mask_pasting);
     if (!use(index, frame, std::move(findings))) return;
   }
 }

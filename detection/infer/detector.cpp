@@ -45,11 +45,12 @@ struct Buffers {
 };
 
 void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tensor& image_sizes,
-           at::Tensor results) {
+           float shown_from, at::Tensor results) {
   ForwardPass pass{.runner = model.runner,
                    .config = model.config,
                    .image_sizes = image_sizes,
-                   .chosen_classes = model.is_chosen};
+                   .chosen_classes = model.is_chosen,
+                   .shown_from = shown_from};
   run_forward(pass, canvases);
   at::cat_out(results,
               {pass.detections.counts.unsqueeze(1).to(at::kFloat), at::cat(pass.outputs, 2).flatten(1)}, 1);
@@ -64,7 +65,7 @@ std::vector<Detection> unpack(const float* row, const Network& network, ImageSiz
       head->decode({row, row + head->output_width()}, detection, shape);
       row += head->output_width();
     }
-    if (!shape.polygons.empty() || !shape.keypoints.empty() || !shape.corners.empty())
+    if (!shape.mask_probabilities.empty() || !shape.keypoints.empty() || !shape.corners.empty())
       detection.shape = std::make_shared<const Shape>(std::move(shape));
   }
   rescale(detections, resized, original);
@@ -96,6 +97,7 @@ class Detector::Engine {
   }
 
   const int batch_size;
+  float shown_from = 0;
   std::atomic<int64_t> most_that_fit = kLargestBatch;
 
  private:
@@ -124,7 +126,9 @@ class Detector::Engine {
 
     const at::Tensor results = buffers.results.narrow(0, 0, count);
     if (!graphs_.replay(count, canvas))
-      held.run([&] { graphs_.run(count, canvas, [&] { infer(model, canvases, image_sizes, results); }); });
+      held.run([&] {
+        graphs_.run(count, canvas, [&] { infer(model, canvases, image_sizes, shown_from, results); });
+      });
     const at::Tensor on_host = results.cpu();
     std::vector<std::vector<Detection>> detections(count);
     for (int index = 0; index < count; ++index) {
@@ -147,12 +151,14 @@ void rescale(std::vector<Detection>& detections, ImageSize from, ImageSize to) {
   }
 }
 
-Detector::Detector(const Model& model, const DeviceContext& context) {
+Detector::Detector(const Model& model, const DeviceContext& context, double shown_from) {
   const c10::Device device = context.device();
   const GpuLock lock(device);
   engine_ =
       std::make_unique<Engine>(std::make_unique<FoldedModel>(model, inference_plans(model.config, context)),
                                /*is_shared=*/true, device.is_cpu() ? 1 : kLargestBatch);
+  // In tiles, a piece with a low score can be part of an object with a high one.
+  if (model.config.input.tile == 0) engine_->shown_from = static_cast<float>(shown_from);
   synchronize(device);  // `model()` may be used on any stream.
 }
 

@@ -27,12 +27,14 @@ void rescale(std::vector<Detection>& detections, ImageSize from, ImageSize to);
 // Inference. The header is free of torch. Several threads may call it at once; on a GPU they take turns.
 class Detector {
  public:
-  Detector(const Model& model, const DeviceContext& context);
+  // Detections under the score `shown_from`, which the caller drops, may get empty masks.
+  Detector(const Model& model, const DeviceContext& context, double shown_from = 0);
   // For validation between training steps: it runs on the caller's stream, without graphs.
   Detector(std::unique_ptr<const FoldedModel> model, int batch_size);
   ~Detector();
 
-  // Of the image as a whole, best first. Tiles and NMS across classes are left to `detect_frames`.
+  // Of the image as a whole, best first. Tiles, NMS across classes and pasting masks are left to
+  // `detect_frames`.
   std::vector<Detection> detect(const uint8_t* rgb, ImageSize size) const;
 
   // The images have one canvas. They run in several passes if they do not fit the device at once.

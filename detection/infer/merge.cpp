@@ -26,14 +26,26 @@ struct Candidate {
   std::map<int, Stitched> by_level;
 
   // The finer levels place its edges more exactly.
+  static double weight_of(const std::pair<const int, Stitched>& entry) {
+    const auto& [level, seen] = entry;
+    return std::ldexp(seen.found.score * (seen.is_seen_whole ? 1 : kTrustInPieces), -2 * level);
+  }
+
+  // That of the level with the most weight, cut to `box`.
+  SharedShape shape_within(const Box& box) const {
+    const SharedShape& shape = std::ranges::max_element(by_level, {}, weight_of)->second.found.shape;
+    const Segmentation* mask = mask_of(shape);
+    if (mask == nullptr) return shape;
+    return with_mask(shape, {.image = mask->image, .runs = mask->runs.within(pixels_under(box))});
+  }
+
   Box box() const {
     std::array<double, 4> sums{};
     double total = 0;
-    for (const auto& [level, seen] : by_level) {
-      const double weight =
-          std::ldexp(seen.found.score * (seen.is_seen_whole ? 1 : kTrustInPieces), -2 * level);
+    for (const auto& entry : by_level) {
+      const double weight = weight_of(entry);
       for (size_t edge = 0; edge < kEdges.size(); ++edge)
-        sums[edge] += weight * (seen.found.box.*kEdges[edge]);
+        sums[edge] += weight * (entry.second.found.box.*kEdges[edge]);
       total += weight;
     }
     Box mean;
@@ -86,7 +98,7 @@ class Judge {
   }
 
   std::optional<MergedObject> operator()(const Candidate& candidate) const {
-    MergedObject object{{{candidate.box(), 0, candidate.best.label, candidate.best.shape}, false}};
+    MergedObject object{{{candidate.box(), 0, candidate.best.label}, false}};
     int deciding = 0;
     while (deciding < std::ssize(levels_) && !shows(deciding, object.found.box)) ++deciding;
     if (candidate.by_level.begin()->first > deciding) return std::nullopt;
@@ -95,6 +107,7 @@ class Judge {
       if (seen.found.score >= kConfirmingScore * object.found.score) object.reach = level;
       object.is_seen_whole = object.is_seen_whole || seen.is_seen_whole;
     }
+    object.found.shape = candidate.shape_within(object.found.box);
     return object;
   }
 

@@ -1,5 +1,6 @@
 // Two tiles show the same object if their boxes agree within the area that both see. Each edge of an object
-// is then the mean of the views in which no border cuts it.
+// is then the mean of the views in which no border cuts it. Its mask is that of the best view of all of it,
+// or else the union of its pieces.
 
 #include "detection/infer/stitch.h"
 
@@ -18,7 +19,7 @@ struct Sighting : Stitched {
 
 struct Pieces {
   int label;
-  SharedShape shape;  // of the view that comes first by priority
+  SharedShape shape;
   std::vector<size_t> views;
   std::array<double, 4> edge_sums{};
   std::array<double, 4> edge_weights{};
@@ -33,11 +34,23 @@ struct Pieces {
     const double trust = box.area() * (sighting.is_seen_whole ? 1 : kTrustInPieces);
     score_sum += score * trust;
     trust_sum += trust;
+    add_shape(sighting);
     if (sighting.is_seen_whole) best_whole_score = std::max(best_whole_score, score);
     for (size_t edge = 0; edge < kEdges.size(); ++edge) {
       const double weight = sighting.is_cut[edge] ? 0 : score * trust;
       edge_sums[edge] += weight * (box.*kEdges[edge]);
       edge_weights[edge] += weight;
+    }
+  }
+
+  // The sightings come by priority.
+  void add_shape(const Sighting& sighting) {
+    if (best_whole_score > 0) return;
+    const Segmentation* piece = mask_of(sighting.found.shape);
+    if (sighting.is_seen_whole || !shape) {
+      shape = sighting.found.shape;
+    } else if (piece != nullptr) {
+      shape = with_mask(shape, {.image = piece->image, .runs = union_of(shape->mask->runs, piece->runs)});
     }
   }
 
@@ -89,7 +102,7 @@ std::vector<Pieces> group_sightings(const TileLevel& level) {
     }
     if (sighting.object < 0) {
       sighting.object = static_cast<int>(objects.size());
-      objects.push_back({found.label, found.shape});
+      objects.push_back({found.label});
     }
     objects[sighting.object].add(sighting);
     earlier.add(found.box, index);

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "common/text.h"
+#include "detection/heads/mask_head.h"
 #include "detection/io/torch_file.h"
 #include "detection/network/backbones/backbones.h"
 
@@ -16,6 +18,10 @@ std::string current_name(std::string name) {
   const size_t last_dot = name.rfind('.');
   if (last_dot == std::string::npos) return name;
   const std::string layer = name.substr(0, last_dot);
+  if (constexpr std::string_view kOld = "roi_heads.mask_head.mask_fcn"; layer.starts_with(kOld)) {
+    if (const std::optional<int64_t> number = parse_integer(layer.substr(kOld.size())); number > 0)
+      return fmt::format("roi_heads.mask_head.{}.0{}", *number - 1, name.substr(last_dot));
+  }
   if (layer == "rpn.head.conv") name.insert(last_dot, ".0.0");
   if (layer.starts_with("backbone.fpn.") && std::ranges::count(layer, '.') == 3) name.insert(last_dot, ".0");
   return name;
@@ -44,6 +50,12 @@ bool has_zero_epsilon(const ForeignWeights& weights) {
 }
 
 bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
+
+bool is_mask_tensor(const std::string& name) { return name.starts_with(kMaskHeadPrefix); }
+
+bool ForeignWeights::has_masks() const {
+  return std::ranges::any_of(tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
+}
 
 void require_valid_weights(const HostTensor& tensor, const std::string& name, const std::string& origin) {
   if (tensor.type != DType::kF32) return;

@@ -15,10 +15,22 @@
 #include "detection/io/torchvision.h"
 
 namespace frcnn {
+
+struct CocoWeights {
+  const char* name;
+  const char* url;
+  const char* mirror_variable;
+  bool has_masks;
+};
+
 namespace {
 
-constexpr const char* kCocoUrl =
-    "https://download.pytorch.org/models/fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth";
+constexpr std::array kCocoWeights{
+    CocoWeights{"coco", "https://download.pytorch.org/models/fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth",
+                "FRCNN_COCO_URL", false},
+    CocoWeights{"coco-masks",
+                "https://download.pytorch.org/models/maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth",
+                "FRCNN_COCO_MASKS_URL", true}};
 constexpr size_t kLongestName = 200;
 
 bool is_url(const std::string& text) { return text.starts_with("https://") || text.starts_with("http://"); }
@@ -50,10 +62,10 @@ CachedFile fetch_url(const std::string& url) {
 }
 
 template <typename Fetch>
-ModelSource fetched(const std::string& subject, bool is_coco, const Fetch& fetch) {
+ModelSource fetched(const std::string& subject, const CocoWeights* coco, const Fetch& fetch) {
   try {
     const CachedFile copy = fetch();
-    return {copy.path, true, is_coco, copy.model};
+    return {copy.path, true, coco, copy.model};
   } catch (const InputError& error) {
     throw InputError("{} cannot be fetched: {}", subject, error.what());
   } catch (const RunError& error) {
@@ -66,24 +78,27 @@ ModelSource fetched(const std::string& subject, bool is_coco, const Fetch& fetch
 ModelSource ModelSource::find(const std::string& name, const char* role) {
   std::error_code ignored;
   // Users of COCO have a folder of that name.
-  const bool is_coco = name == "coco" && !is_file(name);
+  const auto* const coco = std::ranges::find(kCocoWeights, name, &CocoWeights::name);
+  const bool is_coco = coco != kCocoWeights.end() && !is_file(name);
   if (!is_coco && fs::exists(name, ignored)) return {name};
   const std::string shown = without_credentials(name);
   if (is_coco || is_url(name)) {
-    const std::string mirror = first_variable({"FRCNN_COCO_URL"});
-    const std::string url = !is_coco ? name : mirror.empty() ? kCocoUrl : mirror;
-    return fetched(fmt::format("{}: {}", role, shown), is_coco, [&] { return fetch_url(url); });
+    std::string url = is_coco ? first_variable({coco->mirror_variable}) : name;
+    if (url.empty()) url = coco->url;
+    return fetched(fmt::format("{}: {}", role, shown), is_coco ? coco : nullptr,
+                   [&] { return fetch_url(url); });
   }
   const std::string no_file = fmt::format("{}: there is no file '{}'", role, shown);
   if (!is_hub_id(name))
-    throw InputError("{}, nor is that a URL, a Hugging Face id (OWNER/NAME) or `coco`", no_file);
-  return fetched(no_file + ", and as a Hugging Face id it", false, [&] { return fetch_hub_weights(name); });
+    throw InputError("{}, nor is that a URL, a Hugging Face id (OWNER/NAME), `coco` or `coco-masks`",
+                     no_file);
+  return fetched(no_file + ", and as a Hugging Face id it", nullptr, [&] { return fetch_hub_weights(name); });
 }
 
-bool ModelSource::holds_model() const { return is_coco || frcnn::holds_model(file); }
+bool ModelSource::holds_model() const { return coco != nullptr || frcnn::holds_model(file); }
 
 Model ModelSource::read() const {
-  if (is_coco) return import_coco_detector(file);
+  if (coco != nullptr) return import_coco_detector(file, coco->has_masks);
   return opened ? std::move(*std::exchange(opened, nullptr)) : read_model(file);
 }
 

@@ -4,12 +4,15 @@
 
 namespace frcnn {
 
+struct CocoWeights;
+
 // What MODEL or model.weights names: a file, or if there is none of that name a URL, a Hugging Face id or
-// `coco`.
+// the name of published weights: `coco` or `coco-masks`.
 struct ModelSource {
   fs::path file;  // on this machine
   bool is_fetched = false;
-  bool is_coco = false;  // The file is torchvision's state dict, which `read` makes a model of.
+  const CocoWeights* coco =
+      nullptr;  // The file is that state dict of torchvision, which `read` makes a model of.
   mutable std::shared_ptr<Model> opened;  // by the check of a cached copy; the first `read` takes it
 
   // Downloads it unless it is cached. `role` begins the errors.

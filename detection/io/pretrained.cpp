@@ -78,6 +78,11 @@ void infer_architecture(ModelOptions& options, const Pretrained& source) {
   while (side(predictor(options.box_stages + 1) + ".cls_score", 0) > 0) ++options.box_stages;
   options.class_agnostic_boxes = side(predictor(options.box_stages) + ".bbox_pred", 0) == 4;
   options.anchors.fits_data = false;
+  if (!source.has_masks()) return;
+  options.masks = true;
+  options.mask_head = {.channels = side("roi_heads.mask_predictor.conv5_mask", 1), .convolutions = 0};
+  while (side(fmt::format("roi_heads.mask_head.{}.0", options.mask_head.convolutions), 0) > 0)
+    ++options.mask_head.convolutions;
 }
 
 // Only frozen norms can do without an epsilon. `chosen` has the norms that the user's keys lead to.
@@ -106,6 +111,7 @@ void inherit_config(Config& config, const Pretrained& source, const std::set<std
   config.model.frozen_stages = recipe.model.frozen_stages;
   config.model.stochastic_depth = recipe.model.stochastic_depth;
   config.model.anchors.fits_data = false;
+  if (!config.model.masks) config.model.mask_head = recipe.model.mask_head;
   config.model.norm = suited_norm(recipe.model.norm, config.model.norm);
   config.model.head_norm = suited_norm(recipe.model.head_norm, config.model.head_norm);
   // An epsilon of 0 serves frozen norms alone.
@@ -129,10 +135,12 @@ void require_fit(const Pretrained& source, const ModelOptions& options) {
       list_tensors(describe_network(options, std::max(0, source.num_classes - 1)));
   if (source.num_classes == 0)
     std::erase_if(specs, [](const TensorSpec& spec) { return !is_backbone_tensor(spec.name); });
+  if (!source.has_masks())
+    std::erase_if(specs, [](const TensorSpec& spec) { return is_mask_tensor(spec.name); });
   if (const std::string mismatch = find_mismatch(source.tensors, specs); !mismatch.empty()) {
-    if (options.weights == "coco")
-      throw InputError("model.weights=coco does not fit this config: {}.\nStart from the config r50_coco",
-                       mismatch);
+    if (options.weights == "coco" || options.weights == "coco-masks")
+      throw InputError("model.weights={} does not fit this config: {}.\nStart from the config r50_coco",
+                       options.weights, mismatch);
     throw InputError(
         "model.weights: {} does not fit: {}.\nSet model.backbone, model.norm and the model's sizes to "
         "those of the weights, or model.weights=none",
@@ -183,7 +191,11 @@ StartingWeights starting_weights(const ModelOptions& options, const std::vector<
   Pretrained source = read_pretrained(
       options.weights == "imagenet" ? imagenet_weights(options) : options.weights, "model.weights");
   warn_of_epsilon(source, options);
+  if (!options.masks)
+    std::erase_if(source.tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
   require_fit(source, options);
+  if (options.masks && source.num_classes > 0 && !source.has_masks())
+    log_info("{} has no mask head, so that starts anew", options.weights);
   const std::vector<int> labels = labels_in_source(source, options, classes);
   const Network network = describe_network(options, static_cast<int>(classes.size()));
   const TensorMap by_class = take_class_tensors(source.tensors, network);

@@ -105,6 +105,12 @@ constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*
     {"test.voting_iou", "1"},
 });
 
+constexpr auto kFixedMaskSettings = std::to_array<std::pair<const char*, const char*>>({
+    {"model.mask_head.size", "28"},
+    {"model.mask_head.channels", "256"},
+    {"test.mask_pasting", "rounded"},
+});
+
 std::map<std::string, std::string> values_by_key(const Config& config) {
   std::map<std::string, std::string> values;
   for (const KeyValue& entry : list_keys(config)) values[entry.key] = entry.value;
@@ -115,7 +121,10 @@ std::map<std::string, std::string> values_by_key(const Config& config) {
 std::string differences(const Config& config) {
   const auto values = values_by_key(config);
   std::vector<std::string> found;
-  for (const auto& [key, value] : kFixedSettings) {
+  std::vector settings(kFixedSettings.begin(), kFixedSettings.end());
+  if (config.model.masks)
+    settings.insert(settings.end(), kFixedMaskSettings.begin(), kFixedMaskSettings.end());
+  for (const auto& [key, value] : settings) {
     if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
   }
   if (&family_of(config.model.backbone) != &kResNets) found.emplace_back("model.backbone is not a ResNet");
@@ -144,6 +153,10 @@ std::pair<std::string, std::string> python_heads(const ModelOptions& model) {
         "\n    box_head=detection.faster_rcnn.FastRCNNConvFCHead((256, 7, 7), [256] * {}, [1024], {}),",
         model.head_convolutions, norm);
   }
+  if (model.masks) {
+    arguments += fmt::format("\n    mask_head=detection.mask_rcnn.MaskRCNNHeads(256, [256] * {}, 1, {}),",
+                             model.mask_head.convolutions, norm);
+  }
   return {lines, arguments};
 }
 
@@ -162,10 +175,10 @@ std::string python_constructor(const Config& config, size_t num_classes) {
       "backbone = detection.backbone_utils.resnet_fpn_backbone(backbone_name='{}', weights=None, "
       "norm_layer=norm)\n{}"
       "anchors = detection.rpn.AnchorGenerator([[size] for size in {}], [{}] * 5)\n"
-      "model = detection.FasterRCNN(\n"
+      "model = detection.{}RCNN(\n"
       "    backbone, num_classes={}, rpn_anchor_generator=anchors,{}\n   {}\n   {}\n   {})",
       config.model.norm_epsilon, values.at("model.backbone"), head_lines, values.at("model.anchors.sizes"),
-      values.at("model.anchors.ratios"), num_classes, head_arguments,
+      values.at("model.anchors.ratios"), config.model.masks ? "Mask" : "Faster", num_classes, head_arguments,
       arguments({{"min_size", "input.short_side"},
                  {"max_size", "input.max_side"},
                  {"image_mean", "input.mean"},
@@ -187,11 +200,14 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     throw InputError("{}: holds no detector of at least one class; give an image classifier to model.weights",
                      weights.string());
   }
+  if (!config.model.masks)
+    std::erase_if(source.tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
   const Network network = describe_network(config.model, source.num_classes - 1);
   if (const std::string mismatch = find_mismatch(source.tensors, list_tensors(network)); !mismatch.empty()) {
     throw InputError(
-        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn needs --config torchvision_r50_fpn, and "
-        "its _v2 torchvision_r50_fpn_v2; the MobileNet models are not supported",
+        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn and maskrcnn_resnet50_fpn need --config "
+        "torchvision_r50_fpn, and "
+        "their _v2 torchvision_r50_fpn_v2; the MobileNet models are not supported",
         weights.string(), mismatch);
   }
   if (const std::string reasons = differences(config); !reasons.empty()) {
@@ -203,14 +219,17 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
           .batch_counters = std::move(source.batch_counters)};
 }
 
-Model import_coco_detector(const fs::path& weights) {
-  Model model{.config = load_config("torchvision_r50_fpn_v2", {"model.weights=coco"}),
+Model import_coco_detector(const fs::path& weights, bool with_masks) {
+  const std::vector<std::string> keys =
+      with_masks ? std::vector<std::string>{"model.weights=coco-masks", "model.masks=true"}
+                 : std::vector<std::string>{"model.weights=coco"};
+  Model model{.config = load_config("torchvision_r50_fpn_v2", keys),
               .classes = coco_classes(),
               .weights = read_foreign_weights(weights).tensors};
   const Network network = describe_network(model.config.model, kCocoNumClasses - 1);
   if (const std::string mismatch = find_mismatch(model.weights, list_tensors(network)); !mismatch.empty())
-    throw InputError("{}: is not torchvision's fasterrcnn_resnet50_fpn_v2 for COCO: {}", weights.string(),
-                     mismatch);
+    throw InputError("{}: is not torchvision's {}rcnn_resnet50_fpn_v2 for COCO: {}", weights.string(),
+                     with_masks ? "mask" : "faster", mismatch);
   std::vector<int> labels{0};
   for (const ClassInfo& entry : model.classes) labels.push_back(std::stoi(entry.id.text));
   for (const auto& [name, tensor] : take_class_tensors(model.weights, network)) {

@@ -6,6 +6,7 @@
 
 #include "common/require.h"
 #include "data/dataset/classes.h"
+#include "data/images/mask_pixels.h"
 #include "detection/doctor/first_use.h"
 #include "detection/infer/detect_frames.h"
 
@@ -34,12 +35,24 @@ cv::Mat as_packed_rgb(const ImageView& image) {
   return rgb;
 }
 
+std::optional<PredictedMask> predicted(const Segmentation* mask) {
+  if (mask == nullptr) return std::nullopt;
+  const PixelBox& bounds = mask->runs.bounds();
+  const cv::Mat bitmap = bitmap_of(mask->runs);
+  return PredictedMask{bounds.x1,
+                       bounds.y1,
+                       bounds.width(),
+                       bounds.height(),
+                       std::vector<uint8_t>(bitmap.data, bitmap.data + bitmap.total()),
+                       mask->runs.area()};
+}
+
 }  // namespace
 
 struct Predictor::State {
   State(const Model& model, const PredictorOptions& options)
-      : detector(model, open_for_inference(options.device, model.config.test.cuda_graphs)),
-        min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
+      : min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
+        detector(model, open_for_inference(options.device, model.config.test.cuda_graphs), min_score),
         classes(class_names(model.classes)) {
     require_between("min_score", min_score, 0, 1);
   }
@@ -49,15 +62,16 @@ struct Predictor::State {
     detect_frames(detector, source, [&](size_t index, const Frame&, const Findings& found) {
       for (const auto& [box, score, label, shape] : found.detections) {
         if (score >= min_score)
-          results[index].push_back({box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label)});
+          results[index].push_back(
+              {box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label), predicted(mask_of(shape))});
       }
       return true;
     });
     return results;
   }
 
-  Detector detector;
   float min_score;
+  Detector detector;
   std::vector<std::string> classes;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/formats/support/masks.h"
 #include "data/images/geometry.h"
 #include "data/loader/example.h"
 #include "detection/model/device_batch.h"
@@ -43,7 +44,8 @@ RandomInput random_input(const Config& config, int class_count, const std::vecto
                             .max_boxes = std::max(boxes, 1),
                             .anchor_samples = config.train.anchors.samples,
                             .classes = class_count,
-                            .canvas = canvas_for(images, config.input)});
+                            .canvas = canvas_for(images, config.input),
+                            .has_masks = config.model.masks});
   const at::Tensor buffer = at::zeros({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const HostBatch batch{layout, static_cast<std::byte*>(buffer.data_ptr())};
   RandomStream random(seed);
@@ -52,7 +54,10 @@ RandomInput random_input(const Config& config, int class_count, const std::vecto
     cv::Mat rgb(size.height, size.width, CV_8UC3);
     cv::RNG(random.bits()).fill(rgb, cv::RNG::UNIFORM, 0, 256);
     std::vector<Object> objects(boxes);
-    for (Object& object : objects) object = random_object(size, class_count, random);
+    for (Object& object : objects) {
+      object = random_object(size, class_count, random);
+      if (config.model.masks) object.shape = with_mask(nullptr, {size, {ellipse_in(object)}});
+    }
     write_example({.images = {LabelledImage{rgb, objects}}, .key = random.bits()}, options, batch, row);
     write_anchor_targets(options, batch, row);
   }

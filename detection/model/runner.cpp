@@ -52,11 +52,16 @@ NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weigh
   join(network.rpn);
   std::ranges::for_each(network.box_predictors, join);
   for (int index = 0; index < std::ssize(layers); ++index) {
+    if (Layer& layer = layers[index]; layer.transposed) {
+      layer.out_channels *= 4;
+      layer.kernel = layer.stride = 1;
+      if (!weights[index].weight.requires_grad()) constant_outputs_.emplace(index, pointwise_weights(index));
+    }
     const auto joined = constant_outputs_.find(index);
     const at::Tensor& weight = (joined != constant_outputs_.end() ? joined->second : weights[index]).weight;
     plan_kinds_.push_back(&choose_plan(layers[index], context_));
     plans_.push_back(plan_kinds_.back()->make(layers[index], context_));
-    if (weight.defined() && !weight.requires_grad() && !is_packed_in_block(index))
+    if (weight.defined() && !weight.requires_grad() && !is_packed_in_block(index) && !layers[index].by_label)
       plans_.back()->keep(weight);
   }
 
@@ -193,6 +198,17 @@ LayerWeights NetworkRunner::joined_weights(BoxPredictor predictor) const {
   const at::Tensor zeros = logits.weight.new_zeros({filler, logits.weight.size(1)});
   return {.weight = as_cells(at::cat({as_rows(logits.weight), as_rows(deltas.weight), zeros})),
           .bias = at::cat({logits.bias, deltas.bias, zeros.flatten().narrow(0, 0, filler)})};
+}
+
+LayerWeights NetworkRunner::pointwise_weights(int layer) const {
+  if (constant_outputs_.contains(layer)) return constant_outputs_.at(layer);
+  const LayerWeights& own = weights_[layer];
+  return {.weight = as_cells(as_rows(own.weight).t().contiguous()), .bias = own.bias.repeat({4})};
+}
+
+at::Tensor NetworkRunner::upsample_in_blocks(int layer, const at::Tensor& input) const {
+  const LayerWeights weights = pointwise_weights(layer);
+  return plans_[layer]->apply(input, weights.weight, {.bias = weights.bias, .relu = true}, 1).front();
 }
 
 at::Tensor NetworkRunner::predict(BoxPredictor predictor, const LayerWeights& joined,

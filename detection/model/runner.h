@@ -34,12 +34,17 @@ class NetworkRunner {
   LayerWeights joined_weights(BoxPredictor predictor) const;
   at::Tensor predict(BoxPredictor predictor, const LayerWeights& joined, const at::Tensor& hidden) const;
 
+  // A transposed layer and its ReLU, as a pointwise layer with four times the channels: each cell of the
+  // result holds the 2 x 2 cells that it is upsampled to, row by row.
+  at::Tensor upsample_in_blocks(int layer, const at::Tensor& input) const;
+
   // The plans of the RPN's nodes and then of its predictor, without padding, for patches of a map.
   const std::vector<Plan>& patch_plans() const { return patch_plans_; }
   const LayerWeights& weights(int layer) const { return weights_[layer]; }
 
  private:
   void plan_blocks(const Graph& graph);
+  LayerWeights pointwise_weights(int layer) const;  // of a transposed one
   bool is_packed_in_block(int layer) const;
   bool takes_convnext_kernel(const Node& node) const;
   Tensors apply_layer(const Node& node, const at::Tensor& input, const at::Tensor& residual, int uses,
@@ -52,7 +57,7 @@ class NetworkRunner {
   std::vector<Plan> patch_plans_;
   std::vector<const PlanKind*> plan_kinds_;       // of `plans_`
   std::map<int, FusedBlock> blocks_;              // by their first layer
-  std::map<int, LayerWeights> constant_outputs_;  // by BoxPredictor::logits
+  std::map<int, LayerWeights> constant_outputs_;  // by BoxPredictor::logits, or a transposed layer
 };
 
 }  // namespace frcnn

@@ -38,8 +38,10 @@ int64_t most_images_in_a_pass(const Network& network, ImageSize canvas, int rois
   };
   walk(network.backbone, int64_t{canvas.height} * canvas.width);
   walk(network.rpn_body, int64_t{canvas.height} * canvas.width >> 2 * network.levels.first);
-  for (const RoiGraph& graph : network.roi_graphs)
+  for (const RoiGraph& graph : network.roi_graphs) {
     walk(graph, int64_t{rois} * graph.pooled_side * graph.pooled_side);
+    largest = std::max(largest, rois * graph.widest_output);
+  }
   return std::numeric_limits<int32_t>::max() / largest;
 }
 

@@ -34,8 +34,11 @@ struct Layer {
   bool has_weight = true;  // Without one it is only its norm.
   bool has_bias = false;
   bool linear = false;  // It covers its whole input, and stores its weight as [out_channels, all the rest].
+  bool transposed =
+      false;  // It upsamples twofold with a kernel of 2, and stores its weight as [in, out, 2, 2].
   bool trainable = true;
   bool per_class = false;      // It has outputs for the background and for each class, in that order.
+  bool by_label = false;       // Its head reads the weights of one class for each ROI, and runs no plan.
   bool ends_residual = false;  // Its norm starts at zero, so that a new block starts as the identity.
   int shortcut = -1;           // The projection whose output is added to this layer's, and used nowhere else.
   Init init = Init::kHeNormal;
@@ -43,7 +46,10 @@ struct Layer {
   bool has_batch_norm() const { return norm_kind == Norm::kFrozen || norm_kind == Norm::kBatch; }
   bool has_linear_norm() const { return has_batch_norm() || norm_kind == Norm::kScale; }  // in inference
   bool is_depthwise() const { return groups > 1 && groups == in_channels && groups == out_channels; }
-  std::vector<int64_t> weight_shape() const { return {out_channels, in_channels / groups, kernel, kernel}; }
+  std::vector<int64_t> weight_shape() const {
+    if (transposed) return {in_channels, out_channels, kernel, kernel};
+    return {out_channels, in_channels / groups, kernel, kernel};
+  }
   int norm_groups() const;  // of a GroupNorm
 };
 
@@ -81,6 +87,8 @@ struct Graph {
 // A graph that reads pooled ROIs.
 struct RoiGraph : Graph {
   int pooled_side = 0;
+  int64_t widest_output =
+      0;  // the elements for each ROI of any larger tensor that its head makes of the result
 };
 
 // Two plain layers with a bias, which read the same value and run as one product.

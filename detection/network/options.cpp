@@ -32,6 +32,13 @@ void ModelOptions::validate() const {
   }
   require_between("model.pooling.size", pooling.size, 1, 14);
   require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
+  require_between("model.mask_head.size", mask_head.size, 4, kMaxMaskSide);
+  if (mask_head.size % 2 != 0)
+    throw InputError("model.mask_head.size is {}, but must be even", mask_head.size);
+  require_between("model.mask_head.channels", mask_head.channels, 8, 1024);
+  if (mask_head.channels % 8 != 0)
+    throw InputError("model.mask_head.channels is {}, but must be a multiple of 8", mask_head.channels);
+  require_between("model.mask_head.convolutions", mask_head.convolutions, 1, 8);
   anchors.validate(levels());
 }
 

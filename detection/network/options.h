@@ -24,6 +24,12 @@ enum class Norm {
   kScale,  // only a factor for each channel
 };
 
+struct MaskOptions {
+  int size = 28;  // the cells along each side of a detection's mask
+  int channels = 256;
+  int convolutions = 4;
+};
+
 struct ModelOptions {
   std::string backbone = "resnet50";
   Neck neck = Neck::kFpn;
@@ -43,7 +49,10 @@ struct ModelOptions {
   int box_stages = 1;
   AnchorOptions anchors;
   RoiAlignOptions pooling;
+  bool masks = false;
+  MaskOptions mask_head;
 
+  MaskUse mask_use() const { return masks ? MaskUse::kNeeded : MaskUse::kNone; }
   MapLevels levels() const { return neck == Neck::kFpn ? MapLevels{2, 5, 4} : MapLevels{4, 1, 1}; }
   bool has_cascade() const { return box_stages > 1 && neck == Neck::kFpn; }
   bool backbone_has(Norm kind) const;  // Some backbones have norms of their own, and ignore `norm`.

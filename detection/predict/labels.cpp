@@ -55,8 +55,9 @@ DataFormat label_format(const std::string& name) {
 PredictLabels::PredictLabels(const fs::path& folder, DataFormat format, const std::vector<Source>& sources,
                              const std::vector<std::string>& wanted_stems, const Model& model)
     : sources_(sources),
-      job_(std::make_unique<LabelJob>(LabelWriter(folder, format, class_names(model.classes)),
-                                      job_identity(format, model))),
+      job_(std::make_unique<LabelJob>(
+          LabelWriter(folder, format, class_names(model.classes), model.config.model.masks),
+          job_identity(format, model))),
       places_(sources.size()) {
   place_sources(wanted_stems);
 }
@@ -122,6 +123,8 @@ void PredictLabels::add_files(Outputs& outputs, size_t source, std::optional<siz
     if (const std::string origin = origin_of(source, frame); origin.empty() || *known == origin) return;
   }
   outputs.add("--labels", job_->writer().label_file(name), OutputKind::kLabels);
+  for (const auto& file : job_->writer().mask_files(name))
+    outputs.add("--labels", file.path, OutputKind::kLabels);
   const fs::path copy = job_->writer().image_file(name);
   if (frame || !have_same_bytes(copy, sources_[source].path))
     outputs.add("--labels", copy, OutputKind::kLabels);
@@ -142,8 +145,12 @@ void PredictLabels::add(const Picture& picture, const std::vector<Detection>& de
   record.path = name_of_picture(picture.source, picture.number);
   record.size = picture.frame.full;
   for (const auto& [box, score, label, shape] : detections) {
-    record.objects.push_back(
-        {.x = box.x1, .y = box.y1, .width = box.width(), .height = box.height(), .label = label});
+    record.objects.push_back({.x = box.x1,
+                              .y = box.y1,
+                              .width = box.width(),
+                              .height = box.height(),
+                              .label = label,
+                              .shape = shape});
   }
   // A video's length, and so the names of its frames, were not known before.
   if (is_file(job_->writer().image_file(record.path)) || is_file(job_->writer().label_file(record.path))) {

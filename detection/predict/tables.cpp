@@ -1,11 +1,15 @@
 #include "detection/predict/tables.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
 #include "common/encoding.h"
 #include "common/log.h"
 #include "data/dataset/classes.h"
+#include "data/dataset/run_lengths.h"
 #include "data/formats/support/sniff.h"
 #include "detection/predict/names.h"
 
@@ -18,6 +22,15 @@ bool starts_a_formula(std::string_view text) {
       std::to_array<std::string_view>({"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"});
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n\""), text.size()));
   return std::ranges::any_of(kStarts, [&](std::string_view start) { return text.starts_with(start); });
+}
+
+constexpr const char* kMaskColumns = ",area,mask_height,mask_width,mask";
+
+// The runs are not compressed, since a spreadsheet could take those letters for a formula.
+std::string mask_cells(const Segmentation* mask) {
+  if (mask == nullptr) return {};
+  return fmt::format(",{},{},{},{}", mask->runs.area(), mask->image.height, mask->image.width,
+                     fmt::join(run_lengths(mask->runs, mask->image), " "));
 }
 
 }  // namespace
@@ -40,7 +53,10 @@ PredictTable::PredictTable(Kind kind, fs::path file, const std::vector<Source>& 
       path_(std::move(file)),
       has_frames_(std::ranges::any_of(sources, &Source::is_video)),
       header_(kind == Kind::kDetections ? kDetectionsHeader : "image") {
-  if (kind == Kind::kDetections) return;
+  if (kind == Kind::kDetections) {
+    if (model.config.model.masks) header_ += kMaskColumns;
+    return;
+  }
   DistinctNames columns;
   columns.take("image");
   if (has_frames_) {
@@ -68,8 +84,8 @@ void PredictTable::add(const Row& row) {
   std::string lines;
   if (kind_ == Kind::kDetections) {
     for (const auto& [box, score, label, shape] : detections) {
-      lines += fmt::format("{},{},{},{},{},{},{}{}", image, csv_cell(classes[label].name), score, box.x1,
-                           box.y1, box.x2, box.y2, ending);
+      lines += fmt::format("{},{},{},{},{},{},{}{}{}", image, csv_cell(classes[label].name), score, box.x1,
+                           box.y1, box.x2, box.y2, mask_cells(mask_of(shape)), ending);
     }
   } else {
     std::vector<int> counts(classes.size());

@@ -13,6 +13,7 @@
 #include "data/files/paths.h"
 #include "data/images/drawing_mark.h"
 #include "data/images/encode.h"
+#include "data/images/mask_pixels.h"
 #include "detection/report/caption.h"
 
 namespace frcnn {
@@ -31,6 +32,7 @@ struct LabelledBox {
   int label;
   std::string name;
   std::string score;  // with its leading blank
+  SharedShape shape;
   bool faint = false;
   cv::Rect pixels;
 };
@@ -116,6 +118,18 @@ std::vector<Plate> place_legend(const std::vector<LabelledBox>& boxes, Edge edge
   return plates;
 }
 
+// A tint, with a solid rim that keeps neighbours of one class apart.
+void draw_mask(cv::Mat& rgb, const Mask& mask, const cv::Scalar& colour, double opacity) {
+  if (mask.area() == 0) return;
+  const cv::Mat pixels = bitmap_of(mask);
+  cv::Mat part = rgb(rect_of(mask.bounds())), tinted, inside;
+  cv::add(part * (1 - opacity), colour * opacity, tinted);
+  const int rim = std::max(1, cvRound(std::min(scale_of(rgb.size()), std::max(part.cols, part.rows) / 32.0)));
+  cv::erode(pixels, inside, {}, {-1, -1}, rim, cv::BORDER_CONSTANT, 0);
+  part.setTo(colour, pixels);
+  tinted.copyTo(part, inside);
+}
+
 // Later boxes lie on top, and all text above all lines.
 void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
   for (LabelledBox& labelled : boxes) {
@@ -124,9 +138,15 @@ void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
   }
   std::erase_if(boxes, [](const LabelledBox& box) { return box.pixels.empty(); });
   for (const LabelledBox& box : boxes) {
+    if (const Segmentation* mask = mask_of(box.shape))
+      draw_mask(rgb, mask->pixels({0, 0, rgb.cols, rgb.rows}), class_colour(box.label),
+                box.faint ? 0.15 : 0.35);
+  }
+  for (const LabelledBox& box : boxes) {
     const double longer_side = std::max(box.pixels.width, box.pixels.height);
     const int thickness = std::max(1, cvRound(std::min(2 * scale_of(rgb.size()), longer_side / 16)));
-    cv::rectangle(rgb, box.pixels, class_colour(box.label), box.faint ? (thickness + 1) / 2 : thickness);
+    cv::rectangle(rgb, box.pixels, class_colour(box.label),
+                  box.faint || mask_of(box.shape) ? (thickness + 1) / 2 : thickness);
   }
   std::vector<Plate> plates = place_captions(boxes, edge, rgb.size());
   if (plates.empty()) plates = place_legend(boxes, edge, rgb.size());
@@ -146,7 +166,7 @@ void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
   std::vector<LabelledBox> boxes;
   boxes.reserve(rising.size());
   for (const auto& [box, score, label, shape] : rising)
-    boxes.push_back({box, label, classes.at(label).name, fmt::format(" {:.2f}", score)});
+    boxes.push_back({box, label, classes.at(label).name, fmt::format(" {:.2f}", score), shape});
   draw_boxes(rgb, std::move(boxes), Edge::kTop);
 }
 
@@ -156,7 +176,7 @@ void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::v
   for (const Object& object : objects) {
     std::string name = classes.at(object.label).name;
     if (object.ignored()) name += object.crowd ? " (crowd)" : " (difficult)";
-    boxes.push_back({object.box(), object.label, name, "", object.ignored()});
+    boxes.push_back({object.box(), object.label, name, "", object.shape, object.ignored()});
   }
   draw_boxes(rgb, std::move(boxes), Edge::kBottom);
 }

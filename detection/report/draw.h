@@ -12,9 +12,9 @@ namespace frcnn {
 
 constexpr int kDrawingQuality = 92;  // as JPEG
 
-// Lines and text grow with the image, as far as a box has room. A detection's caption lies at the top of its
-// box and an object's at the bottom, so that both can be drawn on one image. Where captions would hide
-// the image, a legend with the count of each class takes their place.
+// Masks are tinted in their class's colour. Lines and text grow with the image, as far as a box has room. A
+// detection's caption lies at the top of its box and an object's at the bottom, so that both can be drawn on
+// one image. Where captions would hide the image, a legend with the count of each class takes their place.
 void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
                      const std::vector<ClassInfo>& classes);
 void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes);

@@ -45,7 +45,9 @@ thead th { color: #566072; vertical-align: bottom; }
 .legend i { display: inline-block; width: 12px; height: 4px; margin: 0 4px 3px 0; }
 figcaption { font-size: 13px; margin-top: 6px; overflow-wrap: anywhere; }
 .photo { width: 100%; max-height: 620px; display: block; }
-.photo rect { fill: none; stroke: currentColor; stroke-width: 1.5; vector-effect: non-scaling-stroke; }
+.photo path { fill: currentColor; fill-opacity: .25; fill-rule: evenodd; stroke-dasharray: none; }
+.photo rect, .photo path { stroke: currentColor; vector-effect: non-scaling-stroke; }
+.photo rect { fill: none; stroke-width: 1.5; }
 .photo text { fill: currentColor; stroke: #000; stroke-width: .25em; paint-order: stroke;
               stroke-linejoin: round; font-weight: 600; }
 .found, .unfound, .ignored { stroke-dasharray: 5 3; }

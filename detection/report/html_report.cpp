@@ -18,18 +18,24 @@ std::string section(std::string_view heading, std::string_view note, const std::
 
 std::string grid(const std::string& cards) { return fmt::format(R"(<div class="grid">{}</div>)", cards); }
 
-std::string headline(const ReportInput& input) {
-  const Evaluation& evaluation = input.evaluation;
+std::string metric_tiles(const Evaluation& evaluation) {
   const auto tile = [](const char* name, std::optional<double> share) {
     return fmt::format(R"(<div class="card">{}<b>{}</b></div>)", name, percent(share));
   };
+  return fmt::format(R"(<div class="tiles">{}</div>)",
+                     tile("AP", evaluation.ap) + tile("AP50", evaluation.ap50) +
+                         tile("AP75", evaluation.ap75) + tile("AR", evaluation.ar100) +
+                         tile("Best F1", evaluation.best_f1.value_or(evaluation.shared).f1()) +
+                         tile("VOC 11-point", evaluation.voc_11_point) +
+                         tile("VOC all-point", evaluation.voc_all_points));
+}
+
+std::string headline(const ReportInput& input) {
+  const Evaluation& evaluation = input.evaluation;
   return fmt::format(
-      R"(<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent.</p><div class="tiles">{}</div>)",
+      "<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent, by the IoU of {}.</p>{}",
       escape_html(input.split.name), evaluation.images, evaluation.outcomes.objects, input.classes.size(),
-      tile("AP", evaluation.ap) + tile("AP50", evaluation.ap50) + tile("AP75", evaluation.ap75) +
-          tile("AR", evaluation.ar100) +
-          tile("Best F1", evaluation.best_f1.value_or(evaluation.shared).f1()) +
-          tile("VOC 11-point", evaluation.voc_11_point) + tile("VOC all-point", evaluation.voc_all_points));
+      name_of(evaluation.measure), metric_tiles(evaluation));
 }
 
 std::string training_charts(const std::vector<MetricsRow>& rows) {
@@ -52,8 +58,10 @@ std::string training_charts(const std::vector<MetricsRow>& rows) {
     }
   }
   losses.push_back(series("val_loss"));
-  return grid(chart("Loss", losses) +
-              chart("Validation", {series("AP", 100), series("AP50", 100), series("AP75", 100)}, 100) +
+  std::vector metrics{series("AP", 100), series("AP50", 100), series("AP75", 100)};
+  if (Series of_masks = series("masks_AP", 100); !of_masks.points.empty())
+    metrics.push_back(std::move(of_masks));
+  return grid(chart("Loss", losses) + chart("Validation", metrics, 100) +
               chart("Images a second", {series("images_per_s")}) + chart("Learning rate", {series("lr")}) +
               chart("Gradient norm", {series("gradient_norm")}) +
               chart("Percent of time waiting for data", {series("data_wait_share", 100)}, 100));
@@ -178,6 +186,15 @@ void write_report(const fs::path& file, const ReportInput& input) {
               "panel. For that class alone, <em>best score</em> is the threshold with the best F1, and "
               "<em>score to count</em> gives as many detections as there are objects.",
               class_table(evaluation));
+  for (const Evaluation& of_masks : evaluation.of_shapes) {
+    body +=
+        section("Masks",
+                fmt::format("Here the IoU is that of the masks, and errors are counted from score {:.3f}.",
+                            of_masks.outcome_threshold),
+                metric_tiles(of_masks) +
+                    grid(errors_card(of_masks) + precision_recall_chart(of_masks) + sizes_card(of_masks)) +
+                    class_table(of_masks));
+  }
   body +=
       section("Thresholds",
               "<em>Count</em> is the number of detections, and <em>count error</em> the sum of each image's "

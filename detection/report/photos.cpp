@@ -9,7 +9,9 @@
 #include "common/text.h"
 #include "data/images/encode.h"
 #include "data/images/images.h"
+#include "data/images/mask_pixels.h"
 #include "detection/eval/errors.h"
+#include "detection/eval/mask_overlap.h"
 #include "detection/report/html.h"
 #include "detection/report/html_report.h"
 
@@ -37,12 +39,29 @@ constexpr Layer kFalse{"false", "false detection", true};
 
 double font_size(cv::Size frame) { return std::max(frame.width, frame.height) / kCaptionsInLongestSide; }
 
-std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const std::string& caption,
-                    const std::string& detail) {
+// Its outlines, as far as the thumbnail can show them.
+std::string mask_svg(const Segmentation* mask, cv::Size frame) {
+  if (mask == nullptr) return {};
+  std::string path;
+  for (const Polygon& outline : outlines_of(mask->pixels())) {
+    std::vector<cv::Point2f> points, kept;
+    for (const Point at : outline) points.emplace_back(at.x, at.y);
+    cv::approxPolyDP(points, kept, 0.5 * std::max({frame.width, frame.height, kLongestSide}) / kLongestSide,
+                     /*closed=*/true);
+    for (char move = 'M'; const cv::Point2f& at : kept)
+      path += fmt::format("{}{} {}", std::exchange(move, ' '), at.x, at.y);
+    path += 'Z';
+  }
+  return fmt::format(R"(<path d="{}"/>)", path);
+}
+
+std::string box_svg(const Box& whole, const SharedShape& shape, cv::Size frame, const Layer& layer,
+                    const std::string& caption, const std::string& detail) {
   const Box box = clip(whole, {frame.height, frame.width});
   std::string svg = fmt::format(
       R"(<g class="{}"><title>{}: {}</title><rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
       layer.name, escape_html(caption), detail, box.x1, box.y1, box.width(), box.height());
+  svg += mask_svg(mask_of(shape), frame);
   if (layer.captioned) {
     // To stay in the image a caption runs towards the middle. It lies below an object and above a detection.
     const bool on_left = box.x1 + box.x2 < static_cast<float>(frame.width);
@@ -56,24 +75,28 @@ std::string box_svg(const Box& whole, cv::Size frame, const Layer& layer, const 
 }
 
 std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
-  const ImageRecord& image = input.split.images[index];
+  const bool by_masks = input.evaluation.measure == Measure::kMasks;
+  const ImageRecord& record = input.split.images[index];
+  const ImageRecord image = by_masks ? with_masks_as_runs(record) : record;
+  const Overlap overlap = by_masks ? Overlap(mask_iou) : kBoxIou;
   const std::vector<Result>& results = input.results[index];
-  const ImageErrors errors =
-      analyse_errors(image.objects, results,
-                     match_image(image, results, input.classes.size(), input.evaluation.max_detections),
-                     input.evaluation.outcome_threshold, static_cast<int>(input.classes.size()));
+  const ImageErrors errors = analyse_errors(
+      image.objects, results,
+      match_image(image, results, input.classes.size(), input.evaluation.max_detections, overlap),
+      input.evaluation.outcome_threshold, static_cast<int>(input.classes.size()), overlap);
   std::string svg;
   for (size_t i = 0; i < image.objects.size(); ++i) {
     const Object& object = image.objects[i];
     const Layer* layer = errors.found[i] ? &kFound : &kUnfound;
     if (object.ignored()) layer = &kIgnored;
-    svg += box_svg(object.box(), frame, *layer, input.classes[object.label].name, layer->meaning);
+    svg += box_svg(object.box(), record.objects[i].shape, frame, *layer, input.classes[object.label].name,
+                   layer->meaning);
   }
   for (const JudgedResult& judged : errors.judged) {
     const Result& result = results[judged.result];
     const auto error = std::ranges::find(kErrorFields, judged.kind, &ErrorField::count);
     const bool is_false = error != kErrorFields.end();
-    svg += box_svg(Object{result.x, result.y, result.width, result.height}.box(), frame,
+    svg += box_svg(Object{result.x, result.y, result.width, result.height}.box(), result.shape, frame,
                    is_false ? kFalse : kCorrect,
                    fmt::format("{} {:.2f}", input.classes[result.label].name, result.score),
                    is_false ? error->title : kCorrect.meaning);

@@ -100,7 +100,9 @@ RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps)
   for (const MetricsRow& row : rows) {
     lines += to_json_line(row);
     events += tensorboard_event(row);
-    if (row.value("AP") >= 0) latest_ap_ = row.value("AP");
+    for (const char* name : {"AP", "masks_AP"}) {
+      if (row.value(name) >= 0) latest_ap_ = row.value(name);
+    }
   }
   try_to_write([&] {
     write_file(metrics_file_, lines);
@@ -145,16 +147,23 @@ void RunLog::record_validation(int step, const Evaluation& evaluation, const Val
     row.values.push_back({field.name, (evaluation.*field.value).value_or(NAN)});
   }
   row.values.push_back({"F1", evaluation.shared.f1().value_or(NAN)});
+  std::string of_shapes;
+  for (const Evaluation& of_shape : evaluation.of_shapes) {
+    const char* name = name_of(of_shape.measure);
+    for (const MetricField& field : kMetricFields)
+      row.values.push_back({fmt::format("{}_{}", name, field.name), (of_shape.*field.value).value_or(NAN)});
+    of_shapes += fmt::format("  {}: AP {}  AP50 {}", name, percent(of_shape.ap), percent(of_shape.ap50));
+  }
   const double loss = total_of(losses.terms);
   if (losses.images > 0) {
     row.values.push_back({"val_loss", loss});
     for (const auto& [name, number] : losses.terms) row.values.push_back({"val_" + name, number});
   }
   append(row);
-  latest_ap_ = evaluation.ap;
-  log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}{}", step, total_steps_,
+  latest_ap_ = evaluation.leading().ap;
+  log_info("step {}/{}  validation  AP {}  AP50 {}  AP75 {}  AR {}{}{}", step, total_steps_,
            percent(evaluation.ap), percent(evaluation.ap50), percent(evaluation.ap75),
-           percent(evaluation.ar100), losses.images > 0 ? fmt::format("  loss {:.3f}", loss) : "");
+           percent(evaluation.ar100), losses.images > 0 ? fmt::format("  loss {:.3f}", loss) : "", of_shapes);
 }
 
 void RunLog::append(const MetricsRow& row) {

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/trace.h"
+#include "data/dataset/splits.h"
 #include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
@@ -215,7 +216,8 @@ TrainSummary Training::run_on_device(const std::stop_token& stop) {
     log_info("stopping early at step {} of {}: AP has not risen in {} validations (train.patience)",
              state.done, total_steps, state.stale_validations);
   }
-  return {folder != nullptr ? folder->path() : fs::path(), state, total_steps, finished};
+  return {folder != nullptr ? folder->path() : fs::path(), state, total_steps, finished,
+          count_masks(job_.val()) > 0};
 }
 
 }  // namespace frcnn

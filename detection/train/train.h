@@ -15,7 +15,8 @@ struct TrainSummary {
   fs::path folder;  // on rank 0, as is the best model in `state`
   RunState state;
   int total_steps = 0;
-  bool is_finished = false;  // at the end of its schedule or its patience, and not stopped
+  bool is_finished = false;     // at the end of its schedule or its patience, and not stopped
+  bool ranks_by_masks = false;  // The APs of `state` are those of masks.
 };
 
 // Starts or resumes a run. The header is free of torch.

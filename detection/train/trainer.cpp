@@ -166,12 +166,13 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
   const Config& config = parts_.job.config;
   const Split& val = parts_.job.val();
   const SplitResults results = to_results(val, model.classes, detections);
-  const Evaluation evaluation = evaluate(val, model.classes, results, {detection_limit(config, val)});
+  const Evaluation evaluation =
+      evaluate_heads(val, model.classes, results, {detection_limit(config, val)}, config.model.masks);
   log_->record_validation(state_.done, evaluation, losses);
   if (!std::isfinite(total_of(losses.terms))) return pass_over_diverged_model();
   if (evaluation.best_f1) min_score_ = evaluation.best_f1->score_threshold;
   model.min_score = min_score_;
-  const double ap = evaluation.ap.value_or(0);
+  const double ap = evaluation.leading().ap.value_or(0);
   if (state_.done == 0) state_.start_ap = ap;
   const bool is_best = state_.done == 0 ? ap > 0 : ap >= state_.best_ap;
   // A model that has yet to find anything, or to beat its start, is given more time.
@@ -180,7 +181,7 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
   if (is_best) {
     state_.best_at = state_.done;
     state_.best_ap = ap;
-    state_.best_ap50 = evaluation.ap50.value_or(0);
+    state_.best_ap50 = evaluation.leading().ap50.value_or(0);
   }
   save(std::move(model), is_best);
   log_->try_to_write([&] {

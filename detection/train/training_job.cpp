@@ -61,6 +61,25 @@ void check_validation_images(const Split& val, const InputOptions& input, const 
   }
 }
 
+// A head that only comes with the starting weights is dropped if the data cannot train it.
+void suit_masks(TrainingJob& job, bool is_asked_for) {
+  bool& has_head = job.config.model.masks;
+  if (!has_head) {
+    if (job.dataset.unread_masks > 0)
+      log_info("  the data has {} masks, which are not used; model.masks=true learns them",
+               job.dataset.unread_masks);
+  } else if (count_masks(job.train()) > 0) {
+    if (count_masks(job.val()) == 0)
+      log_warning("the validation split has no masks, so box AP chooses the best model");
+  } else if (is_asked_for) {
+    throw InputError(
+        "model.masks is true, but no training object has a mask; `frcnn check` shows what was read");
+  } else {
+    log_info("  the data has no masks, so the mask head of model.weights is left out");
+    has_head = false;
+  }
+}
+
 void suit_boxes(TrainingJob& job) {
   const InputOptions& input = job.config.input;
   AnchorOptions& anchors = job.config.model.anchors;
@@ -104,7 +123,12 @@ Sampler TrainingJob::sampler() const {
           static_cast<uint64_t>(config.train.seed)};
 }
 
-std::string TrainingJob::data_fingerprint() const { return fingerprint(train()) + "-" + fingerprint(val()); }
+std::string TrainingJob::data_fingerprint() const {
+  const std::string of_boxes = fingerprint(train()) + "-" + fingerprint(val());
+  return config.model.masks
+             ? of_boxes + "-" + fingerprint_of_masks(train()) + "-" + fingerprint_of_masks(val())
+             : of_boxes;
+}
 
 TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model* resumed) {
   Config config = recipe.config;
@@ -114,10 +138,12 @@ TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model*
   if (resumed != nullptr) {
     keep_choices(config, resumed->config);
     job.dataset = load_dataset(config.data, Images::kNeeded,
-                               {.is_of_a_run = true, .model_classes = class_names(resumed->classes)},
+                               {.is_of_a_run = true,
+                                .model_classes = class_names(resumed->classes),
+                                .masks = config.model.mask_use()},
                                OtherFormats::kIgnored);
   } else {
-    job.dataset = load_dataset(config.data, Images::kNeeded);
+    job.dataset = load_dataset(config.data, Images::kNeeded, {.masks = config.model.mask_use()});
   }
   announce(job.dataset);
   std::vector<std::string> paths = config.data.paths();
@@ -131,6 +157,7 @@ TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model*
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
+  suit_masks(job, resumed != nullptr || recipe.given.contains("model.masks"));
   suit_boxes(job);
   suit_density(job, recipe, resumed != nullptr);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());

@@ -1,6 +1,7 @@
 """detect_onnx.py MODEL.onnx IMAGE: prints each object's score, box and name, as `frcnn predict` finds them.
 
-It needs onnxruntime, opencv-python, and tiles.py beside it.
+A model with masks also gives each mask's area, before the name. It needs onnxruntime, opencv-python, and
+masks.py and tiles.py beside it.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
+import masks
 import numpy as np
 import onnxruntime
 import tiles
@@ -29,32 +31,44 @@ def read_image(path: Path, metadata: Mapping[str, str]) -> tiles.Image:
     return np.asarray(pixels[..., ::-1], np.uint8)
 
 
-def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tiles.Array:
-    """Rows of x1, y1, x2, y2, score and label, best first."""
+def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tuple[tiles.Array, list[masks.Mask]]:
+    """Rows of x1, y1, x2, y2, score and label, best first; and their masks, if the model has that head."""
+    grids: list[tiles.Array] = []
 
     def run(pixels: tiles.Image) -> tiles.Array:
-        boxes, scores, labels, count = session.run(None, {"image": np.ascontiguousarray(pixels)})
-        return np.column_stack([boxes, scores, labels])[: count[0]].astype(float)
+        boxes, scores, labels, (count,), *more = session.run(None, {"image": np.ascontiguousarray(pixels)})
+        rows = np.column_stack([boxes, scores, labels, len(grids) + np.arange(len(scores))])
+        grids.extend(more[0][:count].copy() if more else [])
+        return np.asarray(rows[:count], float)
 
     metadata = session.get_modelmeta().custom_metadata_map
-    tile = int(metadata.get("tile", 0))
-    if tile == 0 or max(image.shape[:2]) <= tile:
-        return run(image)
+    tile, pasting = int(metadata.get("tile", 0)), metadata.get("mask_pasting")
+    height, width = image.shape[:2]
+    if tile == 0 or max(height, width) <= tile:
+        rows = run(image)
+        pairs = zip(grids, rows[:, :4], strict=False)
+        return rows[:, :6], [masks.paste_one(grid, box, height, width, pasting) for grid, box in pairs]
     nms_iou = float(metadata["nms_iou"])
-    rows = tiles.merge(list(tiles.look(run, image, tile, float(metadata["tile_overlap"]))))
+    rows, pieces = tiles.merge(list(tiles.look(run, image, tile, float(metadata["tile_overlap"]))))
     rows = tiles.suppress_overlaps(rows, nms_iou, across_classes=False)
     if json.loads(metadata["nms_across_classes"]):
         rows = tiles.suppress_overlaps(rows, nms_iou, across_classes=True)
-    return rows
+
+    def mask_of(row: tiles.Array) -> masks.Mask:
+        own = [(grids[int(piece[6])], piece[:4]) for piece in pieces[int(row[6])]]
+        return masks.paste(own, np.minimum(row[:4], [width, height] * 2), pasting)
+
+    return rows[:, :6], [mask_of(row) for row in rows] if grids else []
 
 
 def main() -> None:
     session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     classes = json.loads(metadata["classes"])
-    for *box, score, label in detect(session, read_image(Path(sys.argv[2]), metadata)):
+    rows, found = detect(session, read_image(Path(sys.argv[2]), metadata))
+    for index, (*box, score, label) in enumerate(rows):
         if score >= float(metadata["min_score"]):
-            print(score, *box, classes[int(label)])
+            print(score, *box, *([found[index].pixels.sum()] if found else []), classes[int(label)])
 
 
 if __name__ == "__main__":

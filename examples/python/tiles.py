@@ -1,4 +1,7 @@
-"""Detection in tiles, as `frcnn predict` does it. Detections are rows of x1, y1, x2, y2, score, label."""
+"""Detection in tiles, as `frcnn predict` does it.
+
+Detections are rows of x1, y1, x2, y2, score, label, and a number by which the caller finds the mask.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -72,7 +75,7 @@ def look(detect: Callable[[Image], Array], image: Image, tile: int, overlap: flo
             for x in starts_along(width, wide, overlap)
         ]
         found = [
-            (detect(image[y1:y2, x1:x2]) + [x1, y1, x1, y1, 0, 0]) * ([scale] * 4 + [1, 1])
+            (detect(image[y1:y2, x1:x2]) + [x1, y1, x1, y1, 0, 0, 0]) * ([scale] * 4 + [1, 1, 1])
             for x1, y1, x2, y2 in tiles
         ]
         yield Level(np.array(tiles, float) * scale, np.array(tiles) != [0, 0, width, height], found)
@@ -82,7 +85,7 @@ def look(detect: Callable[[Image], Array], image: Image, tile: int, overlap: flo
         image, scale = ((blocks.sum((1, 3), dtype=np.uint16) + 2) // 4).astype(np.uint8), 2 * scale
 
 
-def stitch(level: Level) -> Iterator[tuple[Array, bool]]:
+def stitch(level: Level, pieces: list[Array]) -> Iterator[tuple[Array, bool]]:
     """Each object of a level, and whether one tile has seen it whole."""
     rows = np.concatenate(level.found)
     views: NDArray[np.intp] = np.repeat(np.arange(len(level.found)), [len(found) for found in level.found])
@@ -110,14 +113,17 @@ def stitch(level: Level) -> Iterator[tuple[Array, bool]]:
         weights = (trust * own[:, 4])[:, None] * ~cuts[members]
         if weights.sum(0).min() > 0 and area(box := np.average(own[:, :4], 0, weights)) > 0:
             score = own[whole, 4].max() if whole.any() else np.average(own[:, 4], weights=trust)
-            yield np.array([*box, score, own[0, 5]]), bool(whole.any())
+            pieces.append(own[whole][:1] if whole.any() else own)
+            yield np.array([*box, score, own[0, 5], len(pieces) - 1]), bool(whole.any())
 
 
-def join_levels(levels: list[Level]) -> Iterator[tuple[Array, int, bool]]:
+def join_levels(levels: list[Level], pieces: list[Array]) -> Iterator[tuple[Array, int, bool]]:
     """Each object, the coarsest level that confirms it, and whether one tile has seen it whole."""
-    seen = [(row, number, whole) for number, level in enumerate(levels) for row, whole in stitch(level)]
+    seen = [
+        (row, number, whole) for number, level in enumerate(levels) for row, whole in stitch(level, pieces)
+    ]
     seen.sort(key=lambda entry: -entry[0][4] * (1 if entry[2] else 0.5))
-    leaders = np.zeros((len(seen), 6))
+    leaders = np.zeros((len(seen), 7))
     objects: list[dict[int, tuple[Array, bool]]] = []
     for row, number, whole in seen:
         overlaps = iou(leaders[: len(objects)], row) * (leaders[: len(objects), 5] == row[5])
@@ -130,18 +136,23 @@ def join_levels(levels: list[Level]) -> Iterator[tuple[Array, int, bool]]:
     for by_level in objects:
         numbers, own = np.array(list(by_level)), np.array([row for row, _ in by_level.values()])
         wholes = np.array([whole for _, whole in by_level.values()])
-        box = np.average(own[:, :4], 0, own[:, 4] * np.where(wholes, 1, TRUST_IN_PIECES) / 4.0**numbers)
+        weights = own[:, 4] * np.where(wholes, 1, TRUST_IN_PIECES) / 4.0**numbers
+        box = np.average(own[:, :4], 0, weights)
         judge = next((number for number, level in enumerate(levels) if level.shows(box)), len(levels))
         if numbers.min() <= judge:
             score = own[numbers <= judge, 4].max()
             reach = numbers[own[:, 4] >= CONFIRMING_SCORE * score].max()
-            yield np.array([*box, score, own[0, 5]]), reach, bool(wholes.any())
+            yield np.array([*box, score, *own[weights.argmax(), 5:]]), reach, bool(wholes.any())
 
 
-def merge(levels: list[Level]) -> Array:
-    """One row for each object, without the parts of larger objects that tiles have taken for objects."""
-    objects = list(join_levels(levels))
-    rows: Array = np.reshape([row for row, _, _ in objects], (-1, 6))
+def merge(levels: list[Level]) -> tuple[Array, list[Array]]:
+    """One row for each object, without the parts of larger objects that tiles have taken for objects.
+
+    A row's number is an index into the second result, which has the tiles' rows that make up its mask.
+    """
+    pieces: list[Array] = []
+    objects = list(join_levels(levels, pieces))
+    rows: Array = np.reshape([row for row, _, _ in objects], (-1, 7))
     reaches = np.array([reach if whole else -1 for _, reach, whole in objects])
     kept = []
     for row, reach, _ in objects:
@@ -149,7 +160,7 @@ def merge(levels: list[Level]) -> Array:
         encloses &= area(common_part(rows, row)) > ENCLOSED_SHARE * area(row)
         encloses &= longer_side(rows) > FITTING_SHARE * levels[reach].side
         kept.append(longer_side(row) < VISIBLE_SHARE * levels[reach].side or not encloses.any())
-    return rows[np.array(kept, bool)]
+    return rows[np.array(kept, bool)], pieces
 
 
 def suppress_overlaps(rows: Array, most_iou: float, across_classes: bool) -> Array:

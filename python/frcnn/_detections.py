@@ -1,5 +1,6 @@
 """What a model has found in one image."""
 
+import functools
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,11 @@ from frcnn._errors import InputError
 from frcnn._images import Image, native_image
 
 
+def native_runs(masks: dict[str, Any]) -> _native.Masks:
+    runs, counts = masks["runs"].ctypes.data, masks["run_counts"].ctypes.data
+    return _native.Masks(runs, counts, None, masks["height"], masks["width"])
+
+
 @dataclass(eq=False)
 class Detections:
     """The best come first. Coordinates are in pixels of the image. A notebook shows it as its drawing."""
@@ -22,9 +28,20 @@ class Detections:
     _image: Image = field(repr=False)
     _model: dict[str, Any] = field(repr=False)
     # Each is None unless the model has that head.
-    masks: NDArray[np.bool_] | None = None
+    areas: NDArray[np.int64] | None = None  # [K]: the pixels of each mask
+    _masks: dict[str, Any] | None = field(default=None, repr=False)  # as runs
     keypoints: NDArray[np.float32] | None = None
     corners: NDArray[np.float32] | None = None
+
+    @functools.cached_property
+    def masks(self) -> NDArray[np.bool_] | None:
+        """[K, height, width]. It is made on first use, since a large image's may not fit the memory."""
+        if self._masks is None:
+            return None
+        count = len(self._masks["run_counts"])
+        masks = np.zeros((count, self._masks["height"], self._masks["width"]), np.bool_)
+        _native.library().frcnn_fill_masks(native_runs(self._masks), count, masks.ctypes.data)
+        return masks
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -47,9 +64,23 @@ class Detections:
             raise InputError(f"boxes, scores and labels have the shapes {shapes}, which do not agree")
         owners: list[object] = []
         image = native_image(self._image, owners)
+        masks = self._native_masks(owners)
         addresses = [array.ctypes.data for array in arrays]
         reply = _native.call(
-            "frcnn_draw", json.dumps(self._model).encode(), image, *addresses, count, as_jpeg
+            "frcnn_draw", json.dumps(self._model).encode(), image, *addresses, masks, count, as_jpeg
         )
         picture: NDArray[np.uint8] = reply["picture"]
         return picture
+
+    def _native_masks(self, owners: list[object]) -> _native.Masks | None:
+        """The runs, unless the caller has had `masks` in hand and may have changed them."""
+        is_as_found = "masks" not in vars(self)
+        if is_as_found and self._masks is not None and len(self._masks["run_counts"]) == len(self):
+            return native_runs(self._masks)
+        if self.masks is None:
+            return None
+        pixels = np.ascontiguousarray(self.masks, np.bool_)
+        if pixels.ndim != 3 or len(pixels) != len(self):
+            raise InputError(f"masks has the shape {pixels.shape}, but there are {len(self)} detections")
+        owners.append(pixels)
+        return _native.Masks(None, None, pixels.ctypes.data, *pixels.shape[1:])

@@ -23,7 +23,10 @@ def stamp_of(name: str) -> tuple[int, int] | None:
 
 
 class Model:
-    """A checkpoint or a safetensors export, its URL or Hugging Face id, or "coco". Threads may share it."""
+    """A checkpoint or a safetensors export, its URL or Hugging Face id, "coco" or "coco-masks".
+
+    Threads may share it.
+    """
 
     def __init__(
         self,

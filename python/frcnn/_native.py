@@ -18,6 +18,16 @@ class Image(ctypes.Structure):
     _fields_ = (("path", c_char_p), ("pixels", c_void_p), ("height", c_int64), ("width", c_int64))
 
 
+class Masks(ctypes.Structure):
+    _fields_ = (
+        ("runs", c_void_p),
+        ("run_counts", c_void_p),
+        ("pixels", c_void_p),
+        ("height", c_int64),
+        ("width", c_int64),
+    )
+
+
 class Reply(ctypes.Structure):
     _fields_ = (
         ("status", c_int),
@@ -34,12 +44,13 @@ def library() -> ctypes.CDLL:
         *_, ours = [ctypes.CDLL(path) for path in libraries()]
     except OSError as error:
         raise RunError(str(error)) from None
-    reply, images = POINTER(Reply), POINTER(Image)
+    reply, images, masks = POINTER(Reply), POINTER(Image), POINTER(Masks)
     signatures: dict[str, list[Any]] = {
         "frcnn_open": [reply, c_char_p, c_char_p, POINTER(c_double), POINTER(c_char_p), POINTER(c_void_p)],
         "frcnn_close": [None, c_void_p],
         "frcnn_predict": [reply, c_void_p, images, c_size_t],
-        "frcnn_draw": [reply, c_char_p, images, c_void_p, c_void_p, c_void_p, c_size_t, c_bool],
+        "frcnn_draw": [reply, c_char_p, images, c_void_p, c_void_p, c_void_p, masks, c_size_t, c_bool],
+        "frcnn_fill_masks": [None, masks, c_size_t, c_void_p],
         "frcnn_free": [None, reply],
         "frcnn_use_one_thread": [None],
     }

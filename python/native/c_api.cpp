@@ -10,6 +10,7 @@
 #include "common/url.h"
 #include "data/dataset/classes.h"
 #include "data/images/encode.h"
+#include "data/images/mask_pixels.h"
 #include "data/images/pixels.h"
 #include "detection/commands/predict.h"
 #include "detection/device/device.h"
@@ -19,7 +20,7 @@
 
 struct FrcnnModel {
   FrcnnModel(const frcnn::Model& model, const char* device)
-      : detector(model, frcnn::open_for_inference(device, model.config.test.cuda_graphs)),
+      : detector(model, frcnn::open_for_inference(device, model.config.test.cuda_graphs), model.min_score),
         min_score(model.min_score) {}
 
   frcnn::Detector detector;
@@ -81,6 +82,37 @@ Json arrays_of(const std::vector<Detection>& detections, Reply& reply) {
           {"labels", reply.add_array<int64_t>("int64", labels, {count})}};
 }
 
+void add_masks(Json& arrays, const std::vector<Detection>& detections, ImageSize image, Reply& reply) {
+  std::vector<uint16_t> runs;
+  std::vector<int64_t> run_counts, areas;
+  for (const Detection& detection : detections) {
+    const Mask& mask = detection.shape->mask->runs;
+    for (const Run run : mask.runs()) runs.insert(runs.end(), {run.x, run.top, run.bottom});
+    run_counts.push_back(std::ssize(mask.runs()));
+    areas.push_back(mask.area());
+  }
+  arrays["areas"] = reply.add_array<int64_t>("int64", areas, {std::ssize(areas)});
+  arrays["_masks"] = {{"runs", reply.add_array<uint16_t>("uint16", runs, {std::ssize(runs) / 3, 3})},
+                      {"run_counts", reply.add_array<int64_t>("int64", run_counts, {std::ssize(areas)})},
+                      {"height", image.height},
+                      {"width", image.width}};
+}
+
+// Calls `use(row, mask)` for each.
+void visit_masks(const FrcnnMasks& masks, size_t count, const std::function<void(size_t, Mask)>& use) {
+  const auto* next = reinterpret_cast<const Run*>(masks.runs);
+  for (size_t row = 0; row < count; ++row) {
+    if (masks.pixels != nullptr) {
+      use(row,
+          mask_of_bitmap(cv::Mat(static_cast<int>(masks.height), static_cast<int>(masks.width), CV_8U,
+                                 const_cast<uint8_t*>(masks.pixels) + row * masks.height * masks.width)));
+    } else {
+      const Run* first = std::exchange(next, next + masks.run_counts[row]);
+      use(row, Mask(std::vector<Run>(first, next)));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace frcnn
 
@@ -118,9 +150,11 @@ FrcnnReply* frcnn_predict(const FrcnnModel* model, const FrcnnImage* images, siz
     Json results = Json::array();
     size_t capped = 0;
     frcnn::detect_frames(model->detector, {count, read},
-                         [&](size_t, const frcnn::Frame&, frcnn::Findings found) {
+                         [&](size_t, const frcnn::Frame& frame, frcnn::Findings found) {
                            capped += frcnn::keep_confident(found, model->min_score) ? 1 : 0;
                            results.push_back(frcnn::arrays_of(found.detections, reply));
+                           if (model->detector.config().model.masks)
+                             frcnn::add_masks(results.back(), found.detections, frame.full, reply);
                            return true;
                          });
     if (capped > 0 && !model->has_warned_of_limits.test_and_set())
@@ -129,8 +163,17 @@ FrcnnReply* frcnn_predict(const FrcnnModel* model, const FrcnnImage* images, siz
   });
 }
 
+void frcnn_fill_masks(const FrcnnMasks* masks, size_t count, uint8_t* zeros) {
+  frcnn::visit_masks(*masks, count, [&](size_t row, const frcnn::Mask& mask) {
+    for (const frcnn::Run run : mask.runs()) {
+      for (int y = run.top; y < run.bottom; ++y) zeros[(row * masks->height + y) * masks->width + run.x] = 1;
+    }
+  });
+}
+
 FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const float* boxes,
-                       const float* scores, const int64_t* labels, size_t count, bool as_jpeg) {
+                       const float* scores, const int64_t* labels, const FrcnnMasks* masks, size_t count,
+                       bool as_jpeg) {
   return frcnn::reply_of([&](Reply& reply) -> Json {
     const Json model = Json::parse(description);
     std::vector<frcnn::ClassInfo> classes;
@@ -141,6 +184,11 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
         throw frcnn::InputError("a label is {}, but the model has {} classes", labels[row], classes.size());
       detections.push_back(
           {frcnn::Box{boxes[0], boxes[1], boxes[2], boxes[3]}, scores[row], static_cast<int>(labels[row])});
+    }
+    if (masks != nullptr) {
+      frcnn::visit_masks(*masks, count, [&](size_t row, frcnn::Mask mask) {
+        detections[row].shape = frcnn::with_mask(nullptr, {.runs = std::move(mask)});
+      });
     }
     cv::Mat rgb = image->path != nullptr ? frcnn::read_image(image->path, model.at("bit_depth").get<int>())
                                          : frcnn::pixels_of(*image).clone();

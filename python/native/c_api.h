@@ -15,6 +15,15 @@ struct FrcnnImage {
   int64_t width;
 };
 
+// The masks of `count` detections: as runs, or where `pixels` is set as bytes of [count, height, width].
+struct FrcnnMasks {
+  const uint16_t* runs;  // rows of x, top and bottom
+  const int64_t* run_counts;
+  const uint8_t* pixels;
+  int64_t height;
+  int64_t width;
+};
+
 struct FrcnnReply {
   int status;        // as the program's
   const char* text;  // JSON, or the error's message. An array is {dtype, shape, offset}, and lies in `data`.
@@ -32,12 +41,18 @@ FrcnnReply* frcnn_open(const char* name, const char* device, const double* min_s
                        const char* const* overrides, FrcnnModel** model);
 void frcnn_close(FrcnnModel* model);
 
-// Replies {boxes, scores, labels} for each image.
+// Replies {boxes, scores, labels} for each image, and from a model with masks also
+// {areas, _masks: {runs, run_counts, height, width}}.
 FrcnnReply* frcnn_predict(const FrcnnModel* model, const FrcnnImage* images, size_t count);
 
-// Replies {picture}: RGB, or the bytes of a JPEG file. `description` is the reply of `frcnn_open`.
+// Sets the masks' pixels in `zeros`, which is [count, height, width].
+void frcnn_fill_masks(const FrcnnMasks* masks, size_t count, uint8_t* zeros);
+
+// Replies {picture}: RGB, or the bytes of a JPEG file. `description` is the reply of `frcnn_open`, and
+// `masks` may be null.
 FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const float* boxes,
-                       const float* scores, const int64_t* labels, size_t count, bool as_jpeg);
+                       const float* scores, const int64_t* labels, const FrcnnMasks* masks, size_t count,
+                       bool as_jpeg);
 
 void frcnn_free(FrcnnReply* reply);
 

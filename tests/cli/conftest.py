@@ -113,3 +113,19 @@ def trained_run(frcnn, shapes, made_once):
     return made_once(
         "trained", lambda out: frcnn("train", "tiny", "--data", shapes, "--out", out, "--device", "cpu")
     )
+
+
+@pytest.fixture(scope="session")
+def mask_run(frcnn, shapes, made_once):
+    """Likewise with masks."""
+    call = [
+        "train",
+        "tiny",
+        "model.masks=true",
+        "train.validate_every=300",
+        "--data",
+        shapes,
+        "--device",
+        "cpu",
+    ]
+    return made_once("masks", lambda out: frcnn(*call, "--out", out))

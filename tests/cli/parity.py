@@ -46,7 +46,7 @@ def rpn_step(model, ours, dtype):
     """The maps, the proposals, the true boxes and the RPN's losses."""
     images = ImageList(ours["input"].to(dtype), [tuple(size) for size in ours["image_sizes"].int().tolist()])
     targets = [
-        {"boxes": boxes.to(dtype), "labels": labels.long()}
+        {"boxes": boxes.to(dtype), "labels": labels.long(), "masks": torch.empty(0)}
         for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
     ]
     features = model.backbone(images.tensors)

@@ -103,6 +103,13 @@ def test_a_new_head_is_captured(mock, tiny, build, tmp_path):
     )
 
 
+@pytest.mark.parametrize("config", [["tiny", "model.head_norm=batch"], ["small", "model.weights=none"]])
+def test_a_step_with_masks_is_one_graph(mock, shapes, tmp_path, config):
+    keys = ["model.masks=true", "train.steps=12"]
+    assert mock("train", *config, *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]
+    assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
+
+
 def test_a_cascade_on_a_convnext_is_captured(mock, shapes, tmp_path):
     keys = ["model.weights=none", "model.stochastic_depth=0.1", "train.steps=12"]
     assert mock("train", "small", *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]

@@ -116,7 +116,7 @@ def model_file(frcnn, subject, reference, tmp_path_factory):
     return folder / "model.safetensors"
 
 
-def torchvision_step(model, ours):
+def torchvision_step(model, ours, names=LOSSES):
     """The losses in float64, whose gradients it leaves in `model`."""
     dtype = torch.float64
     features, proposals, targets, losses = rpn_step(model, ours, dtype)
@@ -134,7 +134,7 @@ def torchvision_step(model, ours):
     )
     losses |= model.roi_heads(features, list(rois), ours["image_sizes"].int().tolist(), targets)[1]
     sum(losses.values()).backward()
-    return torch.stack([losses[name].detach().double() for name in LOSSES])
+    return torch.stack([losses[name].detach().double() for name in names])
 
 
 # The program reports its losses in float32, whatever type it computes in.

@@ -22,7 +22,9 @@ inline constexpr std::array kSamples{
         "coco", "train.json",
         R"({"info": {"year": [1]}, "images": [{"id": "1", "file_name": "a.ppm", "width": 20, "height": 10}],
 "annotations": [{"id": 0, "image_id": 1, "category_id": 7, "bbox": [1, 2.5, 3, 4], "area": 9, "iscrowd": 0},
-{"image_id": 1, "category_id": 1, "segmentation": [[1, 1, 5, 1, 5, 6]]}],
+{"image_id": 1, "category_id": 1, "segmentation": [[1, 1, 5, 1, 5, 6]]},
+{"image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 3], "segmentation": {"size": [10, 20], "counts": ";370Y5"}},
+{"image_id": 1, "category_id": 1, "segmentation": {"size": [10, 20], "counts": [15, 20, 165]}}],
 "categories": [{"id": 1, "name": "c\u00e4t", "supercategory": "pet"}, {"id": 7, "name": "dog"}]})"},
     Sample{"voc", "a.xml", R"(<?xml version="1.0" encoding="UTF-8"?><annotation><filename>a.ppm</filename>
 <size><width>20</width><height>10</height></size><object><name>cat</name><difficult>0</difficult>
@@ -30,6 +32,8 @@ inline constexpr std::array kSamples{
     Sample{"cvat", "annotations.xml",
            R"(<annotations><meta><task><labels><label><name>cat</name></label></labels>
 </task></meta><image name="a.ppm" width="20" height="10"><polygon label="cat" points="1,1;5,1;5,6"/>
+<mask label="cat" rle="1, 3, 2" left="18" top="2" width="3" height="2" group_id="1"/>
+<ellipse label="cat" cx="9" cy="5" rx="4" ry="2" rotation="30" group_id="1"/>
 <box label="cat" xtl="1" ytl="2" xbr="4" ybr="6" rotation="10"><attribute name="difficult">true</attribute></box>
 </image><track label="cat"><box frame="0" outside="0" xtl="1" ytl="2" xbr="4" ybr="6"/></track></annotations>)"},
     Sample{"yolo", "a.txt", "0 0.5 0.5 0.2 0.4\n1 0.1 0.1 0.5 0.1 0.5 0.6\n"},
@@ -68,6 +72,10 @@ inline bool is_sound(const Dataset& dataset) {
         if (box.label < 0 || box.label >= std::ssize(dataset.classes) || box.width <= 0 || box.height <= 0)
           return false;
         if (!std::isfinite(box.x + box.y + box.width + box.height + box.area)) return false;
+        const Segmentation* mask = mask_of(box.shape);
+        if (mask == nullptr || image.size.width == 0) continue;
+        const PixelBox bounds = mask->pixels().bounds();
+        if (bounds.x2 > image.size.width || bounds.y2 > image.size.height) return false;
       }
     }
   }

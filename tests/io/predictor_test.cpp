@@ -46,6 +46,24 @@ TEST_F(PredictorTest, GivesNamedBoxesAboveTheThresholdBestFirst) {
   EXPECT_TRUE(strict.predict(view(40, 70)) == std::vector(all.begin(), all.begin() + 3));
 }
 
+TEST_F(PredictorTest, GivesMasksOnlyFromAModelThatHasThem) {
+  EXPECT_FALSE(Predictor(path).predict(view(40, 70)).at(0).mask.has_value());
+  Model model = small_model({{"cat", {"7"}}}, /*has_masks=*/true);
+  model.weights.at("roi_heads.mask_predictor.mask_fcn_logits.bias").values<float>()[1] = 20;
+  write_model(path, model);
+  const std::vector<Prediction> all = Predictor(path).predict(view(40, 70));
+  ASSERT_GT(all.size(), 5U);
+  for (const Prediction& found : all) {
+    const PredictedMask& mask = found.mask.value();
+    EXPECT_EQ(std::ssize(mask.pixels), mask.width * mask.height);
+    EXPECT_EQ(std::ranges::count(mask.pixels, 1), mask.area);
+    if (std::min(found.x2 - found.x1, found.y2 - found.y1) < 3) continue;
+    EXPECT_NEAR(mask.left, found.x1, 0.6);
+    EXPECT_NEAR(mask.top + mask.height, found.y2, 0.6);
+    EXPECT_GT(mask.area, 0.7 * mask.width * mask.height);
+  }
+}
+
 TEST_F(PredictorTest, LayoutAndBatchChangeNothing) {
   const Predictor predictor(path);
   const std::vector<Prediction> expected = predictor.predict(view(40, 70));

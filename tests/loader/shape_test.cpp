@@ -21,14 +21,15 @@ Object with_outline(Object object, int number) {
   const Box box = object.box();
   const std::vector<Point> corners{{box.x1, box.y1}, {box.x2, box.y1}, {box.x2, box.y2}, {box.x1, box.y2}};
   const Keypoint centre{{(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2}, static_cast<float>(number)};
-  object.shape = std::make_shared<const Shape>(Shape{{corners}, {centre}, corners});
+  object.shape = std::make_shared<const Shape>(Shape{.keypoints = {centre}, .corners = corners});
+  object.shape = with_mask(object.shape, {.polygons = {corners}});
   return object;
 }
 
 Box bounds_of(const std::vector<Point>& points) {
   const auto [left, right] = std::ranges::minmax(points, {}, &Point::x);
   const auto [top, bottom] = std::ranges::minmax(points, {}, &Point::y);
-  return {left.x, top.y, right.x, bottom.y};
+  return Object::from_corners(left.x, top.y, right.x, bottom.y).box();
 }
 
 // Boxes in shares of the image go through the readers' scaling and a reduced decoding, as real ones do.
@@ -93,7 +94,9 @@ TEST_P(Shapes, LandOnTheirBoxes) {
       const Shape& shape = *rows[row].shape;
       EXPECT_EQ(shape.keypoints.at(0).score, number_in(row));
       const Box box = box_in(row), outer = bounds_of(corners_by_image.at(number_in(row) / kObjectsPerImage));
-      for (const Box& bounds : {bounds_of(shape.polygons.at(0)), bounds_of(shape.corners)}) {
+      Polygon outline = shape.mask->polygons.at(0);
+      for (Point& corner : outline) corner = shape.mask_axes.place(corner);
+      for (const Box& bounds : {bounds_of(outline), bounds_of(shape.corners)}) {
         const auto expect_side = [](float of_shape, float of_box, float outermost, float outwards) {
           const bool is_cut =
               of_box == outermost && of_box == std::round(of_box) && outwards * (of_shape - of_box) > 0;

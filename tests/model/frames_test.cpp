@@ -55,14 +55,17 @@ TEST_F(DetectFrames, ThrowsWhenABadFrameIsDueAndStopsWhenAsked) {
 }
 
 TEST(Detections, KeepTheirShapesBetweenRanksAndSizes) {
-  const Shape shape{
-      {{{1, 2}, {3, 4}, {5, 6}}, {{7, 8}}}, {{{9, 10}, 0.5F}}, {{1, 1}, {3, 1}, {3, 2}, {-1, 2}}};
-  std::vector<Detection> got = unpack_detections(pack_detections(
-      {{{1, 2, 30, 4}, 0.25F, 7, std::make_shared<Shape>(shape)}, {{5, 6, 7, 8}, 0.125F, 65535}}));
-  rescale(got, {10, 20}, {30, 40});
-  EXPECT_EQ(pack_detections(got),
-            (std::vector<float>{2,  6,   40, 12, 0.25, 7, 2, 3, 2, 6,  6, 12, 10, 18, 1,  14,    24,    1, 18,
-                                30, 0.5, 4,  2,  3,    6, 3, 6, 6, -2, 6, 10, 18, 14, 24, 0.125, 65535, -1}));
+  const Shape points{.keypoints = {{{9, 10}, 0.5F}}, .corners = {{1, 1}, {3, 1}, {3, 2}, {-1, 2}}};
+  std::vector<Detection> sent{{{1, 2, 15, 4}, 0.25F, 7, std::make_shared<Shape>(points)},
+                              {{5, 6, 7, 8}, 0.125F, 65535}};
+  rescale(sent, {10, 20}, {30, 40});
+  const Mask mask({{2, 6, 9}, {65000, 0, 65001}});
+  sent[0].shape = with_mask(sent[0].shape, {.image = {30, 40}, .runs = mask});
+  const std::vector<Detection> got = unpack_detections(pack_detections(sent));
+  EXPECT_EQ(
+      pack_detections(got),
+      (std::vector<float>{2, 6, 30, 12, 0.25, 7, 1, 1, 4,     2, 30,    40, 18, 30, 0.5, 2,     3,     6,
+                          3, 6, 6,  -2, 6,    2, 6, 9, 65000, 0, 65001, 10, 18, 14, 24,  0.125, 65535, 0}));
   EXPECT_EQ(got.at(1).shape, nullptr);
 }
 

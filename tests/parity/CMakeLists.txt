@@ -5,3 +5,7 @@ target_link_libraries(frcnn_parity_probe PRIVATE frcnn_train)
 add_executable(frcnn_graph_probe graph_probe.cpp)
 frcnn_configure(frcnn_graph_probe)
 target_link_libraries(frcnn_graph_probe PRIVATE frcnn_infer frcnn_export)
+
+add_executable(frcnn_mask_probe mask_probe.cpp)
+frcnn_configure(frcnn_mask_probe)
+target_link_libraries(frcnn_mask_probe PRIVATE frcnn_train)

@@ -10,6 +10,7 @@
 #include "detection/io/model_file.h"
 #include "detection/model/device_batch.h"
 #include "detection/train/train_step.h"
+#include "ops/masks.h"
 
 namespace frcnn {
 namespace {
@@ -54,6 +55,11 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
   for (int stage = 0; const SampledRois& rois : losses.rois) {
     file.tensors[fmt::format("rois{}", stage)] = as_float64(rois.boxes);
     file.tensors[fmt::format("roi_counts{}", stage++)] = as_float64(rois.counts);
+  }
+  if (config.model.masks) {
+    const MaskTargets targets = mask_targets(losses.rois.front(), config.train.rois.most_positives(),
+                                             batch.truth, config.model.mask_head.size);
+    file.tensors["mask_targets"] = as_float64(targets.masks);
   }
   if (config.model.backbone.starts_with("convnext")) {
     const NetworkRunner runner(step.network(), step.parameters().layers(), {{at::kCPU, type}});

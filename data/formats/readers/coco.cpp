@@ -133,7 +133,7 @@ class CocoFile {
     ++annotations_;
     Object object = annotation.object;
     ShapeFields fields = annotation.fields;
-    if (fields.crowd && annotation.is_mask && draft_.options.crowds == Crowds::kAuto) {
+    if (fields.crowd && annotation.is_runs && draft_.options.crowds == Crowds::kAuto) {
       ++(annotation.is_from_cvat ? cvat_masks_ : crowd_masks_);
       fields.crowd = !annotation.is_from_cvat;
     }
@@ -141,16 +141,23 @@ class CocoFile {
     if (std::isfinite(annotation.area) && annotation.area >= 0) object.area = annotation.area;
     object.label = category_slot(annotation.category_id);
     ++categories_[object.label].boxes;
-    if (annotation.is_reshaped) ++counts_.reshaped;
     const uint32_t slot = image_slot(annotation.image_id);
-    const auto where = [&] {
-      const std::string& id = annotation.id.text;
-      return fmt::format("annotation {} of image {}",
-                         id.empty() ? fmt::format("number {}", annotations_) : excerpt(id),
-                         excerpt(annotation.image_id.text));
+    const auto id = [&] {
+      return annotation.id.text.empty() ? fmt::format("number {}", annotations_)
+                                        : excerpt(annotation.id.text);
     };
-    if (draft_.admits(object, ++box_counts_[slot], path_, where))
-      boxes_.emplace_back(std::move(object), slot);
+    const auto where = [&] {
+      return fmt::format("annotation {} of image {}", id(), excerpt(annotation.image_id.text));
+    };
+    if (!draft_.admits(object, ++box_counts_[slot], path_, where)) return;
+    if (annotation.has_mask) {
+      draft_.add_mask(object, path_, where, [&] {
+        Segmentation mask = annotation.mask.checked();
+        mask.id = id();
+        return mask;
+      });
+    }
+    boxes_.emplace_back(std::move(object), slot);
   }
 
   // CVAT and supervision set `iscrowd` to say that a shape is stored as a mask. In COCO itself one in 80 is a

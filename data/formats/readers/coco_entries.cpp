@@ -13,45 +13,31 @@
 namespace frcnn {
 namespace {
 
-struct Segmentation {
-  std::vector<double> points;  // of its polygons; none for a mask
-  Object bounds{.x = NAN};
-};
-
-Object read_mask(json::object mask) {
-  std::vector<double> size;
-  std::vector<double> runs;
-  for (json::field field : mask) {
-    const std::string_view key = field.unescaped_key();
-    if (key == "size") append_numbers(field.value(), key, size);
-    if (key != "counts") continue;
-    if (is_list(field.value())) {
-      append_numbers(field.value(), key, runs);
-    } else {
-      runs = unpack_runs(scalar(field.value(), key).text);
-    }
-  }
-  return mask_bounds(runs, size.size() == 2 ? size.front() : 0);
-}
-
-// A second pass over the entry, so that the many that have a plain box never pay for their polygons.
-Segmentation read_segmentation(json::object& entry) {
-  Segmentation shape;
+// A second pass over the entry, so that those with a plain box need not pay for their polygons.
+CocoMask read_segmentation(json::object& entry) {
+  CocoMask mask;
   entry.reset().value();
   for (json::field field : entry) {
-    if (field.key() != "segmentation") continue;
-    if (is_object(field.value())) {
-      shape.bounds = read_mask(field.value().get_object());
-    } else {
-      append_numbers(field.value(), "segmentation", shape.points);
-      shape.bounds = bounding_box(shape.points);
-    }
+    if (field.key() == "segmentation") mask = read_coco_mask(field.value());
   }
-  return shape;
+  return mask;
 }
 
+struct Outline {
+  explicit Outline(const CocoMask& mask) {
+    if (!mask.fault.empty()) throw InputError("{}", mask.fault);
+    for (const std::vector<double>& polygon : mask.polygons)
+      points.insert(points.end(), polygon.begin(), polygon.end());
+    bounds = mask.is_runs ? mask_bounds(mask.runs, mask.size.size() == 2 ? mask.size.front() : 0)
+                          : bounding_box(points);
+  }
+
+  std::vector<double> points;  // of its polygons; none for runs
+  Object bounds;
+};
+
 // Whether a mask or a polygon shows a turned shape within `box`, which then is its bounds already.
-bool is_drawn_rotated(const Segmentation& shape, const Object& box) {
+bool is_drawn_rotated(const Outline& shape, const Object& box) {
   const auto is_near = [](double a, double b) { return std::abs(a - b) <= 1; };
   const Object& bounds = shape.bounds;
   if (!is_near(bounds.x, box.x) || !is_near(bounds.y, box.y) || !is_near(bounds.width, box.width) ||
@@ -75,12 +61,12 @@ std::string_view as_written(json::value value) {
 // Reads the entries of `annotations`, one at a time.
 class AnnotationParser {
  public:
-  AnnotationParser(const CocoWriter& writer, UnusedFields& unused) : writer_(writer), unused_(unused) {}
+  AnnotationParser(const CocoWriter& writer, Draft& draft)
+      : writer_(writer), unused_(draft.unused_fields), reads_masks_(draft.use.masks != MaskUse::kNone) {}
 
   CocoAnnotation parse(json::object entry) {
     CocoAnnotation annotation;
     std::string mode = writer_.box_mode;
-    bool has_segmentation = false;
     bbox_.clear();
     for (json::field field : entry) {
       const std::string_view key = field.unescaped_key();
@@ -93,8 +79,9 @@ class AnnotationParser {
       } else if (key == "bbox") {
         append_numbers(field.value(), key, bbox_);
       } else if (key == "segmentation") {
-        has_segmentation = true;
-        annotation.is_mask = is_object(field.value());
+        annotation.is_runs = is_object(field.value());
+        if (reads_masks_) annotation.mask = read_coco_mask(field.value());
+        annotation.has_mask = reads_masks_ ? annotation.mask.is_given() : is_coco_mask(field.value());
       } else if (key == "area") {
         annotation.area = number(field.value(), key);
       } else if (key == "iscrowd") {
@@ -110,7 +97,6 @@ class AnnotationParser {
     if (annotation.image_id.text.empty()) throw InputError("it has no 'image_id'");
     if (annotation.category_id.text.empty()) throw InputError("it has no 'category_id'");
     read_shape(entry, mode, annotation);
-    if (has_segmentation && !annotation.is_reshaped) count_unused("segmentation", unused_);
     return annotation;
   }
 
@@ -165,16 +151,17 @@ class AnnotationParser {
     object = bbox_.empty() ? Object{.x = NAN} : box_of(mode, fields);
     const bool has_box = !std::ranges::all_of(bbox_, [](double value) { return value == 0; });
     if (has_box && fields.degrees == 0) return;
-    const Segmentation shape = read_segmentation(entry);
-    if (!has_box && std::isfinite(shape.bounds.x)) {
-      object = shape.bounds;
-      annotation.is_reshaped = true;
-    }
+    if (!reads_masks_) annotation.mask = read_segmentation(entry);
+    const Outline shape(annotation.mask);
+    if (!has_box && std::isfinite(shape.bounds.x)) object = shape.bounds;
     if (!has_box || (bbox_.size() == 4 && is_drawn_rotated(shape, object))) fields.degrees = 0;
+    // What is drawn without the box's turn is only the box again.
+    if (fields.degrees != 0) annotation.has_mask = false;
   }
 
   const CocoWriter& writer_;
   UnusedFields& unused_;
+  bool reads_masks_;
   std::vector<double> bbox_;
 };
 
@@ -235,7 +222,7 @@ std::string box_mode_in(const std::string& key, std::string_view text) {
 CocoWriter visit_coco_entries(const std::string& path, Draft& draft, const CocoVisitor& visitor) {
   json::parser parser;
   CocoWriter writer;
-  AnnotationParser annotations(writer, draft.unused_fields);
+  AnnotationParser annotations(writer, draft);
   std::map<std::string, size_t> counts;
   const auto read_info = [&](const std::string& key, std::string_view text) {
     const std::string mode = box_mode_in(key, text);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/formats/support/draft.h"
+#include "data/formats/syntax/coco_mask.h"
 
 // The entries of a COCO file, one at a time and in the file's order. An absent id has an empty text.
 
@@ -33,8 +34,9 @@ struct CocoAnnotation {
   Object object;  // its box before `fields` apply; not finite where the entry has none
   double area = NAN;
   ShapeFields fields;
-  bool is_reshaped = false;  // The box is the bounds of its `segmentation`.
-  bool is_mask = false;
+  bool has_mask = false;
+  CocoMask mask;  // only where masks are used, or the box needs it
+  bool is_runs = false;
   bool is_from_cvat = false;
 };
 

@@ -8,10 +8,12 @@
 #include "data/dataset/folder_names.h"
 #include "data/files/limits.h"
 #include "data/files/paths.h"
+#include "data/formats/readers/cvat_mask.h"
 #include "data/formats/readers/readers.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/draft.h"
 #include "data/formats/support/locate.h"
+#include "data/formats/support/masks.h"
 #include "data/formats/syntax/text_file.h"
 #include "data/formats/syntax/xml_file.h"
 #include "data/images/image_header.h"
@@ -110,13 +112,13 @@ class CvatFile {
     return xml_.number(node.attribute(name).value(), node);
   }
 
-  Object polygon_bounds(pugi::xml_node shape) {
+  std::vector<double> points_of(pugi::xml_node shape) {
     std::vector<double> points;
     for (const std::string& point : split(shape.attribute("points").value(), ';')) {
       if (trim(point).empty()) continue;
       for (const std::string& value : split(point, ',')) points.push_back(xml_.number(value, shape));
     }
-    return bounding_box(points);
+    return points;
   }
 
   Object box_of(pugi::xml_node shape) {
@@ -124,17 +126,34 @@ class CvatFile {
     return Object::from_corners(left, top, number(shape, "xbr"), number(shape, "ybr"));
   }
 
-  Object ellipse_bounds(pugi::xml_node shape, double degrees) {
+  Object unturned_ellipse(pugi::xml_node shape) {
     const double rx = number(shape, "rx");
     const double ry = number(shape, "ry");
-    return rotated_bounds({number(shape, "cx") - rx, number(shape, "cy") - ry, 2 * rx, 2 * ry},
-                          radians_of(degrees), true);
+    return {number(shape, "cx") - rx, number(shape, "cy") - ry, 2 * rx, 2 * ry};
+  }
+
+  Segmentation read_mask(pugi::xml_node shape, const Object& box, double radians) {
+    const std::string_view type = shape.name();
+    if (type == "mask") return {.runs = read_cvat_runs(shape.attribute("rle").value(), box)};
+    return {.polygons = {type == "ellipse" ? ellipse_in(unturned_ellipse(shape), radians)
+                                           : polygon_of(points_of(shape))}};
+  }
+
+  // CVAT's users group the parts of one object, and its own COCO export joins them.
+  void join_group(DraftImage& image, std::string_view group) {
+    if (draft_.use.masks != MaskUse::kNeeded || parse_integer(group).value_or(0) == 0) return;
+    std::vector<Object>& objects = image.record.objects;
+    const auto [first, is_new] =
+        groups_.try_emplace({objects.back().label, std::string(group)}, objects.size() - 1);
+    if (is_new) return;
+    add_part(objects[first->second], objects.back());
+    objects.pop_back();
   }
 
   ShapeFields read_fields(pugi::xml_node shape) {
-    static const std::set<std::string_view> kRead{"label", "xtl",    "ytl",      "xbr",     "ybr",  "cx",
-                                                  "cy",    "rx",     "ry",       "points",  "left", "top",
-                                                  "width", "height", "rotation", "outside", "frame"};
+    static const std::set<std::string_view> kRead{"label", "xtl",    "ytl",      "xbr",     "ybr",   "cx",
+                                                  "cy",    "rx",     "ry",       "points",  "left",  "top",
+                                                  "width", "height", "rotation", "outside", "frame", "rle"};
     ShapeFields fields;
     for (const pugi::xml_attribute field : shape.attributes()) {
       if (!kRead.contains(field.name())) fields.read(field.name(), field.value(), draft_.unused_fields);
@@ -157,17 +176,19 @@ class CvatFile {
     ShapeFields fields = read_fields(shape);
     Object object;
     if (type == "box") object = box_of(shape);
-    if (type == "ellipse") object = ellipse_bounds(shape, fields.degrees);
-    if (type == "polygon") object = polygon_bounds(shape);
+    const double radians = radians_of(fields.degrees);
+    if (type == "ellipse") object = rotated_bounds(unturned_ellipse(shape), radians, /*is_ellipse=*/true);
+    if (type == "polygon") object = bounding_box(points_of(shape));
     if (type == "mask")
       object = {number(shape, "left"), number(shape, "top"), number(shape, "width"), number(shape, "height")};
-    if (type != "box") {
-      fields.degrees = 0;
-      ++counts_.reshaped;
-    }
+    if (type != "box") fields.degrees = 0;
     if (!draft_.apply(fields, object, counts_)) return;
     object.label = draft_.label_of(label, path_);
-    draft_.add_object(image, object, [&] { return xml_.where(shape); });
+    const auto where = [&] { return xml_.where(shape); };
+    if (!draft_.add_object(image, object, where) || type == "box") return;
+    draft_.add_mask(image.record.objects.back(), path_, where,
+                    [&] { return read_mask(shape, object, radians); });
+    if (is_named(shape.parent(), "image")) join_group(image, shape.attribute("group_id").value());
   }
 
   // A project's file holds all of its subsets.
@@ -185,6 +206,7 @@ class CvatFile {
                        xml_.where(node), excerpt(image.written));
     }
     image.record.size = {annotated_side(number(node, "height")), annotated_side(number(node, "width"))};
+    groups_.clear();
     for (const pugi::xml_node shape : node.children())
       read_shape(image, shape, shape.attribute("label").value());
     splits[split_of(node)].push_back(std::move(image));
@@ -226,6 +248,7 @@ class CvatFile {
   std::string split_;
   XmlFile xml_;
   std::set<std::pair<std::string, std::string>> names_;
+  std::map<std::pair<int, std::string>, size_t> groups_;  // of one image: by label and group_id, their object
   ShapeCounts counts_;
 };
 

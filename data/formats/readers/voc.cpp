@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "common/text.h"
@@ -5,10 +6,12 @@
 #include "data/files/limits.h"
 #include "data/files/paths.h"
 #include "data/formats/readers/readers.h"
+#include "data/formats/readers/voc_masks.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/draft.h"
 #include "data/formats/support/file_per_image.h"
 #include "data/formats/support/locate.h"
+#include "data/formats/support/masks.h"
 #include "data/formats/syntax/text_file.h"
 #include "data/formats/syntax/xml_file.h"
 #include "data/formats/writers/label_journal.h"
@@ -16,6 +19,8 @@
 
 namespace frcnn {
 namespace {
+
+constexpr std::array kOutlineTags{"polygon", "segm", "segmentation", "points"};
 
 double number_in(XmlFile& xml, pugi::xml_node parent, const char* name) {
   return xml.number(child_text(parent, name), child_named(parent, name));
@@ -87,6 +92,20 @@ Object bounds_of(XmlFile& xml, pugi::xml_node shape) {
   return bounding_box(points);
 }
 
+std::vector<double> outline_of(XmlFile& xml, pugi::xml_node object) {
+  std::vector<double> points;
+  for (const char* tag : kOutlineTags) {
+    if (points.empty()) collect_points(xml, child_named(object, tag), points);
+  }
+  return points;
+}
+
+bool has_outline(pugi::xml_node object) {
+  return std::ranges::any_of(kOutlineTags, [&](const char* tag) {
+    return !child_named(object, tag).first_child().first_child().empty();
+  });
+}
+
 // As <attribute> with a <name> and a <value>, as tags of their own, or as the text "name=value, name=value".
 void read_attributes(pugi::xml_node attributes, ShapeFields& fields, UnusedFields& unused) {
   for (const pugi::xml_node node : attributes.children()) {
@@ -138,13 +157,16 @@ void read_voc_object(Draft& draft, XmlFile& xml, pugi::xml_node node, DraftImage
   } else {
     boxes.push_back(bounds_of(xml, shape));
     fields.degrees = 0;
-    if (std::isfinite(boxes.front().x)) ++counts.reshaped;
+    if (std::isfinite(boxes.front().x) && !has_outline(node)) ++counts.reshaped;
   }
   for (Object& box : boxes) {
     if (!draft.apply(fields, box, counts)) continue;
     box.label = draft.label_of(name, image.source);
-    draft.add_object(
+    const bool is_added = draft.add_object(
         image, box, [&] { return shape.empty() ? where() : fmt::format("{}: <{}>", where(), shape.name()); });
+    if (!is_added || boxes.size() > 1 || fields.degrees != 0 || !has_outline(node)) continue;
+    draft.add_mask(image.record.objects.back(), image.source, where,
+                   [&] { return Segmentation{.polygons = {polygon_of(outline_of(xml, node))}}; });
   }
 }
 
@@ -201,6 +223,7 @@ void read_voc(Draft& draft, const Layout& layout) {
   const bool is_being_labelled = is_file(resolve_path(layout.folder, kJournalName));
   read_file_per_image(draft, layout,
                       {.extension = "xml", .read = read_entry, .bare_images_are_empty = !is_being_labelled});
+  read_voc_masks(draft);
 }
 
 }  // namespace frcnn

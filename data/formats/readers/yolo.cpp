@@ -226,7 +226,8 @@ void name_classes_by_index(Draft& draft, const Layout& layout) {
 void read_yolo(Draft& draft, const Layout& layout) {
   draft.images = Images::kNeeded;  // Only an image's size turns its boxes into pixels.
   const YoloDescription description = read_yolo_description(draft, layout);
-  YoloRows rows{.tail = description.has_keypoints ? RowTail::kKeypoints : RowTail::kNone};
+  YoloRows rows{.tail = description.has_keypoints ? RowTail::kKeypoints : RowTail::kNone,
+                .is_described = !description.file.empty()};
   for (const std::string& name : description.names.empty() ? draft.options.classes : description.names) {
     const size_t known = draft.classes.size();
     rows.labels.push_back(draft.label_of(name, description.names_file));

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "data/files/limits.h"
 #include "data/formats/support/bounds.h"
+#include "data/formats/support/masks.h"
 
 namespace frcnn {
 namespace {
@@ -150,6 +151,7 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
     const std::vector<std::string> fields = row_fields(line);
     if (fields.empty()) continue;
     Object object;
+    std::vector<double> outline;
     try {
       const std::vector<double> row = parse_row(line, fields);
       const std::span values = std::span(row).subspan(1);
@@ -160,19 +162,23 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
         throw InputError("{:g} after the box looks like an angle; write a turned box as its four corners",
                          values.back());
       }
-      polygons += coordinates > 4 ? 1 : 0;
+      if (coordinates > 4) outline.assign(values.data(), values.data() + coordinates);
       with_extras += values.size() > coordinates ? 1 : 0;
       has_keypoints = has_keypoints || values.size() > coordinates + 2;
     } catch (const InputError& error) {
       throw InputError("{}: line {}: {}", image.source, line_number, error.what());
     }
-    draft.add_object(image, object, [&] { return fmt::format("line {}", line_number); });
+    const auto where = [&] { return fmt::format("line {}", line_number); };
+    if (!draft.add_object(image, object, where) || outline.empty()) continue;
+    ++polygons;
+    draft.add_mask(image.record.objects.back(), image.source, where,
+                   [&] { return Segmentation{.polygons = {polygon_of(outline)}}; });
   }
-  if (polygons > 0) {
-    draft.note(image.source, "shape_as_box",
-               "{} polygons are read as their bounds; if they are boxes with keypoints, give kpt_shape in a "
-               "data.yaml",
-               polygons);
+  if (polygons > 0 && !rows.is_described && draft.use.masks != MaskUse::kNeeded) {
+    draft.note(
+        image.source, "polygon_rows",
+        "{} rows are read as polygons; if they are boxes with keypoints, give kpt_shape in a data.yaml",
+        polygons);
   }
   if (with_extras > 0) {
     draft.note(image.source, "extra_columns", "{} rows end in {}, which is not used", with_extras,

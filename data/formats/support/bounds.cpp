@@ -5,7 +5,6 @@
 #include <numbers>
 #include <utility>
 
-#include "common/error.h"
 #include "common/text.h"
 
 namespace frcnn {
@@ -79,27 +78,6 @@ std::string plain_box_mode(std::string_view token) {
   if (has({"cxcywh"})) return "cxcywh";
   if (number == 1 || has({"xywh", "ltwh", "tlwh", "coco"})) return "xywh";
   return number == 0 || has({"xyxy", "ltrb", "x1y1x2y2", "voc"}) ? "xyxy" : mode;
-}
-
-// A number is a row of letters from '0' on, of five bits each, lowest first, with a sixth if more follow. Its
-// top bit is the sign. From the fourth on it is the difference from the run two before.
-std::vector<double> unpack_runs(std::string_view counts) {
-  constexpr int kMostBits = 50;
-  std::vector<double> runs;
-  int64_t number = 0;
-  int bits = 0;
-  for (const char letter : counts) {
-    const int code = letter - '0';
-    if (code < 0 || code >= 64 || bits == kMostBits)
-      throw InputError("'counts' is not a mask in COCO's encoding");
-    number += int64_t{code % 32} << bits;
-    bits += 5;
-    if (code >= 32) continue;
-    if (code >= 16) number -= int64_t{1} << bits;
-    runs.push_back(static_cast<double>(number) + (runs.size() >= 3 ? runs[runs.size() - 2] : 0));
-    number = bits = 0;
-  }
-  return runs;
 }
 
 }  // namespace frcnn

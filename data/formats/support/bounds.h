@@ -29,7 +29,4 @@ bool is_box_mode_key(std::string_view key);
 // Its JSON value as "xywh", "xyxy", "cxcywh" or "xywha", in pixels; empty for null, and else as written.
 std::string plain_box_mode(std::string_view token);
 
-// The runs of COCO's compressed `counts`. InputError if they are malformed.
-std::vector<double> unpack_runs(std::string_view counts);
-
 }  // namespace frcnn

@@ -138,8 +138,7 @@ bool Draft::apply(const ShapeFields& fields, Object& object, ShapeCounts& counts
 
 void Draft::note_shapes(const std::string& file, const ShapeCounts& counts) {
   if (counts.reshaped > 0) {
-    note(file, "shape_as_box", "{} polygons, masks, ellipses or rotated boxes are read as their bounds",
-         counts.reshaped);
+    note(file, "shape_as_box", "{} rotated boxes are read as their bounds", counts.reshaped);
   }
   if (counts.deleted > 0)
     note(file, "deleted_shape", "{} shapes are marked as deleted; dropped", counts.deleted);
@@ -166,8 +165,27 @@ bool Draft::admits(const Object& object, size_t count, const std::string& file, 
   return false;
 }
 
-void Draft::add_object(DraftImage& image, const Object& object, const Where& where) {
-  if (admits(object, ++image.boxes_seen, image.source, where)) image.record.objects.push_back(object);
+bool Draft::add_object(DraftImage& image, const Object& object, const Where& where) {
+  if (!admits(object, ++image.boxes_seen, image.source, where)) return false;
+  image.record.objects.push_back(object);
+  return true;
+}
+
+void Draft::add_mask(Object& object, const std::string& file, const Where& where,
+                     const std::function<Segmentation()>& read) {
+  if (use.masks == MaskUse::kNone) {
+    unread_masks += object.ignored() ? 0 : 1;
+    return;
+  }
+  try {
+    Segmentation mask = read();
+    const size_t flat =
+        std::erase_if(mask.polygons, [](const Polygon& polygon) { return polygon.size() < 3; });
+    if (flat > 0 && mask.polygons.empty()) throw InputError("its polygon has fewer than three corners");
+    object.shape = with_mask(object.shape, std::move(mask));
+  } catch (const InputError& error) {
+    note(file, kInvalidMask, "{}: {}; only its box is learnt", where(), error.what());
+  }
 }
 
 std::vector<DraftImage*> Draft::all_images() {

@@ -56,7 +56,7 @@ void count_unused(std::string_view name, UnusedFields& unused);
 
 // What became of the shapes of one file.
 struct ShapeCounts {
-  size_t reshaped = 0;  // read as their bounds
+  size_t reshaped = 0;  // rotated boxes, which are read as their bounds
   size_t deleted = 0;
   size_t doubtful = 0;
   std::string doubtful_field;
@@ -77,6 +77,7 @@ class Draft {
   std::map<std::string, DraftSplit> splits;  // by the names in kSplitNames
   std::vector<Problem> problems;
   UnusedFields unused_fields;
+  size_t unread_masks = 0;
   TextFiles texts;
 
   template <typename... Args>
@@ -97,7 +98,12 @@ class Draft {
   // Whether the `count`th box of an image can be used. If not it notes why, and `where` in `file` it stands.
   using Where = std::function<std::string()>;
   bool admits(const Object& object, size_t count, const std::string& file, const Where& where);
-  void add_object(DraftImage& image, const Object& object, const Where& where);  // if it is admitted
+  bool add_object(DraftImage& image, const Object& object, const Where& where);  // if it is admitted
+
+  // Gives `object` the mask that `read` returns, or only counts it if masks are not used. An InputError of
+  // `read` becomes a note, and leaves the box.
+  void add_mask(Object& object, const std::string& file, const Where& where,
+                const std::function<Segmentation()>& read);
 
   std::vector<DraftImage*> all_images();  // split by split
 

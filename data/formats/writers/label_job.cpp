@@ -83,6 +83,9 @@ void LabelJob::add(ImageRecord image, const std::string& origin,
   journal_.add(image, origin);
   origins_[image.path] = origin;
   if (const fs::path file = writer_.image_file(image.path); !is_file(file)) write_file(file, image_bytes());
+  for (const auto& [file, bytes] : writer_.mask_files(image.path)) {
+    if (!is_file(file)) write_file(file, bytes(image));
+  }
   if (const fs::path file = writer_.label_file(image.path); !file.empty() && !is_file(file))
     write_file(file, writer_.label_text(image));
   done_.insert(image.path);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "data/dataset/run_lengths.h"
 #include "data/files/digest.h"
 #include "data/files/fold.h"
 #include "data/files/limits.h"
@@ -33,6 +34,10 @@ LabelJournal::Entry entry_of(const Json& line) {
   for (const Json& box : line.at("boxes")) {
     entry.image.objects.push_back(
         {.x = box.at(0), .y = box.at(1), .width = box.at(2), .height = box.at(3), .label = box.at(4)});
+    if (box.size() <= 5) continue;
+    const ImageSize size = entry.image.size;
+    entry.image.objects.back().shape = with_mask(
+        nullptr, {.image = size, .runs = mask_of_run_lengths(box.at(5).get<std::vector<double>>(), size)});
   }
   return entry;
 }
@@ -108,7 +113,11 @@ void LabelJournal::append(const Json& line) {
 void LabelJournal::add(const ImageRecord& image, const std::string& origin) {
   constexpr off_t kLeastReserve = 1 << 16;
   Json boxes = Json::array();
-  for (const Object& box : image.objects) boxes.push_back({box.x, box.y, box.width, box.height, box.label});
+  for (const Object& box : image.objects) {
+    boxes.push_back({box.x, box.y, box.width, box.height, box.label});
+    if (const Segmentation* mask = mask_of(box.shape))
+      boxes.back().push_back(run_lengths(mask->runs, image.size));
+  }
   append({{"image", text_of_name(image.path)},
           {"origin", origin},
           {"width", image.size.width},

@@ -7,8 +7,12 @@
 #include <cmath>
 #include <sstream>
 
+#include "data/dataset/run_lengths.h"
 #include "data/files/portable_names.h"
+#include "data/formats/readers/cvat_mask.h"
+#include "data/formats/readers/voc_masks.h"
 #include "data/formats/readers/yolo_description.h"
+#include "data/images/mask_pixels.h"
 
 namespace frcnn {
 namespace {
@@ -36,13 +40,33 @@ std::string text_of(const pugi::xml_document& document) {
   return with_escapes(text.str(), [](int32_t code) { return fmt::format("&#{};", code); });
 }
 
+// Null for a plain box, and for a mask without a pixel.
+const Mask* pixels_of(const Object& object) {
+  const Segmentation* mask = mask_of(object.shape);
+  return mask != nullptr && mask->runs.area() > 0 ? &mask->runs : nullptr;
+}
+
+// Ultralytics misreads a box among polygons, so an empty mask is written as its box's outline.
+std::string yolo_polygon(const Object& box, ImageSize size) {
+  const double right = box.x + box.width, bottom = box.y + box.height;
+  const Mask* mask = pixels_of(box);
+  std::string row = std::to_string(box.label);
+  for (const Point at : mask != nullptr
+                            ? joined_outline(*mask)
+                            : Polygon{{box.x, box.y}, {right, box.y}, {right, bottom}, {box.x, bottom}})
+    row += fmt::format(" {:.6f} {:.6f}", at.x / size.width, at.y / size.height);
+  return row + "\n";
+}
+
 std::string yolo_rows(const ImageRecord& image) {
   std::string rows;
   for (const Object& box : image.objects) {
-    rows +=
-        fmt::format("{} {:.8f} {:.8f} {:.8f} {:.8f}\n", box.label, (box.x + box.width / 2) / image.size.width,
-                    (box.y + box.height / 2) / image.size.height, box.width / image.size.width,
-                    box.height / image.size.height);
+    rows += mask_of(box.shape) != nullptr
+                ? yolo_polygon(box, image.size)
+                : fmt::format("{} {:.8f} {:.8f} {:.8f} {:.8f}\n", box.label,
+                              (box.x + box.width / 2) / image.size.width,
+                              (box.y + box.height / 2) / image.size.height, box.width / image.size.width,
+                              box.height / image.size.height);
   }
   return rows;
 }
@@ -91,6 +115,26 @@ std::string voc_classes(const Names& classes) {
   return json_text(meta) + "\n";
 }
 
+void add_cvat_shape(pugi::xml_node image, const Object& object, const std::string& label) {
+  const Mask* mask = pixels_of(object);
+  pugi::xml_node shape = image.append_child(mask != nullptr ? "mask" : "box");
+  shape.append_attribute("label") = label.c_str();
+  shape.append_attribute("source") = "auto";
+  shape.append_attribute("occluded") = 0;
+  if (mask != nullptr) {
+    shape.append_attribute("rle") = write_cvat_runs(*mask).c_str();
+    shape.append_attribute("left") = mask->bounds().x1;
+    shape.append_attribute("top") = mask->bounds().y1;
+    shape.append_attribute("width") = mask->bounds().width();
+    shape.append_attribute("height") = mask->bounds().height();
+  } else {
+    const auto corners = corners_of(object);
+    for (size_t index = 0; const char* name : {"xtl", "ytl", "xbr", "ybr"})
+      shape.append_attribute(name) = corners[index++].c_str();
+  }
+  shape.append_attribute("z_order") = 0;
+}
+
 std::string cvat_xml(const Records& images, const Names& classes) {
   pugi::xml_document document;
   pugi::xml_node root = document.append_child("annotations");
@@ -106,16 +150,7 @@ std::string cvat_xml(const Records& images, const Names& classes) {
     entry.append_attribute("name") = escaped_path(image.path).c_str();
     entry.append_attribute("width") = image.size.width;
     entry.append_attribute("height") = image.size.height;
-    for (const Object& box : image.objects) {
-      pugi::xml_node shape = entry.append_child("box");
-      shape.append_attribute("label") = classes[box.label].c_str();
-      shape.append_attribute("source") = "auto";
-      shape.append_attribute("occluded") = 0;
-      const auto corners = corners_of(box);
-      for (size_t index = 0; const char* name : {"xtl", "ytl", "xbr", "ybr"})
-        shape.append_attribute(name) = corners[index++].c_str();
-      shape.append_attribute("z_order") = 0;
-    }
+    for (const Object& box : image.objects) add_cvat_shape(entry, box, classes[box.label]);
   }
   return text_of(document);
 }
@@ -134,8 +169,9 @@ std::string coco_json(const Records& images, const Names& classes) {
       entry = {
           {"id", boxes.size()}, {"image_id", entries.size()}, {"category_id", box.label + 1}, {"iscrowd", 0}};
       entry["bbox"] = {rounded(box.x), rounded(box.y), rounded(box.width), rounded(box.height)};
-      entry["area"] = rounded(box.width * box.height);
-      entry["segmentation"] = Json::array();
+      const Mask* mask = pixels_of(box);
+      entry["area"] = mask != nullptr ? Json(mask->area()) : Json(rounded(box.width * box.height));
+      entry["segmentation"] = mask != nullptr ? Json::parse(runs_json(*mask, image.size)) : Json::array();
     }
   }
   Json file;
@@ -149,8 +185,8 @@ std::string coco_json(const Records& images, const Names& classes) {
 
 }  // namespace
 
-LabelWriter::LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes)
-    : folder_(std::move(folder)), format_(format), classes_(std::move(classes)) {}
+LabelWriter::LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes, bool has_masks)
+    : folder_(std::move(folder)), format_(format), classes_(std::move(classes)), has_masks_(has_masks) {}
 
 std::string LabelWriter::new_name(const std::string& stem) const {
   std::string name = portable_path(stem);
@@ -172,6 +208,15 @@ std::string LabelWriter::label_text(const ImageRecord& image) const {
   return format_ == DataFormat::kYolo ? yolo_rows(image) : voc_xml(image, classes_);
 }
 
+std::vector<LabelWriter::MaskFile> LabelWriter::mask_files(const std::string& name) const {
+  if (format_ != DataFormat::kVoc || !has_masks_) return {};
+  const std::string file = without_extension(name) + ".png";
+  return {{folder_ / "SegmentationObject" / file,
+           [](const ImageRecord& image) { return encode_voc_masks(image, /*by_class=*/false); }},
+          {folder_ / "SegmentationClass" / file,
+           [](const ImageRecord& image) { return encode_voc_masks(image, /*by_class=*/true); }}};
+}
+
 std::vector<LabelWriter::SharedFile> LabelWriter::shared_files(const Records& images) const {
   if (format_ == DataFormat::kCoco)
     return {{folder_ / "annotations/instances_default.json", coco_json(images, classes_)}};
@@ -183,8 +228,10 @@ std::vector<LabelWriter::SharedFile> LabelWriter::shared_files(const Records& im
     list += "\n";
   }
   if (format_ == DataFormat::kVoc) {
-    return {{folder_ / "ImageSets/Main/default.txt", list},
-            {folder_ / "dataset_meta.json", voc_classes(classes_), false}};
+    std::vector<SharedFile> files{{folder_ / "ImageSets/Main/default.txt", list},
+                                  {folder_ / "dataset_meta.json", voc_classes(classes_), false}};
+    if (has_masks_) files.push_back({folder_ / "ImageSets/Segmentation/default.txt", list});
+    return files;
   }
   return {{folder_ / "train.txt", list},
           {folder_ / "data.yaml", yolo_description(classes_), false},

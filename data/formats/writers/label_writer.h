@@ -10,7 +10,7 @@ namespace frcnn {
 // image's `path` is its name within `folder`/images.
 class LabelWriter {
  public:
-  LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes);
+  LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes, bool has_masks);
 
   const fs::path& folder() const { return folder_; }
   std::string new_name(const std::string& stem) const;  // for an image that is added, without its extension
@@ -18,6 +18,13 @@ class LabelWriter {
 
   fs::path label_file(const std::string& name) const;  // empty in a format that has none for each image
   std::string label_text(const ImageRecord& image) const;
+
+  // The pictures that hold an image's masks, in a format that has such.
+  struct MaskFile {
+    fs::path path;
+    std::string (*bytes)(const ImageRecord& image);
+  };
+  std::vector<MaskFile> mask_files(const std::string& name) const;
 
   struct SharedFile {
     fs::path path;
@@ -30,6 +37,7 @@ class LabelWriter {
   fs::path folder_;
   DataFormat format_;
   std::vector<std::string> classes_;
+  bool has_masks_;
 };
 
 }  // namespace frcnn

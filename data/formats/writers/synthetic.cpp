@@ -9,6 +9,7 @@
 #include "common/parallel.h"
 #include "data/formats/writers/write_coco.h"
 #include "data/images/encode.h"
+#include "data/images/mask_pixels.h"
 
 namespace frcnn {
 namespace {
@@ -86,7 +87,7 @@ cv::Scalar bright_colour(cv::RNG& random) {
 }
 
 // The figure touches all four sides of its box.
-void paint(cv::Mat& image, const Figure& figure, const cv::Scalar& colour) {
+cv::Mat pixels_of(const Figure& figure) {
   const int right = figure.box.width - 1;
   const int bottom = figure.box.height - 1;
   cv::Mat mask(figure.box.size(), CV_8U, cv::Scalar(figure.kind == kRectangle ? 255 : 0));
@@ -98,7 +99,7 @@ void paint(cv::Mat& image, const Figure& figure, const cv::Scalar& colour) {
   } else if (figure.kind == kTriangle) {
     cv::fillConvexPoly(mask, std::vector<cv::Point>{{right / 2, 0}, {right, bottom}, {0, bottom}}, 255);
   }
-  image(figure.box).setTo(colour, mask);
+  return mask;
 }
 
 ImageRecord write_picture(const fs::path& folder, int id, cv::RNG random) {
@@ -107,10 +108,18 @@ ImageRecord write_picture(const fs::path& folder, int id, cv::RNG random) {
                      .path = fmt::format("{:06}.jpg", id),
                      .size = ImageSize{scene.size.height, scene.size.width}};
   cv::Mat image = background(random, scene.size);
-  for (const Figure& figure : scene.figures) {
-    paint(image, figure, bright_colour(random));
+  cv::Mat numbers = cv::Mat::zeros(scene.size, CV_32S);  // of the figure that each pixel shows
+  for (int number = 0; const Figure& figure : scene.figures) {
+    const cv::Mat pixels = pixels_of(figure);
+    image(figure.box).setTo(bright_colour(random), pixels);
+    numbers(figure.box).setTo(++number, pixels);
+  }
+  for (auto& [number, mask] : masks_by_value(numbers)) {
+    const Figure& figure = scene.figures[number - 1];
     const cv::Rect2d box = figure.box;
-    record.objects.push_back({box.x, box.y, box.width, box.height, box.area(), figure.kind});
+    record.objects.push_back(
+        {box.x, box.y, box.width, box.height, static_cast<double>(mask.area()), figure.kind});
+    record.objects.back().shape = with_mask(nullptr, {.image = record.size, .runs = std::move(mask)});
   }
   cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
   write_file(folder / record.path, encode_jpeg(image, 92));

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "data/dataset/classes.h"
+#include "data/dataset/run_lengths.h"
 #include "data/files/portable_names.h"
 
 namespace frcnn {
@@ -24,6 +25,18 @@ std::string coverage_fields(const ImageRecord& image, const std::vector<ClassInf
   };
   return fmt::format(R"(,"neg_category_ids":[{}],"not_exhaustive_category_ids":[{}])", ids_of(absent),
                      ids_of(image.coverage->incomplete));
+}
+
+std::string segmentation_field(const Segmentation* mask, ImageSize image) {
+  if (mask == nullptr) return {};
+  if (mask->polygons.empty() || mask->runs.area() > 0)
+    return R"(,"segmentation":)" + runs_json(mask->pixels(), image);
+  std::vector<std::string> polygons;
+  for (const Polygon& polygon : mask->polygons) {
+    std::string& text = polygons.emplace_back();
+    for (const Point at : polygon) text += fmt::format("{}{},{}", text.empty() ? "" : ",", at.x, at.y);
+  }
+  return fmt::format(R"(,"segmentation":[[{}]])", join(polygons, "],["));
 }
 
 }  // namespace
@@ -56,9 +69,10 @@ void write_coco_file(const fs::path& path, std::string_view head, const Split& s
     for (const Object& box : image.objects) {
       // pycocotools knows only crowds as boxes to ignore.
       add_entry(fmt::format(
-          R"({{"id":{},"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"area":{},"iscrowd":{:d}{}}})",
+          R"({{"id":{},"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"area":{},"iscrowd":{:d}{}{}}})",
           ++count, image.id.json(), classes[box.label].id.json(), box.x, box.y, box.width, box.height,
-          box.area, box.ignored(), box.difficult ? R"(,"difficult":1)" : ""));
+          box.area, box.ignored(), box.difficult ? R"(,"difficult":1)" : "",
+          segmentation_field(mask_of(box.shape), image.size)));
     }
   }
   file.write(unwritten + "\n]}\n");

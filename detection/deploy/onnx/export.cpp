@@ -1,5 +1,7 @@
 #include "detection/deploy/onnx/export.h"
 
+#include <functional>
+
 #include "common/require.h"
 #include "detection/config/limits.h"
 #include "detection/deploy/onnx/heads.h"
@@ -37,35 +39,42 @@ void add_one_of(OnnxPass& pass, const RoiHead& head) {
                      head.name());
 }
 
-// This comes last, since box voting also listens to the lower scores.
+// This follows the box head, since box voting also listens to the lower scores.
 OnnxBoxes from_score(const OnnxBoxes& list, float min_score) {
   const OnnxValue is_dropped = list.scores.op("Less", {min_score});
   return {is_dropped.unsqueeze(1).op("Where", {0.0F, list.boxes}),
           is_dropped.op("Where", {kNoScore, list.scores}), is_dropped.op("Where", {0, list.groups})};
 }
 
-void add_outputs(OnnxGraph& graph, const std::vector<OnnxBoxes>& images, const OnnxInput& input, int rows) {
-  const int batch = static_cast<int>(images.size());
-  const auto stacked = [&](OnnxValue OnnxBoxes::* part) {
-    if (!input.fixed_canvas) return images.front().*part;
+void add_outputs(OnnxGraph& graph, const std::vector<OnnxPass>& images, const OnnxInput& input,
+                 const Config& config) {
+  const int batch = static_cast<int>(images.size()), rows = config.test.detections.max_detections;
+  const auto stacked = [&](const std::function<OnnxValue(const OnnxPass&)>& part) {
+    if (!input.fixed_canvas) return part(images.front());
     std::vector<OnnxValue> parts;
     parts.reserve(batch);
-    for (const OnnxBoxes& image : images) parts.push_back((image.*part).unsqueeze(0));
+    for (const OnnxPass& image : images) parts.push_back(part(image).unsqueeze(0));
     return concat(parts, 0);
   };
-  std::vector<OnnxGraph::Side> shape{rows};
-  if (input.fixed_canvas) shape = {batch, rows};
-  std::vector<OnnxGraph::Side> boxes_shape = shape;
-  boxes_shape.emplace_back(4);
+  const auto of_boxes = [&](OnnxValue OnnxBoxes::* part) {
+    return stacked([part](const OnnxPass& image) { return image.detections.*part; });
+  };
+  const auto shape = [&](std::vector<OnnxGraph::Side> sides = {}) {
+    sides.emplace(sides.begin(), rows);
+    if (input.fixed_canvas) sides.emplace(sides.begin(), batch);
+    return sides;
+  };
 
   const OnnxValue border = as_corners(input.original_size);
-  const OnnxValue boxes = stacked(&OnnxBoxes::boxes) * (border / as_corners(input.resized_size));
-  const OnnxValue scores = stacked(&OnnxBoxes::scores);
-  graph.output("boxes", minimum(boxes, border), DType::kF32, boxes_shape);
-  graph.output("scores", relu(scores), DType::kF32, shape);
-  graph.output("labels", stacked(&OnnxBoxes::groups), DType::kI64, shape);
+  const OnnxValue boxes = of_boxes(&OnnxBoxes::boxes) * (border / as_corners(input.resized_size));
+  const OnnxValue scores = of_boxes(&OnnxBoxes::scores);
+  graph.output("boxes", minimum(boxes, border), DType::kF32, shape({4}));
+  graph.output("scores", relu(scores), DType::kF32, shape());
+  graph.output("labels", of_boxes(&OnnxBoxes::groups), DType::kI64, shape());
   graph.output("count", is_real(scores).cast(DType::kI64).reshape({batch, rows}).sum(1), DType::kI64,
                {batch});
+  if (const int side = config.model.mask_head.size; config.model.masks)
+    graph.output("masks", stacked(&OnnxPass::masks), DType::kF32, shape({side, side}));
 }
 
 // With the keys that a caller needs around the graph, so that it need not read YAML.
@@ -77,6 +86,8 @@ std::map<std::string, std::string> metadata_of(const Model& model) {
   metadata["tile_overlap"] = fmt::format("{}", config.input.tile_overlap);
   metadata["nms_iou"] = fmt::format("{}", config.test.detections.nms_iou);
   metadata["nms_across_classes"] = fmt::format("{}", config.test.nms_across_classes);
+  if (config.model.masks)
+    metadata["mask_pasting"] = config.test.mask_pasting == MaskPasting::kExact ? "exact" : "rounded";
   return metadata;
 }
 
@@ -97,16 +108,18 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
   heads.reserve(maps.size());
   for (const OnnxValue& map : maps) heads.push_back(layers.apply(network.rpn_body, network.rpn, map));
 
-  std::vector<OnnxBoxes> detections;
+  std::vector<OnnxPass> passes;
   for (int image = 0; image < batch; ++image) {
     OnnxPass pass{layers, network, model, input, maps, image};
     pass.proposals = add_proposals(pass, batch == 1 ? heads : of_one_image(heads, image));
-    for (const auto& head : network.roi_heads) add_one_of<BoxHead, Cascade>(pass, *head);
-    if (options.min_score)
-      pass.detections = from_score(pass.detections, static_cast<float>(*options.min_score));
-    detections.push_back(pass.detections);
+    for (const auto& head : network.roi_heads) {
+      add_one_of<BoxHead, Cascade, MaskHead>(pass, *head);
+      if (options.min_score && head == network.roi_heads.front())
+        pass.detections = from_score(pass.detections, static_cast<float>(*options.min_score));
+    }
+    passes.push_back(pass);
   }
-  add_outputs(graph, detections, input, config.test.detections.max_detections);
+  add_outputs(graph, passes, input, config);
   graph.save(path, metadata_of(model));
 }
 

@@ -4,6 +4,7 @@
 #include "detection/deploy/onnx/input.h"
 #include "detection/deploy/onnx/layers.h"
 #include "detection/heads/cascade.h"
+#include "detection/heads/mask_head.h"
 #include "detection/io/model_file.h"
 
 // The heads in ONNX's operators. Each has a file with the name of its own in detection/heads/.
@@ -20,6 +21,7 @@ struct OnnxPass {
   int image;
   OnnxBoxes proposals;
   OnnxBoxes detections;  // `max_detections` rows in canvas pixels, whose groups are the labels
+  OnnxValue masks;       // [max_detections, M, M]; empty without that head
 };
 
 struct OnnxRois {
@@ -40,5 +42,6 @@ OnnxBoxes add_detections(const OnnxPass& pass, const BoxHead& stage, const OnnxH
 
 void add_head(OnnxPass& pass, const BoxHead& box_head);
 void add_head(OnnxPass& pass, const Cascade& cascade);
+void add_head(OnnxPass& pass, const MaskHead& mask_head);
 
 }  // namespace frcnn

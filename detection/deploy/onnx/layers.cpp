@@ -83,7 +83,7 @@ OnnxValue OnnxLayers::apply(const Layer& layer, const OnnxValue& input) {
   const std::vector<OnnxOperand>& weights = parameters(layer);
   const OnnxAttributes product{{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 1}};
   if (layer.linear) return norm(layer, flatten(input).op("Gemm", weights, product));
-  return norm(layer, input.op("Conv", weights,
+  return norm(layer, input.op(layer.transposed ? "ConvTranspose" : "Conv", weights,
                               window(layer.kernel, layer.stride, layer.padding, {{"group", layer.groups}})));
 }
 

@@ -20,13 +20,13 @@ class OnnxLayers {
 
   std::vector<OnnxValue> apply(const Graph& part, const OnnxValue& input);
   OnnxHead apply(const Graph& body, BoxPredictor predictor, const OnnxValue& input);
+  OnnxValue apply(const Layer& layer, const OnnxValue& input);
+  const std::vector<OnnxOperand>& parameters(const Layer& layer);  // the weight, and the bias if there is one
 
  private:
   OnnxValue apply(const Node& node, const std::vector<OnnxValue>& values);
-  OnnxValue apply(const Layer& layer, const OnnxValue& input);
   OnnxValue norm(const Layer& layer, const OnnxValue& input);  // unless it is folded
   OnnxValue group_norm(const Layer& layer, const OnnxValue& input);
-  const std::vector<OnnxOperand>& parameters(const Layer& layer);  // the weight, and the bias if there is one
   OnnxValue store_weight(const HostTensor& weight, const std::string& name);
 
   OnnxGraph& graph_;

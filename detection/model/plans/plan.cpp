@@ -67,6 +67,7 @@ Tensors ConvolutionPlan::apply(const at::Tensor& input, const at::Tensor& weight
 PlanContext plan_context(const Config& config, const Placement& placement, const FailedPaths& failed) {
   PlanContext context{placement, failed};
   context.has_convnext_kernels = placement.device.is_cpu() || config.gpu.fused_convnext;
+  context.skips_padding = placement.device.is_cpu();
   if (!config.gpu.blocked_stem) std::erase(context.kinds, &kBlockedStem);
   if (!config.gpu.fused_convolutions) std::erase(context.kinds, &kCudnnFused);
   if (config.cpu.winograd == When::kNever) std::erase(context.kinds, &kWinograd);

@@ -33,6 +33,7 @@ struct PlanContext {
   FailedPaths failed;
   std::vector<const PlanKind*> kinds{kPlanKinds.begin(), kPlanKinds.end()};  // The last can run any layer.
   bool has_convnext_kernels = true;
+  bool skips_padding = false;  // The host may read how many rows are real, which on a GPU would be a wait.
 };
 
 // With the plans that the keys under `gpu` and `cpu` allow.

@@ -23,11 +23,22 @@ struct ImageView {
   Order order = Order::kRgb;
 };
 
+// A mask, as a bitmap over the smallest rectangle of the image that holds it.
+struct PredictedMask {
+  int left = 0;
+  int top = 0;
+  int width = 0;
+  int height = 0;
+  std::vector<uint8_t> pixels;  // rows from the top; 1 on the object, else 0
+  int64_t area = 0;             // the number of ones
+};
+
 struct Prediction {
   float x1, y1, x2, y2;  // in pixels of the given image, which spans 0 to its width and height
   float score;
   int label;  // an index into Predictor::classes()
   std::string name;
+  std::optional<PredictedMask> mask = {};  // from a model with masks
 };
 
 struct PredictorOptions {

@@ -25,7 +25,7 @@ struct TrainingResult {
   int steps = 0;
   std::filesystem::path last;  // the latest checkpoint; empty if it was stopped before its first step
   std::filesystem::path best;  // the model with the best validation AP; empty if there is none yet
-  double best_ap = 0;          // from 0 to 1
+  double best_ap = 0;          // from 0 to 1; of masks, for a model with those
 };
 
 // Once a stop is requested, it finishes the step, saves a checkpoint and returns.

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "detection/heads/forward_pass.h"
+
+// The rows of a head that describes objects: the positive ROIs in training, and the detections in inference.
+// A GPU runs all rows, so that shapes stay fixed. The CPU leaves the padding out.
+
+namespace frcnn {
+
+class PositiveRows {
+ public:
+  // `is_used` is [N, P] bool, for the first P of `rois`. It is false for all that are not positive.
+  PositiveRows(ForwardPass& pass, const SampledRois& rois, const at::Tensor& is_used);
+
+  // [N, at least P, ...] as [R, ...]. There is always a row, if only of padding.
+  at::Tensor take(const at::Tensor& values) const;
+
+  // [R, C, size, size]: the result of `graph` on the pooled ROIs.
+  at::Tensor run(const Graph& graph, const RoiAlignOptions& pooling) const;
+
+ private:
+  ForwardPass& pass_;
+  Proposals rois_;
+  at::Tensor is_used_;  // [R]; undefined if the rows have no padding
+  at::Tensor kept_;     // [R] int64, among the rows of `rois_`; undefined if that is all of them
+};
+
+// Gives [R, width] float32 for pooled detections and their [R] int32 labels, which count from 1.
+using DescribeRows = std::function<at::Tensor(const at::Tensor& pooled, const at::Tensor& labels)>;
+
+// Adds a head's output for each detection to the pass.
+void describe_detections(ForwardPass& pass, const RoiAlignOptions& pooling, int width,
+                         const DescribeRows& describe);
+
+}  // namespace frcnn
