@@ -80,7 +80,8 @@ def test_cocos_polygons_and_both_kinds_of_runs(frcnn, tmp_path):
     ]
     masks, checked = read(frcnn, write_coco(tmp_path, *shapes))
     assert_masks(masks, [BOTH_PIXELS, FRAME, FRAME, *[TRIANGLE_PIXELS] * 3, None, None, None])
-    assert checked.report["splits"]["train"]["masks"] == 6 and "invalid_mask" not in checked.kinds
+    (counts,) = checked.report["splits"].values()
+    assert counts["masks"] == 6 and "invalid_mask" not in checked.kinds
 
 
 @pytest.mark.parametrize(

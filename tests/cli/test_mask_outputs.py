@@ -4,6 +4,8 @@ import csv
 import importlib
 import json
 import shutil
+import subprocess
+import sys
 
 import frcnn as package
 import numpy as np
@@ -96,9 +98,11 @@ def test_labels_read_back_as_the_masks(frcnn, model, photos, tmp_path, kind):
             taken = taken | mask
 
 
-def test_python_gives_the_programs_masks_and_drawing(frcnn, model, photos, tmp_path):
+def test_python_gives_the_programs_masks_and_drawing(model, photos, tmp_path):
     Image.open(photos[0]).save(tmp_path / "a.png")
-    (row,) = frcnn.json("predict", model, tmp_path / "a.png", "--draw", tmp_path / "drawn")
+    # The package has a font of its own.
+    command = [sys.executable, "-m", "frcnn", "predict", model, "a.png", "--draw", "drawn", "--json"]
+    (row,) = json.loads(subprocess.check_output(command, cwd=tmp_path))
     detector = package.Model(model, "cpu")
     found, drawn = detector.predict(tmp_path / "a.png"), np.asarray(Image.open(tmp_path / "drawn/a.png"))
     assert np.array_equal(found.draw(), drawn)

@@ -102,7 +102,7 @@ def test_every_polygon_has_exactly_pycocotools_pixels(frcnn, call):
             results.append(
                 {"image_id": image_id, "segmentation": encode(pixel), "score": 0.9 if is_inside else 0.5}
             )
-    annotations.append({"category_id": 2, "segmentation": [[0, 0, 5, 0, 5, 5]], "bbox": [0, 0, 5, 5]})
+    annotations.append({"category_id": 2, "segmentation": [[0, 0, 9, 0, 9, 9]], "bbox": [0, 0, 9, 9]})
     arguments = call([size] * 300, annotations, results)
     outside = sum(result["score"] == 0.5 for result in results)
     false = [frcnn.json(*arguments, "--min-score", least)["errors"]["background"] for least in (0.7, 0.3)]

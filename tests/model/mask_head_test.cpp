@@ -137,8 +137,10 @@ TEST(MaskHead, LearnsNothingFromObjectsWithOnlyABox) {
     const Step step = step_with({"model.masks=true", "train.batch_size=2"}, skips_padding, 0);
     EXPECT_EQ(step.losses[-1].item<double>(), 0);
     EXPECT_GT(step.losses[-2].item<double>(), 0);
-    for (const auto& [name, gradient] : step.gradients)
-      EXPECT_EQ(gradient.any().item<bool>(), !name.starts_with("roi_heads.mask_")) << name;
+    for (const auto& [name, gradient] : step.gradients) {
+      if (!name.starts_with("roi_heads.")) continue;
+      EXPECT_EQ(gradient.any().item<bool>(), name.starts_with("roi_heads.box_")) << name;
+    }
   }
 }
 

@@ -102,7 +102,7 @@ std::vector<double> outline_of(XmlFile& xml, pugi::xml_node object) {
 
 bool has_outline(pugi::xml_node object) {
   return std::ranges::any_of(kOutlineTags, [&](const char* tag) {
-    return !child_named(object, tag).first_child().first_child().empty();
+    return child_named(object, tag).first_child().type() == pugi::node_element;
   });
 }
 
