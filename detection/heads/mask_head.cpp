@@ -26,12 +26,13 @@ at::Tensor rows_of(const at::Tensor& table, const at::Tensor& labels) {
 }
 
 // By default each image counts alike, so that neither ranks nor passes change the loss. torchvision takes the
-// mean over the ROIs of a pass.
-at::Tensor divided(const at::Tensor& weights, const at::Tensor& is_used, const Config& config) {
-  const double batch = config.train.batch_size;
-  if (config.loss.divisor == LossDivisor::kFixed)
-    return weights.div(is_used.sum(1, /*keepdim=*/true).clamp_min(1)).div(batch);
-  return weights.div(is_used.sum().clamp_min(1)).mul(static_cast<double>(weights.size(0)) / batch);
+// mean over the ROIs of a pass. The loss counts once for each box stage, so that a cascade does not drown it.
+at::Tensor loss_weights(const ForwardPass& pass, const at::Tensor& of_objects, const at::Tensor& is_used) {
+  const double factor = static_cast<double>(pass.losses.rois.size()) / pass.config.train.batch_size;
+  const at::Tensor weights = of_objects.to(pass.runner.context().placement.master_type());
+  if (pass.config.loss.divisor == LossDivisor::kFixed)
+    return weights.div(is_used.sum(1, /*keepdim=*/true).clamp_min(1)).mul(factor);
+  return weights.div(is_used.sum().clamp_min(1)).mul(factor * static_cast<double>(weights.size(0)));
 }
 
 }  // namespace
@@ -89,8 +90,7 @@ void MaskHead::add_loss(ForwardPass& pass) const {
   const MaskFeatures features{
       runner.upsample_in_blocks(upsampling_layer_, rows.run(runner.network().roi_graphs[graph_], pooling_)),
       rows_of(classifiers_of(runner, logits_layer_), rows.take(rois.labels))};
-  const at::Tensor weights =
-      divided(targets.weights.to(features.classifiers.scalar_type()), is_used, pass.config);
+  const at::Tensor weights = loss_weights(pass, targets.weights, is_used);
   const MaskLoss loss =
       mask_loss(features, rows.take(targets.masks), rows.take(weights), pass.loss_rule.scale);
   pass.add_losses(features.hidden, {loss.term, loss.gradients.hidden});
