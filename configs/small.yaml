@@ -7,7 +7,7 @@ model:
   box_stages: 3
   class_agnostic_boxes: true
   anchors: {sizes: auto}
-  mask_head: {size: 24, channels: 64}
+  mask_head: {size: 24, channels: 64, shared_weights: true}
 input:
   short_side: 384
   max_side: 640

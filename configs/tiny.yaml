@@ -8,7 +8,7 @@ model:
   head_channels: 128
   anchors:
     sizes: [16, 32, 64, 128, 256]
-  mask_head: {size: 16, channels: 32, convolutions: 2}
+  mask_head: {size: 16, channels: 32, convolutions: 2, shared_weights: true}
 input:
   short_side: 128
   max_side: 192

@@ -22,6 +22,8 @@ cv::Mat decode_jpeg(std::string_view bytes, ImageSize size, int reduction, const
 
 // Without a `size`, it takes any within the limits.
 cv::Mat decode_png(std::string_view bytes, std::optional<ImageSize> size, const std::string& path);
+// Likewise, but a file with a palette gives its indices, in one channel.
+cv::Mat decode_png_indices(std::string_view bytes, const std::string& path);
 cv::Mat decode_webp(std::string_view bytes, ImageSize size, const std::string& path);
 cv::Mat decode_bmp(std::string_view bytes, ImageSize size, const std::string& path);
 cv::Mat decode_pnm(std::string_view bytes, const ImageHeader& header, const std::string& path);

@@ -23,7 +23,7 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  bool decode(const std::optional<ImageSize>& expected, cv::Mat& pixels) {
+  bool decode(const std::optional<ImageSize>& expected, bool keeps_indices, cv::Mat& pixels) {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_read_fn(png_, this, on_read);
@@ -32,8 +32,12 @@ class Decoder {
                          static_cast<int>(png_get_image_width(png_, info_))};
     if (expected && size != *expected) png_error(png_, "it has changed while it was read");
     if (int64_t{size.height} * size.width > kMaxImagePixels) png_error(png_, "it is too large");
-    png_set_expand(png_);  // a palette, a transparent colour, and grey of under 8 bits
-    png_set_gray_to_rgb(png_);
+    if (keeps_indices && png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) {
+      png_set_packing(png_);
+    } else {
+      png_set_expand(png_);  // a palette, a transparent colour, and grey of under 8 bits
+      png_set_gray_to_rgb(png_);
+    }
     png_set_swap(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
@@ -67,6 +71,16 @@ class Decoder {
   png_infop info_;
 };
 
+cv::Mat decode(std::string_view bytes, std::optional<ImageSize> size, bool keeps_indices,
+               const std::string& path) {
+  if (bytes.rfind("IEND") == bytes.npos) throw InputError("{}: is truncated", path);
+  Decoder decoder(bytes);
+  cv::Mat pixels;
+  if (!decoder.decode(size, keeps_indices, pixels))
+    throw InputError("{}: is truncated or corrupt: {}", path, decoder.cause());
+  return pixels;
+}
+
 std::string encode(const cv::Mat& pixels, const cv::Mat& palette) {
   png_image image{.version = PNG_IMAGE_VERSION,
                   .width = static_cast<uint32_t>(pixels.cols),
@@ -87,12 +101,11 @@ std::string encode(const cv::Mat& pixels, const cv::Mat& palette) {
 }  // namespace
 
 cv::Mat decode_png(std::string_view bytes, std::optional<ImageSize> size, const std::string& path) {
-  if (bytes.rfind("IEND") == bytes.npos) throw InputError("{}: is truncated", path);
-  Decoder decoder(bytes);
-  cv::Mat pixels;
-  if (!decoder.decode(size, pixels))
-    throw InputError("{}: is truncated or corrupt: {}", path, decoder.cause());
-  return pixels;
+  return decode(bytes, size, /*keeps_indices=*/false, path);
+}
+
+cv::Mat decode_png_indices(std::string_view bytes, const std::string& path) {
+  return decode(bytes, std::nullopt, /*keeps_indices=*/true, path);
 }
 
 std::string encode_png(const cv::Mat& rgb) { return encode(rgb, {}); }

@@ -31,16 +31,11 @@ PixelBox source_of(const Box& box, const Axes& from_canvas) {
   return pixels_under(source);
 }
 
-// Empty for an object that teaches no mask. One that misses its own box is taken for a fault of the labels.
+// Empty for an object that teaches no mask.
 Mask visible_pixels(const TruthRow& row) {
   const Segmentation* mask = mask_of(row.shape);
   if (mask == nullptr || row.label < 0) return {};
-  const Axes from_canvas = row.shape->mask_axes.inverse();
-  Mask pixels = mask->pixels(source_of(row.view, from_canvas));
-  const PixelBox box = source_of(row.box, from_canvas), &bounds = pixels.bounds();
-  const bool misses =
-      bounds.x2 <= box.x1 || box.x2 <= bounds.x1 || bounds.y2 <= box.y1 || box.y2 <= bounds.y1;
-  return misses ? Mask() : std::move(pixels);
+  return mask->pixels(source_of(row.view, row.shape->mask_axes.inverse()));
 }
 
 size_t bytes_needed(const std::vector<Mask>& masks, int side) {

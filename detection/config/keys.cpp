@@ -79,6 +79,9 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("mask_head.channels", value(model.mask_head.channels), "Channels of the mask head's layers.");
   key("mask_head.convolutions", value(model.mask_head.convolutions),
       "The number of 3 x 3 convolutions in the mask head.");
+  key("mask_head.shared_weights", value(model.mask_head.shared_weights),
+      "Adds weights that all classes share to each class's own in the last layer, which helps the rare "
+      "classes.");
 }
 
 void input_keys(const Section& key, InputOptions& input) {

@@ -75,7 +75,8 @@ std::vector<ModelVariant> checked_variants() {
                   "model.pooling.sampling_ratio=2 train.proposals.count=80 train.rois.samples=88 "
                   "test.proposals.count=80 loss.box=smooth_l1 loss.divisor=sampled"),
           variant("masks",
-                  "model.masks=true model.mask_head.size=8 model.mask_head.channels=16 "
+                  "model.masks=true model.mask_head.shared_weights=true model.mask_head.size=8 "
+                  "model.mask_head.channels=16 "
                   "model.mask_head.convolutions=2 model.pooling.size=2 "
                   "model.frozen_stages=4")};
 }

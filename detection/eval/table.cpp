@@ -90,8 +90,9 @@ std::string to_table(const Evaluation& evaluation) {
     if (of_class.objects > 0) lines.push_back(threshold_row(of_class, of_class.name));
   }
   lines.push_back(threshold_row(evaluation, "all classes"));
-  for (const Evaluation& of_shape : evaluation.of_shapes)
-    lines.push_back("\n" + join(ap_lines(of_shape), "\n"));
+  for (const Evaluation& of_shape : evaluation.of_shapes) {
+    if (of_shape.ap) lines.push_back("\n" + join(ap_lines(of_shape), "\n"));
+  }
   return join(lines, "\n");
 }
 

@@ -11,10 +11,11 @@ namespace frcnn {
 namespace {
 
 // [1 + classes, C + 1] in the master type: each class's weights and its bias.
-at::Tensor classifiers_of(const NetworkRunner& runner, int layer) {
-  const LayerWeights& weights = runner.weights(layer);
-  return at::cat({as_rows(weights.weight), weights.bias.unsqueeze(1)}, 1)
-      .to(runner.context().placement.master_type());
+at::Tensor classifiers_of(const MaskHead& head, const NetworkRunner& runner) {
+  const LayerWeights& weights = runner.weights(head.logits_layer());
+  const at::Tensor table = at::cat({as_rows(weights.weight), weights.bias.unsqueeze(1)}, 1)
+                               .to(runner.context().placement.master_type());
+  return head.shares_weights() ? table.add(table.narrow(0, 0, 1)) : table;
 }
 
 // As a product, since on a GPU the backward pass of indexing adds in an order that varies.
@@ -38,7 +39,9 @@ at::Tensor loss_weights(const ForwardPass& pass, const at::Tensor& of_objects, c
 }  // namespace
 
 MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_count)
-    : pooling_(options.pooling), graph_(network.roi_graphs.size()) {
+    : pooling_(options.pooling),
+      shares_weights_(options.mask_head.shared_weights),
+      graph_(network.roi_graphs.size()) {
   const int channels = options.mask_head.channels;
   pooling_.size = options.mask_head.size / 2;
   network.roi_graphs.push_back({{}, pooling_.size, int64_t{channels} * side() * side()});
@@ -69,7 +72,7 @@ MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_coun
 void MaskHead::forward(ForwardPass& pass) const {
   if (pass.is_training()) return add_loss(pass);
   const NetworkRunner& runner = pass.runner;
-  const at::Tensor classifiers = classifiers_of(runner, logits_layer_);
+  const at::Tensor classifiers = classifiers_of(*this, runner);
   describe_detections(
       pass, pooling_, output_width(), [&](const at::Tensor& pooled, const at::Tensor& labels) {
         const at::Tensor hidden = runner.run(runner.network().roi_graphs[graph_], pooled).front();
@@ -89,7 +92,7 @@ void MaskHead::add_loss(ForwardPass& pass) const {
   const PositiveRows rows(pass, rois, is_used);
   const MaskFeatures features{
       runner.upsample_in_blocks(upsampling_layer_, rows.run(runner.network().roi_graphs[graph_], pooling_)),
-      rows_of(classifiers_of(runner, logits_layer_), rows.take(rois.labels))};
+      rows_of(classifiers_of(*this, runner), rows.take(rois.labels))};
   const at::Tensor weights = loss_weights(pass, targets.weights, is_used);
   const MaskLoss loss =
       mask_loss(features, rows.take(targets.masks), rows.take(weights), pass.loss_rule.scale);

@@ -24,11 +24,14 @@ class MaskHead : public RoiHead {
   size_t graph() const { return graph_; }  // an index into Network::roi_graphs
   int upsampling_layer() const { return upsampling_layer_; }
   int logits_layer() const { return logits_layer_; }
+  // Whether that layer's weights for the background, which has no mask, are added to those of each class.
+  bool shares_weights() const { return shares_weights_; }
 
  private:
   void add_loss(ForwardPass& pass) const;
 
   RoiAlignOptions pooling_;
+  bool shares_weights_;
   size_t graph_;
   int upsampling_layer_;
   int logits_layer_;

@@ -108,6 +108,7 @@ constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*
 constexpr auto kFixedMaskSettings = std::to_array<std::pair<const char*, const char*>>({
     {"model.mask_head.size", "28"},
     {"model.mask_head.channels", "256"},
+    {"model.mask_head.shared_weights", "false"},
     {"test.mask_pasting", "rounded"},
 });
 

@@ -28,6 +28,7 @@ struct MaskOptions {
   int size = 28;  // the cells along each side of a detection's mask
   int channels = 256;
   int convolutions = 4;
+  bool shared_weights = false;
 };
 
 struct ModelOptions {

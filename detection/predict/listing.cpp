@@ -11,6 +11,7 @@
 #include "data/files/digest.h"
 #include "data/files/limits.h"
 #include "data/files/paths.h"
+#include "data/formats/readers/voc_masks.h"
 #include "data/images/decoders.h"
 #include "data/images/image_header.h"
 #include "data/video/video.h"
@@ -83,17 +84,18 @@ void report_skipped(const std::string& folder, std::vector<std::string> paths) {
       names.push_back(printable(fs::path(path).lexically_relative(folder).native()));
   }
   if (names.size() < paths.size()) names.push_back(fmt::format("and {} more", paths.size() - names.size()));
-  log_info("{}: skipped {}, as hidden or as no image or video that can be decoded: {}", folder, paths.size(),
-           join(names, ", "));
+  log_info("{}: skipped {}, as hidden, as labels, or as no image or video that can be decoded: {}", folder,
+           paths.size(), join(names, ", "));
 }
 
 void add_folder(const std::string& folder, std::vector<Source>& sources) {
   const std::vector<std::string> files = list_files(folder, kMaxFolderDepth);
+  const bool wants_masks = is_voc_mask_picture(folder + "/");
   std::vector<std::optional<Source>> found(files.size());
   parallel_for_each(files.size(), [&](size_t index) {
     const std::string& path = files[index];
     Source source{path, path.size() - fs::path(path).lexically_relative(folder).native().size()};
-    if (identify(source)) found[index] = std::move(source);
+    if ((wants_masks || !is_voc_mask_picture(path)) && identify(source)) found[index] = std::move(source);
   });
   std::vector<std::string> skipped = unlisted_entries(folder, files);
   const size_t before = sources.size();

@@ -187,6 +187,7 @@ void write_report(const fs::path& file, const ReportInput& input) {
               "<em>score to count</em> gives as many detections as there are objects.",
               class_table(evaluation));
   for (const Evaluation& of_masks : evaluation.of_shapes) {
+    if (!of_masks.ap) continue;
     body +=
         section("Masks",
                 fmt::format("Here the IoU is that of the masks, and errors are counted from score {:.3f}.",

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,22 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def __getitem__(self, which: Any) -> "Detections":
+        """Those that a NumPy index chooses, as in `found[found.scores > 0.8]`."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        names = ("boxes", "scores", "labels", "areas", "masks", "keypoints", "corners")
+        arrays = {name: value[rows] for name in names if (value := vars(self).get(name)) is not None}
+        masks = arrays.pop("masks", None)
+        chosen = replace(self, **arrays)
+        if masks is not None:
+            chosen.masks, chosen._masks = masks, None
+        elif self._masks is not None:
+            runs, counts = self._masks["runs"], self._masks["run_counts"]
+            parts = np.split(runs, counts.cumsum())
+            runs = np.concatenate([runs[:0], *(parts[row] for row in rows)])
+            chosen._masks = self._masks | {"runs": runs, "run_counts": counts[rows]}
+        return chosen
+
     def draw(self) -> NDArray[np.uint8]:
         """A copy of the image with the detections on it, as uint8 RGB."""
         return self._picture(as_jpeg=False)
@@ -74,13 +90,16 @@ class Detections:
 
     def _native_masks(self, owners: list[object]) -> _native.Masks | None:
         """The runs, unless the caller has had `masks` in hand and may have changed them."""
-        is_as_found = "masks" not in vars(self)
-        if is_as_found and self._masks is not None and len(self._masks["run_counts"]) == len(self):
-            return native_runs(self._masks)
-        if self.masks is None:
+        if "masks" not in vars(self) and self._masks is not None:
+            count, masks = len(self._masks["run_counts"]), native_runs(self._masks)
+        elif self.masks is None:
             return None
-        pixels = np.ascontiguousarray(self.masks, np.bool_)
-        if pixels.ndim != 3 or len(pixels) != len(self):
-            raise InputError(f"masks has the shape {pixels.shape}, but there are {len(self)} detections")
-        owners.append(pixels)
-        return _native.Masks(None, None, pixels.ctypes.data, *pixels.shape[1:])
+        else:
+            pixels = np.ascontiguousarray(self.masks, np.bool_)
+            if pixels.ndim != 3:
+                raise InputError(f"masks has the shape {pixels.shape}, not (detections, height, width)")
+            owners.append(pixels)
+            count, masks = len(pixels), _native.Masks(None, None, pixels.ctypes.data, *pixels.shape[1:])
+        if count != len(self):
+            raise InputError(f"there are {count} masks and {len(self)} boxes; found[index] selects from both")
+        return masks

@@ -98,6 +98,8 @@ def test_cocos_polygons_and_both_kinds_of_runs(frcnn, tmp_path):
         ({"counts": [0, 8000]}, "'size'"),
         ({"size": [10**6, 1], "counts": [0, 10**6]}, "'size'"),
         (encode(FRAME.T), "80x100 image"),
+        ([SQUARE], "no pixel in its box"),
+        (encode(FRAME & False), "no pixel in its box"),
     ],
 )
 def test_a_broken_mask_is_named_and_leaves_its_box(frcnn, tmp_path, segmentation, cause):
@@ -106,8 +108,24 @@ def test_a_broken_mask_is_named_and_leaves_its_box(frcnn, tmp_path, segmentation
     assert "annotation 701" in checked.said("invalid_mask") and cause in checked.said("invalid_mask")
 
 
-def test_a_mask_outside_its_box_is_named(frcnn, tmp_path):
-    assert "annotation 700" in read(frcnn, write_coco(tmp_path, [SQUARE]))[1].said("invalid_mask")
+def test_polygons_in_shares_of_the_image_beside_boxes_in_pixels(frcnn, tmp_path):
+    shares = (np.reshape(TRIANGLE, (-1, 2)) / SIZE[::-1]).ravel().tolist()
+    assert_masks(read(frcnn, write_coco(tmp_path, [shares]))[0], [TRIANGLE_PIXELS])
+
+
+def test_a_group_that_lacks_a_parts_mask_has_none(frcnn, tmp_path):
+    def shapes(group, **other):
+        return {"points": np.reshape(TRIANGLE, (-1, 2)).tolist(), "group_id": group}, other | {
+            "group_id": group
+        }
+
+    own_box = shapes(1, shape_type="rectangle", points=[[9, 19], [41, 61]])
+    other_box = shapes(2, shape_type="rectangle", points=[[60, 20], [90, 60]])
+    masks, checked = read(
+        frcnn, write_labelme(tmp_path, *own_box, *other_box, *shapes(3, points=[[12, 30], [15, 40]]))
+    )
+    assert_masks(masks, [TRIANGLE_PIXELS, None, None])
+    assert "group 2 has no mask" in checked.said("invalid_mask")
 
 
 def test_yolos_polygons(frcnn, tmp_path):
@@ -159,7 +177,7 @@ def test_labelmes_polygons_groups_circles_and_masks(frcnn, tmp_path):
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png"])
-@pytest.mark.parametrize("style", ["devkit", "other order", "rgb", "grey", "16 bits"])
+@pytest.mark.parametrize("style", ["devkit", "other order", "other colours", "rgb", "grey", "16 bits"])
 def test_vocs_segmentation_objects(frcnn, tmp_path, style, extension):
     square = decode([SQUARE], SIZE)
     boxes = [CAT, ("cat", 70, 5, 9, 9), ("cat", 50, 30, 10, 10)]
@@ -170,6 +188,8 @@ def test_vocs_segmentation_objects(frcnn, tmp_path, style, extension):
     picture = Image.fromarray(indices.astype(np.uint16) % 255 if style == "16 bits" else indices)
     if style not in ("grey", "16 bits"):
         picture.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0, *[9] * 753, 224, 224, 192])
+    if style == "other colours":
+        picture.putpalette([255, 255, 255, *[0] * 765])
     for folder in ("SegmentationObject", "SegmentationClass"):
         (picture.convert("RGB") if style == "rgb" else picture).save(put(tmp_path / folder / "a.png", ""))
     masks, checked = read(frcnn, tmp_path)
@@ -179,6 +199,17 @@ def test_vocs_segmentation_objects(frcnn, tmp_path, style, extension):
     put(tmp_path / "SegmentationObject/a.png", "broken")
     masks, checked = read(frcnn, tmp_path)
     assert masks == [None] * 3 and "SegmentationObject/a.png" in checked.said("invalid_mask")
+
+
+def test_a_voc_object_does_not_get_the_region_of_one_that_was_deleted(frcnn, tmp_path):
+    put(tmp_path / "Annotations/a.xml", voc_xml(Picture("a.jpg", [CAT])))
+    put_image(tmp_path / "JPEGImages/a.jpg")
+    indices = 2 * FRAME.astype(np.uint8)
+    indices[25:30, 15:35] = 1
+    Image.fromarray(indices).save(put(tmp_path / "SegmentationObject/a.png", ""))
+    masks, checked = read(frcnn, tmp_path)
+    assert_masks(masks, [FRAME])
+    assert "1 of its regions" in checked.said("invalid_mask")
 
 
 def test_vocs_polygons(frcnn, tmp_path):

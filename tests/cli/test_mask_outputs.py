@@ -89,7 +89,7 @@ def test_labels_read_back_as_the_masks(frcnn, model, photos, tmp_path, kind):
     rows = frcnn.json(*call)
     checked = Checked(frcnn, tmp_path / "labels")
     (coco,) = checked.coco.values()
-    assert not checked.kinds
+    assert not checked.kinds and len(frcnn.json("predict", model, tmp_path / "labels")) == len(photos)
     for row, photo in zip(rows, photos, strict=True):
         taken = False
         for mask, read in zip(masks_of(row), masks_by_name(coco)[photo.name], strict=True):
@@ -106,16 +106,18 @@ def test_python_gives_the_programs_masks_and_drawing(model, photos, tmp_path):
     detector = package.Model(model, "cpu")
     found, drawn = detector.predict(tmp_path / "a.png"), np.asarray(Image.open(tmp_path / "drawn/a.png"))
     assert np.array_equal(found.draw(), drawn)
+    assert len(found) > 1 and np.array_equal(found[::-1].masks, masks_of(row)[::-1])
     assert found.masks.dtype == bool and np.array_equal(found.masks, masks_of(row))
     assert found.areas.tolist() == [each["area"] for each in row["detections"]]
     assert np.array_equal(found.draw(), drawn)
+    assert np.array_equal(found[1].masks, found.masks[1:2]) and not len(found[found.scores > 1].masks)
     is_tinted = (drawn != np.asarray(Image.open(tmp_path / "a.png"))).any(2)
     assert is_tinted[found.masks[0]].mean() > 0.99
 
     found.masks[:] = False
     assert not np.array_equal(found.draw(), drawn)
     found.masks = found.masks[:0]
-    with pytest.raises(package.InputError, match="masks has the shape"):
+    with pytest.raises(package.InputError, match="0 masks"):
         found.draw()
     assert detector.predict(np.zeros((50, 60, 3), np.uint8)).masks.shape == (0, 50, 60)
 

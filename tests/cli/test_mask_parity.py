@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 import torch
+from detections import open_onnx
 from local_hub import Hub
 from mask_files import decode, mask_iou
 from parity import assert_same_gradients, probe
@@ -18,7 +19,7 @@ from random_weights import random_image, random_tensors
 from safetensors.torch import load_file
 from test_parity import FEW_ROIS, LOSSES, torchvision_step
 from test_torchvision_files import assert_identical
-from torchvision.models.detection import MaskRCNN, maskrcnn_resnet50_fpn_v2, roi_heads
+from torchvision.models.detection import MaskRCNN, maskrcnn_resnet50_fpn_v2, roi_heads, transform
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import roi_align
 
@@ -77,6 +78,17 @@ def test_pasted_masks(frcnn, subject, tmp_path):
     ]
     print(f"IoU {np.mean(overlaps):.5f}, and at least {min(overlaps):.5f}")
     assert len(overlaps) == 20 and np.median(masks.sum((1, 2))) > 50 and min(overlaps) >= 0.98
+
+
+def test_the_onnx_graph_has_torchvisions_probabilities(frcnn, subject, tmp_path, monkeypatch):
+    frcnn("export", subject[1] / "model", "--out", tmp_path / "m.onnx")
+    image = random_image(192, 288)
+    boxes, grids = open_onnx(tmp_path / "m.onnx").run(["boxes", "masks"], {"image": image})
+    monkeypatch.setattr(transform, "paste_masks_in_image", lambda masks, *_: masks)
+    with torch.no_grad():
+        (want,) = subject[0].eval()([torch.from_numpy(image).permute(2, 0, 1) / 255])
+    nearest = torch.cdist(want["boxes"], torch.from_numpy(boxes)).argmin(1)
+    np.testing.assert_allclose(grids[nearest], want["masks"][:, 0], atol=1e-3)
 
 
 def test_the_export_has_every_bit_and_loads_into_the_printed_model(frcnn, subject, tmp_path):

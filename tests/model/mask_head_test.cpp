@@ -125,7 +125,7 @@ TEST(MaskHead, SkippingThePaddingChangesNothing) {
   for (const char* key : {"model.box_stages=2", "model.head_norm=batch", "loss.divisor=sampled"}) {
     const std::vector<std::string> keys{"model.masks=true", "train.batch_size=2", key};
     const Step padded = step_with(keys, false, 2), skipped = step_with(keys, true, 2);
-    EXPECT_NEAR(padded.losses[-1].item<double>(), 0.7, 0.1);
+    EXPECT_NEAR(padded.losses[-1].item<double>() / test_config(keys).model.box_stages, 0.7, 0.1);
     EXPECT_TRUE(skipped.losses.allclose(padded.losses, 1e-10)) << key;
     for (const auto& [name, gradient] : padded.gradients)
       EXPECT_TRUE(skipped.gradients.at(name).allclose(gradient, 1e-8, 1e-12)) << key << ", " << name;

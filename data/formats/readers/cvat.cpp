@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "common/text.h"
 #include "data/dataset/folder_names.h"
@@ -142,12 +143,7 @@ class CvatFile {
   // CVAT's users group the parts of one object, and its own COCO export joins them.
   void join_group(DraftImage& image, std::string_view group) {
     if (draft_.use.masks != MaskUse::kNeeded || parse_integer(group).value_or(0) == 0) return;
-    std::vector<Object>& objects = image.record.objects;
-    const auto [first, is_new] =
-        groups_.try_emplace({objects.back().label, std::string(group)}, objects.size() - 1);
-    if (is_new) return;
-    add_part(objects[first->second], objects.back());
-    objects.pop_back();
+    groups_.join_last(image.record.objects, std::string(group), !image.record.objects.back().shape);
   }
 
   ShapeFields read_fields(pugi::xml_node shape) {
@@ -206,9 +202,9 @@ class CvatFile {
                        xml_.where(node), excerpt(image.written));
     }
     image.record.size = {annotated_side(number(node, "height")), annotated_side(number(node, "width"))};
-    groups_.clear();
     for (const pugi::xml_node shape : node.children())
       read_shape(image, shape, shape.attribute("label").value());
+    std::exchange(groups_, {}).finish(draft_, image);
     splits[split_of(node)].push_back(std::move(image));
   }
 
@@ -248,7 +244,7 @@ class CvatFile {
   std::string split_;
   XmlFile xml_;
   std::set<std::pair<std::string, std::string>> names_;
-  std::map<std::pair<int, std::string>, size_t> groups_;  // of one image: by label and group_id, their object
+  ShapeGroups groups_;  // of the image that is being read
   ShapeCounts counts_;
 };
 

@@ -98,7 +98,7 @@ void add_labelme_shapes(Draft& draft, DraftImage& image, const std::vector<Label
   static const std::set<std::string_view> kWithArea{"rectangle", "polygon",  "circle",
                                                     "mask",      "rotation", "oriented_rectangle"};
   std::vector<Object>& objects = image.record.objects;
-  std::map<std::pair<int, std::string>, size_t> groups;
+  ShapeGroups groups;
   ShapeCounts counts;
   size_t parts = 0;
   for (size_t number = 0; const LabelmeShape& shape : shapes) {
@@ -114,13 +114,11 @@ void add_labelme_shapes(Draft& draft, DraftImage& image, const std::vector<Label
     counts.reshaped += shape.type == "rotation" || shape.type == "oriented_rectangle" ? 1 : 0;
     if (has_mask(shape)) draft.add_mask(box, image.source, where, [&] { return read_mask(shape, box); });
     box.label = shape.label == "__ignore__" ? kOfAnyClass : draft.label_of(shape.label, image.source);
-    if (shape.group.empty() || groups.try_emplace({box.label, shape.group}, objects.size()).second) {
-      objects.push_back(box);
-      continue;
-    }
-    add_part(objects[groups.at({box.label, shape.group})], box);
-    ++parts;
+    objects.push_back(box);
+    if (!shape.group.empty() && groups.join_last(objects, shape.group, has_mask(shape) && !box.shape))
+      ++parts;
   }
+  groups.finish(draft, image);
   draft.note_shapes(image.source, counts);
   if (parts > 0) {
     draft.note(image.source, "grouped_shapes",

@@ -29,7 +29,7 @@ int packed(cv::Vec3b colour) { return colour[0] << 16 | colour[1] << 8 | colour[
 
 int index_of(size_t number) { return static_cast<int>(number) + (number + 1 < kVoid ? 1 : 2); }
 
-// By their index in a grey file, and else by their colour.
+// By their index in a grey file or one with a palette, and else by their colour.
 struct Regions {
   bool is_grey;
   std::map<int, Mask> masks;
@@ -40,12 +40,14 @@ struct Regions {
 Regions read_regions(const std::string& file, ImageSize& size) {
   if (read_image_header(file).format != ImageFormat::kPng) throw InputError("{}: is not a PNG", file);
   std::vector<cv::Mat> channels;
-  cv::split(decode_png(read_file(file, kMaxImageBytes), std::nullopt, file), channels);
+  cv::split(decode_png_indices(read_file(file, kMaxImageBytes), file), channels);
   size = {channels[0].rows, channels[0].cols};
   const auto is_like_red = [&](int channel) {
     return cv::norm(channels[0], channels[channel], cv::NORM_INF) == 0;
   };
-  const bool is_grey = is_like_red(1) && is_like_red(2), has_void = channels[0].depth() == CV_8U;
+  const bool has_palette = channels.size() == 1;
+  const bool is_grey = has_palette || (is_like_red(1) && is_like_red(2)),
+             has_void = channels[0].depth() == CV_8U;
   cv::Mat values;
   channels[0].convertTo(values, CV_32S);
   for (int channel = 1; channel < 3 && !is_grey; ++channel) {
@@ -56,7 +58,8 @@ Regions read_regions(const std::string& file, ImageSize& size) {
   if (regions.masks.size() > kMaxBoxesPerImage)
     throw InputError("{}: has more colours than objects can have", file);
   // A file of black and white alone shows one object.
-  if (has_void && (!is_grey || regions.masks.size() > 1)) regions.masks.erase(regions.value_of(kVoid));
+  if (has_void && (has_palette || !is_grey || regions.masks.size() > 1))
+    regions.masks.erase(regions.value_of(kVoid));
   return regions;
 }
 
@@ -78,9 +81,10 @@ size_t hand_out(Regions regions, std::vector<Object>& objects, ImageSize size) {
   };
   const auto fits_its_number = [&](size_t number) {
     const auto region = own_region(number);
-    return region == regions.masks.end() || mostly_inside(box_of(region->second), objects[number].box());
+    return region != regions.masks.end() && mostly_inside(box_of(region->second), objects[number].box());
   };
-  const bool is_in_order = std::ranges::all_of(std::views::iota(size_t{0}, objects.size()), fits_its_number);
+  const bool is_in_order = std::ranges::count_if(std::views::iota(size_t{0}, objects.size()),
+                                                 fits_its_number) == std::ssize(regions.masks);
   for (size_t number = 0; is_in_order && number < objects.size(); ++number) {
     if (const auto region = own_region(number); region != regions.masks.end()) give(objects[number], region);
   }
@@ -126,6 +130,8 @@ void read_voc_masks(Draft& draft) {
     try {
       ImageSize size;
       Regions regions = read_regions(file, size);
+      if (regions.masks.empty() && !image->record.objects.empty())
+        throw InputError("{}: shows no object", file);
       if (const size_t left = hand_out(std::move(regions), image->record.objects, size); left > 0)
         faults[index] =
             fmt::format("{} of its regions lie in no box of {}; left out", left, name_of(image->source));
@@ -136,6 +142,14 @@ void read_voc_masks(Draft& draft) {
   for (size_t index = 0; index < files.size(); ++index) {
     if (!faults[index].empty()) draft.note(files[index].second, kInvalidMask, "{}", faults[index]);
   }
+}
+
+bool is_voc_mask_picture(const std::string& file) {
+  return std::ranges::any_of(std::array{"/SegmentationObject/", "/SegmentationClass/"},
+                             [&](const char* folder) {
+                               const size_t at = file.rfind(folder);
+                               return at != file.npos && is_folder(file.substr(0, at) + "/Annotations");
+                             });
 }
 
 std::string encode_voc_masks(const ImageRecord& image, bool by_class) {

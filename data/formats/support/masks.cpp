@@ -32,20 +32,53 @@ void require_near(Point at) {
     throw InputError("its polygon has a corner at ({:g}, {:g})", at.x, at.y);
 }
 
-// Polygons that were shares of the image become pixels.
-Segmentation settled(const Shape& shape, ImageSize size) {
-  Segmentation mask = *shape.mask;
+// Polygons that are shares of the image become pixels. Some converters leave them so beside boxes in pixels.
+Segmentation settled(const Object& object, ImageSize size) {
+  constexpr float kLargestShare = 1.5F;
+  Segmentation mask = *object.shape->mask;
+  Axes axes = object.shape->mask_axes;
+  const Box written = bounds_of(mask);
+  if (std::max(written.x2, written.y2) <= kLargestShare &&
+      std::max(object.width, object.height) > 2 * kLargestShare)
+    axes = {{0, 0}, {1.0 * size.width, 0}, {0, 1.0 * size.height}};
   if (mask.image.width > 0 && size.width > 0 && mask.image != size) {
     throw InputError("its runs are of a {}x{} image, and this one is {}x{}", mask.image.width,
                      mask.image.height, size.width, size.height);
   }
   for (Polygon& polygon : mask.polygons) {
-    for (Point& at : polygon) require_near(at = shape.mask_axes.place(at));
+    for (Point& at : polygon) require_near(at = axes.place(at));
   }
-  if (size.width == 0) return mask;
-  if (mask.image != size) mask.runs = mask.runs.within(whole_image(size));
-  mask.image = size;
+  if (size.width > 0 && mask.image != size) {
+    mask.runs = mask.runs.within(whole_image(size));
+    mask.image = size;
+  }
+  if (!(intersection(bounds_of(mask), object.box()) > 0))
+    throw InputError("its mask has no pixel in its box");
   return mask;
+}
+
+void add_part(Object& whole, const Object& part) {
+  const Object both = bounding_box({whole.x, whole.y, whole.x + whole.width, whole.y + whole.height, part.x,
+                                    part.y, part.x + part.width, part.y + part.height});
+  whole = {both.x,      both.y,      both.width,      both.height, both.area,
+           whole.label, whole.crowd, whole.difficult, whole.shape};
+  if (mask_of(part.shape) == nullptr) return;
+  Segmentation mask = mask_of(whole.shape) != nullptr ? *whole.shape->mask : Segmentation();
+  const Segmentation& added = *part.shape->mask;
+  mask.polygons.insert(mask.polygons.end(), added.polygons.begin(), added.polygons.end());
+  mask.runs = union_of(mask.runs, added.runs);
+  whole.shape = with_mask(whole.shape, std::move(mask));
+}
+
+void drop_mask(Draft& draft, const DraftImage& image, Object& object, std::string_view fault) {
+  const std::string& id = object.shape->mask->id;
+  const std::string name =
+      id.empty() ? fmt::format("[{:g}, {:g}, {:g}, {:g}]", object.x, object.y, object.width, object.height)
+                 : "annotation " + id;
+  const std::string_view file = name_of(image.record.path);
+  draft.note(image.source, kInvalidMask, "{}{}{}: {}; only its box is learnt", name,
+             file.empty() ? "" : " of ", file, fault);
+  object.shape = nullptr;
 }
 
 }  // namespace
@@ -73,39 +106,37 @@ Polygon ellipse_in(const Object& box, double radians) {
   return polygon;
 }
 
-void add_part(Object& whole, const Object& part) {
-  const Object both = bounding_box({whole.x, whole.y, whole.x + whole.width, whole.y + whole.height, part.x,
-                                    part.y, part.x + part.width, part.y + part.height});
-  whole = {both.x,      both.y,      both.width,      both.height, both.area,
-           whole.label, whole.crowd, whole.difficult, whole.shape};
-  if (mask_of(part.shape) == nullptr) return;
-  Segmentation mask = mask_of(whole.shape) != nullptr ? *whole.shape->mask : Segmentation();
-  const Segmentation& added = *part.shape->mask;
-  mask.polygons.insert(mask.polygons.end(), added.polygons.begin(), added.polygons.end());
-  mask.runs = union_of(mask.runs, added.runs);
-  whole.shape = with_mask(whole.shape, std::move(mask));
+bool ShapeGroups::join_last(std::vector<Object>& objects, const std::string& group, bool has_broken_mask) {
+  const auto [entry, is_new] = groups_.try_emplace({objects.back().label, group}, Group{objects.size() - 1});
+  Group& own = entry->second;
+  own.has_broken_mask |= has_broken_mask;
+  own.has_plain_box |= !objects.back().shape;
+  if (is_new) return false;
+  add_part(objects[own.object], objects.back());
+  objects.pop_back();
+  return true;
+}
+
+void ShapeGroups::finish(Draft& draft, DraftImage& image) const {
+  constexpr float kOwnBoxIou = 0.5F;  // from which a box in the group is that of its masks
+  for (const auto& [key, group] : groups_) {
+    Object& object = image.record.objects[group.object];
+    const Segmentation* mask = mask_of(object.shape);
+    if (mask == nullptr || !group.has_plain_box) continue;
+    if (group.has_broken_mask || iou(bounds_of(*mask), object.box()) < kOwnBoxIou)
+      drop_mask(draft, image, object, fmt::format("a part of group {} has no mask", excerpt(key.second)));
+  }
 }
 
 void settle_masks(Draft& draft, DraftImage& image) {
-  const ImageRecord& record = image.record;
-  const bool has_size = record.size.height > 0 && record.size.width > 0;
+  const ImageSize size =
+      std::min(image.record.size.height, image.record.size.width) > 0 ? image.record.size : ImageSize{};
   for (Object& object : image.record.objects) {
     if (mask_of(object.shape) == nullptr) continue;
-    const auto note = [&, id = object.shape->mask->id](std::string_view fault) {
-      const std::string name = id.empty() ? fmt::format("[{:g}, {:g}, {:g}, {:g}]", object.x, object.y,
-                                                        object.width, object.height)
-                                          : "annotation " + id;
-      draft.note(image.source, kInvalidMask, "{} of {}: {}; only its box is learnt", name,
-                 name_of(record.path), fault);
-    };
     try {
-      object.shape = with_mask(object.shape, settled(*object.shape, has_size ? record.size : ImageSize{}));
-      // It stays, since pycocotools scores it too. The loader passes it over.
-      if (!(intersection(bounds_of(*object.shape->mask), object.box()) > 0))
-        note("its mask has no pixel in its box");
+      object.shape = with_mask(object.shape, settled(object, size));
     } catch (const InputError& error) {
-      note(error.what());
-      object.shape = nullptr;
+      drop_mask(draft, image, object, error.what());
     }
   }
 }

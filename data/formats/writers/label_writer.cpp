@@ -106,8 +106,11 @@ std::string voc_xml(const ImageRecord& image, const Names& classes) {
   return text_of(document);
 }
 
-// Unlike labelmap.txt, it can hold any name.
-std::string voc_classes(const Names& classes) {
+// Unlike labelmap.txt, it can hold any name. With masks it numbers them as SegmentationClass does.
+std::string voc_classes(Names classes, bool has_masks) {
+  if (has_masks)
+    classes.insert(classes.begin(),
+                   std::ranges::count(classes, "background") == 0 ? "background" : "_background_");
   Json meta;
   meta["labels"] = classes;
   for (size_t label = 0; label < classes.size(); ++label)
@@ -229,7 +232,7 @@ std::vector<LabelWriter::SharedFile> LabelWriter::shared_files(const Records& im
   }
   if (format_ == DataFormat::kVoc) {
     std::vector<SharedFile> files{{folder_ / "ImageSets/Main/default.txt", list},
-                                  {folder_ / "dataset_meta.json", voc_classes(classes_), false}};
+                                  {folder_ / "dataset_meta.json", voc_classes(classes_, has_masks_), false}};
     if (has_masks_) files.push_back({folder_ / "ImageSets/Segmentation/default.txt", list});
     return files;
   }

@@ -11,9 +11,9 @@ OnnxValue add_probabilities(const OnnxPass& pass, const MaskHead& head, const On
   const OnnxValue hidden = relu(pass.layers.apply(network.layers[head.upsampling_layer()], features));
   const Layer& last = network.layers[head.logits_layer()];
   const auto of_label = [&](size_t parameter, int width) {
-    return std::get<OnnxValue>(pass.layers.parameters(last).at(parameter))
-        .reshape({-1, 1, width})
-        .gather(labels + 1);
+    const OnnxValue table =
+        std::get<OnnxValue>(pass.layers.parameters(last).at(parameter)).reshape({-1, 1, width});
+    return (head.shares_weights() ? table + table.slice(0, 0, 1) : table).gather(labels + 1);
   };
   const OnnxValue cells = hidden.reshape({-1, last.in_channels, head.output_width()});
   const OnnxValue logits = of_label(0, last.in_channels).op("MatMul", {cells}) + of_label(1, 1);
