@@ -232,8 +232,8 @@ def test_voc_as_tools_write_it(frcnn, tmp_path):
 @pytest.mark.parametrize(
     ("row", "noted"),
     [
-        ("0 0.1 0.25 0.4 0.25 0.3 0.75", {"shape_as_box"}),
-        ("0 0.1 0.25 0.4 0.25 0.3 0.75 0.9", {"shape_as_box", "extra_columns"}),
+        ("0 0.1 0.25 0.4 0.25 0.3 0.75", set()),
+        ("0 0.1 0.25 0.4 0.25 0.3 0.75 0.9", {"extra_columns"}),
         ("0 0.25 0.5 0.3 0.5 0.93", {"extra_columns"}),
         ("# comment\n0.0\t2.5e-1\t0,5\t0,3\t.5", set()),
         ("0,0.25,0.5,0.3,0.5", set()),
