@@ -80,7 +80,9 @@ void infer_architecture(ModelOptions& options, const Pretrained& source) {
   options.anchors.fits_data = false;
   if (!source.has_masks()) return;
   options.masks = true;
-  options.mask_head = {.channels = side("roi_heads.mask_predictor.conv5_mask", 1), .convolutions = 0};
+  const int mask_channels = side("roi_heads.mask_predictor.conv5_mask", 1);
+  if (mask_channels == 0) return;  // The check of the tensors then names those that are missing.
+  options.mask_head = {.channels = mask_channels, .convolutions = 0};
   while (side(fmt::format("roi_heads.mask_head.{}.0", options.mask_head.convolutions), 0) > 0)
     ++options.mask_head.convolutions;
 }

@@ -30,6 +30,7 @@ def test_the_report_counts_and_measures(frcnn, tmp_path):
     assert report["splits"]["train"] == {
         "images": 2,
         "boxes": 3,
+        "masks": 0,
         "ignored_boxes": 0,
         "empty_images": 1,
         "most_boxes": 3,

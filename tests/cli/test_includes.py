@@ -83,6 +83,6 @@ def test_inference_includes_nothing_of_training(command):
 
 
 def test_a_backbones_layers_are_named_in_its_file_alone():
-    names = re.compile(r"\b(conv|bn|layer)(\d|{})|downsample\.")
+    names = re.compile(r"\b(conv|bn|layer)(\d(?!_mask)|{})|downsample\.")
     naming = {str(source) for source in SOURCES if names.search((ROOT / source).read_text())}
     assert naming == {f"detection/network/backbones/{family}.cpp" for family in ("resnet", "convnext")}

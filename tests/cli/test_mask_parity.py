@@ -31,7 +31,7 @@ def with_random_weights(model):
     state = model.state_dict()
     tensors = random_tensors({name: tensor.shape for name, tensor in state.items() if tensor.ndim})
     tensors["roi_heads.mask_predictor.mask_fcn_logits.weight"] *= 8
-    tensors["roi_heads.mask_predictor.mask_fcn_logits.bias"] += 0.5
+    tensors["roi_heads.mask_predictor.mask_fcn_logits.bias"] += 1
     model.load_state_dict(state | tensors)
     return model
 

@@ -94,7 +94,7 @@ def test_every_polygon_has_exactly_pycocotools_pixels(frcnn, call):
     for image_id in range(300):
         polygon = [random.uniform(-3, 13, 2 * random.integers(3, 7)).round(random.integers(3)).tolist()]
         annotations.append(
-            {"image_id": image_id, "segmentation": polygon, "bbox": [0, 0, 11, 9], "iscrowd": 1}
+            {"image_id": image_id, "segmentation": polygon, "bbox": [-3, -3, 16, 16], "iscrowd": 1}
         )
         for pixel, is_inside in zip(
             np.eye(99).reshape(-1, *size), decode(polygon, size).ravel(), strict=True

@@ -317,5 +317,6 @@ def test_the_same_boxes_come_back(frcnn, tmp_path, kind, seed):
     checked = Checked(frcnn, tmp_path)
     assert checked.boxes("all") == near({picture.name: picture.boxes for picture in pictures}, 1e-6)
     assert checked.report["splits"]["all"]["ignored_boxes"] == 0
-    assert set(checked.kinds) <= {"shape_as_box", "extra_columns", "masks_as_crowds", "classes_aligned"}
+    shapes = {"shape_as_box", "polygon_rows", "grouped_shapes"}
+    assert set(checked.kinds) <= shapes | {"extra_columns", "masks_as_crowds", "classes_aligned"}
     assert all(field["harmless"] for field in checked.report["unused_fields"].values())

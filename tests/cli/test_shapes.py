@@ -94,7 +94,7 @@ def test_polygons_and_runs_stand_in_for_a_missing_box(frcnn, tmp_path):
         frcnn, write_coco(tmp_path, *shapes, {"bbox": [0, 0, 0, 0], "segmentation": packed, "rotation": 90})
     )
     assert checked.boxes("all") == {"a.png": [CAT] * 4}
-    assert "4 polygons, masks" in checked.said("shape_as_box")
+    assert checked.report["splits"]["all"]["masks"] == 4 and set(checked.kinds) == {"duplicate_box"}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,11 @@ def test_polygons_and_runs_stand_in_for_a_missing_box(frcnn, tmp_path):
 def test_other_voc_shapes_are_their_bounds(frcnn, tmp_path, body):
     checked = Checked(frcnn, write_voc(tmp_path, VOC_BAR, body))
     assert checked.boxes("all") == near({"a.png": [BAR, *TURNED_BAR["a.png"]]})
-    assert checked.kinds == {"shape_as_box": 1}
+    is_polygon = "<polygon>" in body
+    assert checked.report["splits"]["all"]["masks"] == is_polygon
+    assert checked.kinds == (
+        {} if is_polygon else {"invalid_mask" if "<segm>" in body else "shape_as_box": 1}
+    )
 
 
 def with_field(kind, folder, name, value):

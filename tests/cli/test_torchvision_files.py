@@ -230,7 +230,8 @@ def test_wrong_imports_are_refused(frcnn, tiny_state, tmp_path):
         (torch.nn.Linear(2, 2).state_dict(), ["neither"]),
         (tiny_state | {"rpn.head.bbox_pred.bias": torch.ones(5)}, ["rpn.head.bbox_pred.bias", "[5]", "[12]"]),
         (tiny_state | {"rpn.head.bbox_pred.bias": torch.full([12], torch.nan)}, ["NaN"]),
-        (tiny_state | {"roi_heads.mask_head.weight": torch.ones(1)}, ["mask_head", "no place"]),
+        (tiny_state | {"roi_heads.other_head.weight": torch.ones(1)}, ["other_head", "no place"]),
+        (tiny_state | {"roi_heads.mask_head.weight": torch.ones(1)}, ["roi_heads.mask_head.0"]),
         (tiny_state | {"huge": torch.ones(1).expand(10**6, 10**6)}, ["many times"]),
     ]:
         torch.save(contents, source)
