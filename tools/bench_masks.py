@@ -63,7 +63,7 @@ def peer_step(in_bf16: bool) -> Callable[[], None]:
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast("cpu", enabled=in_bf16):
-            loss = sum(model(images, targets).values())
+            loss: Any = sum(model(images, targets).values())
         loss.backward()
         optimizer.step()
 

@@ -227,3 +227,15 @@ def test_check_draws_a_mask_and_leaves_its_hole(frcnn, tmp_path):
     assert "masks" in frcnn("check", file, "--draw", tmp_path / "drawn", status=None).stdout
     drawn = np.asarray(Image.open(next((tmp_path / "drawn").iterdir())).convert("L"))
     assert drawn[40, 25] > 40 > drawn[27, 25]
+
+
+@pytest.mark.parametrize("is_labelled_upright", [True, False])
+def test_masks_follow_a_photo_that_exif_turns(frcnn, tmp_path, is_labelled_upright):
+    edit(write_coco(tmp_path, [TRIANGLE], encode(FRAME)), "a.png", "a.jpg")
+    (tmp_path / "a.png").unlink()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", SIZE if is_labelled_upright else SIZE[::-1]).save(tmp_path / "a.jpg", exif=exif)
+    masks, checked = read(frcnn, tmp_path)
+    assert_masks(masks, [TRIANGLE_PIXELS, FRAME])
+    assert set(checked.kinds) - {"duplicate_box"} == (set() if is_labelled_upright else {"exif_ignored"})
