@@ -44,8 +44,10 @@ MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_coun
       graph_(network.roi_graphs.size()) {
   const int channels = options.mask_head.channels;
   pooling_.size = options.mask_head.size / 2;
-  network.roi_graphs.push_back({{}, pooling_.size, int64_t{channels} * side() * side()});
-  GraphBuilder builder(network.layers, network.roi_graphs.back(), options.norm_epsilon);
+  RoiGraph& graph = network.roi_graphs.emplace_back();
+  graph.pooled_side = pooling_.size;
+  graph.widest_output = int64_t{channels} * side() * side();
+  GraphBuilder builder(network.layers, graph, options.norm_epsilon);
   GraphValue hidden{0, network.map_channels};
   for (int index = 0; index < options.mask_head.convolutions; ++index) {
     Layer layer = head_convolution(fmt::format("roi_heads.mask_head.{}", index), 3, Init::kHeNormal, options);
