@@ -25,7 +25,9 @@ Cells column_of(const Json& run) {
               metric("AP"),
               metric("AP50"),
               metric("AP75"),
+              metric("rotated_AP"),
               metric("masks_AP"),
+              metric("keypoints_AP"),
               best.is_null() ? "-" : text_of(best["step"]),
               text_of(run["steps"]),
               duration_text(run["train_seconds"].get<double>()),
@@ -37,9 +39,19 @@ Cells column_of(const Json& run) {
 }
 
 void print_table(const Json& comparison) {
-  Cells lines{
-      "",        "AP", "AP50", "AP75", "mask AP", "best at step", "steps", "training time", "images a second",
-      "version", ""};
+  Cells lines{"",
+              "AP",
+              "AP50",
+              "AP75",
+              "rotated AP",
+              "mask AP",
+              "keypoint AP",
+              "best at step",
+              "steps",
+              "training time",
+              "images a second",
+              "version",
+              ""};
   for (const Json& key : comparison["keys"]) lines.push_back(text_of(key));
   for (const Json& run : comparison["runs"]) {
     size_t width = 0;
@@ -49,9 +61,12 @@ void print_table(const Json& comparison) {
       if (!cells[row].empty()) lines[row] = fmt::format("{:<{}}  {}", lines[row], width, cells[row]);
     }
   }
-  const auto has_masks = [](const Json& run) { return run["best"].contains("masks_AP"); };
-  if (std::ranges::none_of(comparison["runs"], has_masks))
-    std::erase_if(lines, [](const std::string& line) { return line.starts_with("mask AP"); });
+  constexpr size_t kFirstShapeLine = 4;
+  for (size_t shape = kShapeApNames.size(); shape-- > 0;) {
+    const auto has_it = [&](const Json& run) { return run["best"].contains(kShapeApNames[shape]); };
+    if (std::ranges::none_of(comparison["runs"], has_it))
+      lines.erase(std::next(lines.begin(), static_cast<int>(kFirstShapeLine + shape)));
+  }
   if (comparison["keys"].empty()) lines.emplace_back("The configs are the same.");
   fmt::print("{}\n", join(lines, "\n"));
 }

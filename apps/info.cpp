@@ -16,9 +16,15 @@ void print_lines(const nlohmann::ordered_json& info) {
   line("input",
        fmt::format("short side {}, long side up to {}", size["short_side"].dump(), size["max_side"].dump()) +
            (size["tile"] == 0 ? "" : ", in tiles of " + size["tile"].dump()));
-  line("network",
-       fmt::format("{}{}, {:.2f} million parameters", info["backbone"].get<std::string>(),
-                   info["masks"] == true ? " with masks" : "", info["parameters"].get<double>() / 1e6));
+  std::vector<std::string> heads;
+  if (info["masks"] == true) heads.emplace_back("masks");
+  if (info["rotated"] == true) heads.emplace_back("rotated boxes");
+  if (!info["keypoints"].empty()) heads.emplace_back("keypoints");
+  line("network", fmt::format("{}{}, {:.2f} million parameters", info["backbone"].get<std::string>(),
+                              heads.empty() ? "" : " with " + join(heads, " and "),
+                              info["parameters"].get<double>() / 1e6));
+  if (!info["keypoints"].empty())
+    line("keypoints", fmt::format("{}: {}", info["keypoints"].size(), listed("keypoints")));
   if (!info["data"].empty()) line("data", listed("data"));
   if (!info["step"].is_null())
     line("step",

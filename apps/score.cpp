@@ -13,9 +13,11 @@ int score_command(Arguments& arguments) {
   arguments.repeated("--data", request.data, kDataHelp);
   arguments.optional("--split", request.split,
                      "The split that the detections are of (default: val, or the only one)");
-  arguments.optional("--iou", request.iou, "What is compared: boxes (the default) or masks");
+  arguments.optional("--iou", request.iou,
+                     "What is compared: boxes (the default), masks, keypoints or rotated");
   arguments.optional("--max-detections", max_detections,
-                     "How many detections of a class count in an image (default 100, or all where an image "
+                     "How many detections of a class count in an image (default 100, 20 for keypoints, or "
+                     "all where an image "
                      "has more objects)");
   arguments.optional("--min-score", request.min_score, kOutcomeScoreHelp);
   arguments.optional("--report", request.report_file, "Write an HTML report to this file");

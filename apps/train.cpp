@@ -37,15 +37,17 @@ void print_summary(const TrainSummary& summary, bool json) {
                         {"step", state.best_at},
                         {"AP", state.best_ap},
                         {"AP50", state.best_ap50},
-                        {"iou", summary.ranks_by_masks ? "masks" : "boxes"}};
+                        {"iou", name_of(summary.measure)}};
     if (state.start_ap) result["start_AP"] = *state.start_ap;
     return print_json(result);
   }
   if (state.validated_at == 0) return;
   const std::string line =
       has_best
-          ? fmt::format("best model: {} (step {}, validation {}AP {:.1f}, AP50 {:.1f})", best, state.best_at,
-                        summary.ranks_by_masks ? "mask " : "", 100 * state.best_ap, 100 * state.best_ap50)
+          ? fmt::format(
+                "best model: {} (step {}, validation {}AP {:.1f}, AP50 {:.1f})", best, state.best_at,
+                summary.measure == Measure::kBoxes ? "" : words_for(summary.measure).kind + std::string(" "),
+                100 * state.best_ap, 100 * state.best_ap50)
           : fmt::format("latest model: {} (step {}); there is no {}", (summary.folder / kLastFile).string(),
                         state.done, kBestFile);
   std::puts(printable(line).c_str());

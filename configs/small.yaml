@@ -8,6 +8,7 @@ model:
   class_agnostic_boxes: true
   anchors: {sizes: auto}
   mask_head: {size: 24, channels: 64, shared_weights: true}
+  keypoint_head: {channels: 64, convolutions: 4, margin: 0.1}
 input:
   short_side: 384
   max_side: 640

@@ -9,6 +9,7 @@ model:
   anchors:
     sizes: [16, 32, 64, 128, 256]
   mask_head: {size: 16, channels: 32, convolutions: 2, shared_weights: true}
+  keypoint_head: {size: 32, channels: 32, convolutions: 2, margin: 0.1}
 input:
   short_side: 128
   max_side: 192

@@ -9,6 +9,7 @@
 #include "ops/jobs/masks.h"
 #include "ops/jobs/max_pooling.h"
 #include "ops/jobs/pooling.h"
+#include "ops/jobs/rotated.h"
 #include "ops/jobs/sampling.h"
 #include "ops/jobs/selection.h"
 #include "ops/jobs/update.h"
@@ -46,6 +47,7 @@ using Kernel = void (*)(const Job&, Queue&);
   X(propose, ProposalJob)              \
   X(detect, DetectionJob)              \
   X(apply_deltas, DetectionJob)        \
+  X(rotated_ious, RotatedIouJob)       \
   X(sample, SamplingJob)               \
   X(normalize, NormalizeJob)           \
   X(resize, ResizeJob)                 \

@@ -127,8 +127,24 @@ Proposals apply_deltas(const HeadOutput& head, const Proposals& proposals, const
   return moved;
 }
 
+at::Tensor rotated_ious(const at::Tensor& first, const at::Tensor& second) {
+  OpCall call("rotated_ious", first.device());
+  RotatedIouJob job{};
+  job.first =
+      call.input<RotatedBox>("the first boxes", first, at::kFloat, {kAnySize, kAnySize, kRotatedBoxFloats});
+  job.groups = int_size(first, 0);
+  job.rows = int_size(first, 1);
+  job.second = call.input<RotatedBox>("the second boxes", second, at::kFloat,
+                                      {job.groups, kAnySize, kRotatedBoxFloats});
+  job.columns = int_size(second, 1);
+  at::Tensor ious = call.output_for(job.ious, {job.groups, job.rows, job.columns}, at::kFloat);
+  call.run(&Kernels::rotated_ious, job);
+  return ious;
+}
+
 DetectionBatch select_detections(const HeadOutput& head, const Proposals& proposals,
-                                 const at::Tensor& image_sizes, const DetectionOptions& options) {
+                                 const at::Tensor& image_sizes, const DetectionOptions& options,
+                                 const RotatedCandidates& rotated) {
   OpCall call("select_detections", head.values.device());
   call.check_range("max_detections", options.max_detections, 1, kMaxCandidates);
   call.check_range("nms_iou", options.nms_iou, 0, 1);
@@ -142,6 +158,13 @@ DetectionBatch select_detections(const HeadOutput& head, const Proposals& propos
                         .scores = call.output_for(job.scores, {job.images, slots}, at::kFloat),
                         .labels = call.output_for(job.labels, {job.images, slots}, at::kInt),
                         .counts = call.output_for(job.counts, {job.images}, at::kInt)};
+  if (rotated.moments.defined()) {
+    job.moments =
+        call.input<float>("moments", rotated.moments, at::kFloat, {job.images, job.rois, kMomentCount});
+    job.overlaps =
+        call.input<float>("overlaps", rotated.overlaps, at::kFloat, {job.images, job.rois, job.rois});
+    result.moments = call.output_for(job.voted_moments, {job.images, slots, kMomentCount}, at::kFloat);
+  }
   call.run(&Kernels::detect, job);
   return result;
 }

@@ -40,12 +40,23 @@ SampledRois sample_rois(const Proposals& proposals, const GroundTruth& truth, co
 // Each proposal decoded with the one box of its row of `head`, and clipped. It has no autograd.
 Proposals apply_deltas(const HeadOutput& head, const Proposals& proposals, const at::Tensor& image_sizes);
 
+// [G, K, M] float32: the IoUs of the rows of RotatedBox in `first`, [G, K, 6] float32, with those in
+// `second`, [G, M, 6].
+at::Tensor rotated_ious(const at::Tensor& first, const at::Tensor& second);
+
+// The rotated box of each proposal, for all classes.
+struct RotatedCandidates {
+  at::Tensor moments;   // [N, K, kMomentCount] float32; undefined for upright boxes
+  at::Tensor overlaps;  // [N, K, K] float32, which NMS and voting then take in place of upright IoUs
+};
+
 // The box head's outputs as detections: softmax, decoding, clipping, the score threshold, NMS within each
 // class, the best `options.max_detections` of all classes, and box voting.
 //
 // head:        N * K rows, each with a logit for the background and then one for each class
 // image_sizes: [N, 2] int32, each image's height and width within the canvas
 DetectionBatch select_detections(const HeadOutput& head, const Proposals& proposals,
-                                 const at::Tensor& image_sizes, const DetectionOptions& options);
+                                 const at::Tensor& image_sizes, const DetectionOptions& options,
+                                 const RotatedCandidates& rotated = {});
 
 }  // namespace frcnn

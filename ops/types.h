@@ -24,6 +24,10 @@ struct GroundTruth {
   // These two are undefined for a model without masks.
   at::Tensor mask_bitmaps;  // [N, G, kMaskBitmapWords] int32, rows of MaskBitmap
   at::Tensor mask_bytes;    // [N, any] uint8
+  // Each of these is undefined for a model without that head.
+  at::Tensor
+      keypoints;       // [N, G, P, 3] float32: x and y in canvas pixels, and 1 if it is labelled and in view
+  at::Tensor moments;  // [N, G, kMomentCount] float32, rows of BoxMoments
 };
 
 struct AnchorTargets {
@@ -59,10 +63,11 @@ struct SampledRois {
 
 // Best first. Padding is zero in every tensor.
 struct DetectionBatch {
-  at::Tensor boxes;   // [N, D, 4] float32, xyxy in canvas pixels
-  at::Tensor scores;  // [N, D] float32
-  at::Tensor labels;  // [N, D] int32, from 0, without a background class
-  at::Tensor counts;  // [N] int32
+  at::Tensor boxes;    // [N, D, 4] float32, xyxy in canvas pixels
+  at::Tensor scores;   // [N, D] float32
+  at::Tensor labels;   // [N, D] int32, from 0, without a background class
+  at::Tensor counts;   // [N] int32
+  at::Tensor moments;  // [N, D, kMomentCount] float32; undefined for upright boxes
 };
 
 }  // namespace frcnn

@@ -72,6 +72,10 @@ def draw(seed: int) -> list[str]:
         ]
     if chance.random() < 0.5:
         words += ["model.masks=true", f"model.mask_head.size={chance.choice([4, 10, 28])}"]
+    if chance.random() < 0.3:
+        words += ["model.keypoints=true", f"model.keypoint_head.size={chance.choice([16, 20, 56])}"]
+    if chance.random() < 0.3:
+        words += ["model.rotated=true", f"augment.rotation={chance.choice([0, 0.5])}"]
     return words
 
 

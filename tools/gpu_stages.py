@@ -173,6 +173,23 @@ def masks(stage: Stage, out: Path) -> None:
     stage.frcnn("predict", model, image, "--draw", out / "masks")
 
 
+def points(stage: Stage, _: Path) -> None:
+    """Keypoints and rotated boxes."""
+    for head, data, sides, epochs, least in (
+        ("keypoints", "glue_tubes", (192, 352), 12, 0.85),
+        ("rotated", "hit_uav", (384, 480), 8, 0.25),
+    ):
+        key = f"model.{head}=true"
+        for config, batch in RECIPES.items():
+            stage.figures[f"{config} {head} train"] = stage.bench("train", config, key, "--batch", batch)
+            stage.figures[f"{config} {head} infer"] = stage.bench("infer", config, key)
+        keys = [key, f"input.short_side={sides[0]}", f"input.max_side={sides[1]}", f"train.epochs={epochs}"]
+        stage.timed(f"{head} seconds", *stage.training("small", data, head, *keys))
+        stage.expect(
+            f"{head} AP", stage.frcnn("eval", stage.work / head / "last.safetensors")[head]["AP"], least=least
+        )
+
+
 def speed(stage: Stage, _: Path) -> None:
     two, eight = stage.figures["train"] = stage.bench("train", "--batch", 2, 8)
     stage.expect("images a second at batch 2", two["images_per_s"], least=220)
@@ -320,6 +337,7 @@ STAGES: dict[str, Callable[[Stage, Path], None]] = {
         bccd,
         recipes,
         masks,
+        points,
         speed,
         ranks,
         sanitizers,

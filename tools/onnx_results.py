@@ -32,7 +32,7 @@ def main() -> None:
         pixels = read_image(
             (arguments.images or arguments.annotations.parent) / record["file_name"], metadata
         )
-        for x1, y1, x2, y2, score, label in detect(session, pixels)[0].tolist():
+        for x1, y1, x2, y2, score, label in detect(session, pixels)[0][:, :6].tolist():
             results.append(
                 {
                     "image_id": record["id"],

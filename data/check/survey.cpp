@@ -80,7 +80,11 @@ size_t repeated_boxes(const ImageRecord& image) {
 }
 
 SplitCounts count_split(Dataset& dataset, const Split& split) {
-  SplitCounts counts{.name = split.name, .images = split.images.size(), .masks = count_masks(split)};
+  SplitCounts counts{.name = split.name,
+                     .images = split.images.size(),
+                     .masks = count_masks(split),
+                     .poses = count_poses(split),
+                     .rotated_boxes = count_rotated_boxes(split)};
   counts.per_class.resize(dataset.classes.size());
   for (const ImageRecord& image : split.images) {
     counts.boxes += image.objects.size();

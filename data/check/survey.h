@@ -13,6 +13,8 @@ struct SplitCounts {
   size_t boxes = 0;
   size_t ignored_boxes = 0;  // crowds and difficult objects
   size_t masks = 0;          // of the other boxes
+  size_t poses = 0;          // likewise: those with keypoints
+  size_t rotated_boxes = 0;
   size_t empty_images = 0;
   size_t most_boxes = 0;          // in one image
   std::vector<size_t> per_class;  // boxes, by label

@@ -29,12 +29,18 @@ std::string counts_table(const Dataset& dataset, const Survey& survey) {
   row("boxes", &SplitCounts::boxes);
   row("  crowd or difficult", &SplitCounts::ignored_boxes);
   row("  most in one image", &SplitCounts::most_boxes);
-  if (std::ranges::max(survey.splits, {}, &SplitCounts::masks).masks > 0) row("masks", &SplitCounts::masks);
+  for (const auto& [title, count] : {std::pair{"masks", &SplitCounts::masks},
+                                     {"with keypoints", &SplitCounts::poses},
+                                     {"rotated boxes", &SplitCounts::rotated_boxes}}) {
+    if (std::ranges::max(survey.splits, {}, count).*count > 0) row(title, count);
+  }
   text += "boxes by class\n";
   for (size_t label = 0; label < dataset.classes.size(); ++label) {
     row("  " + printable(dataset.classes[label].name),
         [&](const SplitCounts& split) { return split.per_class[label]; });
   }
+  if (const std::vector<std::string>& names = dataset.skeleton.names; !names.empty())
+    text += fmt::format("\n{} keypoints: {}\n", names.size(), printable(list_some(names)));
   return text;
 }
 
@@ -120,12 +126,16 @@ std::string survey_text(const Dataset& dataset, const Survey& survey) {
 }
 
 std::string survey_json(const Dataset& dataset, const Survey& survey) {
-  Json report = {{"format", dataset.format}, {"classes", class_names(dataset.classes)}};
+  Json report = {{"format", dataset.format},
+                 {"classes", class_names(dataset.classes)},
+                 {"keypoints", dataset.skeleton.names}};
   for (const SplitCounts& split : survey.splits) {
     report["splits"][split.name] = {{"images", split.images},
                                     {"boxes", split.boxes},
                                     {"ignored_boxes", split.ignored_boxes},
                                     {"masks", split.masks},
+                                    {"keypoints", split.poses},
+                                    {"rotated_boxes", split.rotated_boxes},
                                     {"empty_images", split.empty_images},
                                     {"most_boxes", split.most_boxes},
                                     {"boxes_by_class", split.per_class}};

@@ -10,6 +10,7 @@
 
 #include "common/text.h"
 #include "data/dataset/shape.h"
+#include "data/dataset/skeleton.h"
 #include "ops/box.h"
 
 namespace frcnn {
@@ -99,6 +100,7 @@ struct Problem {
 // Kinds of problem that callers act on.
 constexpr const char* kInvalidAnnotation = "invalid_annotation";
 constexpr const char* kInvalidMask = "invalid_mask";
+constexpr const char* kInvalidKeypoints = "invalid_keypoints";
 constexpr const char* kMissingImage = "missing_image";
 constexpr const char* kUnreadableImage = "unreadable_image";
 constexpr const char* kSizeMismatch = "size_mismatch";
@@ -118,7 +120,12 @@ struct Dataset {
   std::vector<Problem> problems;
   UnusedFields unused_fields;
   std::vector<std::string> text_files;  // all that were read
-  size_t unread_masks = 0;              // that the files have, where MaskUse::kNone has left them out
+  Skeleton skeleton;                    // without names if no keypoints were read
+  // If `skeleton` has been put in a model's order: for each point of the files, its index there or -1.
+  std::vector<int> keypoints_of_files;
+  // The objects whose shapes of each kind the files have, where ShapeUse::kNone has left them out.
+  size_t unread_masks = 0;
+  size_t unread_keypoints = 0;
 };
 
 }  // namespace frcnn

@@ -14,7 +14,7 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 
 bool is_role_word(std::string_view word) {
   return is_one_of(word, {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations",
-                          "annotation", "annots", "anns", "ann", "xml", "xmls"});
+                          "annotation", "annots", "anns", "ann", "xml", "xmls", "labeltxt", "annfiles"});
 }
 
 std::string_view split_of_word(std::string_view word) {

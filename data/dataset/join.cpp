@@ -7,6 +7,7 @@
 
 #include "data/dataset/classes.h"
 #include "data/dataset/coverage.h"
+#include "data/dataset/keypoints.h"
 #include "data/dataset/splits.h"
 #include "data/files/paths.h"
 
@@ -75,10 +76,24 @@ void note_unlisted_classes(Dataset& joined, const std::vector<std::vector<ClassI
   }
 }
 
+Skeleton join_skeletons(std::vector<Dataset>& parts) {
+  Skeleton joined;
+  std::vector<std::vector<int>> places;
+  for (Dataset& part : parts) {
+    if (joined.size() == part.skeleton.size() &&
+        std::ranges::count(match_keypoints(part.skeleton.names, joined.names), -1) == 0)
+      order_keypoints(part, joined.names);
+    places.push_back(merge_skeleton(joined, part.skeleton));
+  }
+  for (size_t part = 0; part < parts.size(); ++part) move_keypoints(parts[part], places[part], joined.size());
+  return joined;
+}
+
 }  // namespace
 
 Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, const DataUse& use) {
   Dataset joined{.classes = join_classes(parts, options, use)};
+  joined.skeleton = join_skeletons(parts);
   std::vector<std::string> formats;
   bool has_train = false;
   for (const Dataset& part : parts) {
@@ -101,6 +116,7 @@ Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, co
     append(joined.problems, part.problems);
     append(joined.text_files, part.text_files);
     joined.unread_masks += part.unread_masks;
+    joined.unread_keypoints += part.unread_keypoints;
     for (const auto& [name, field] : part.unused_fields)
       joined.unused_fields[name] = {joined.unused_fields[name].shapes + field.shapes, field.is_harmless};
   }

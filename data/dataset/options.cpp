@@ -12,7 +12,7 @@
 namespace frcnn {
 
 const char* format_name(DataFormat format) {
-  constexpr std::array kNames{"auto", "coco", "voc", "yolo", "cvat", "labelme", "csv"};
+  constexpr std::array kNames{"auto", "coco", "voc", "yolo", "cvat", "labelme", "csv", "dota"};
   return kNames.at(static_cast<size_t>(format));
 }
 
@@ -64,6 +64,9 @@ void AugmentOptions::validate() const {
   require_list("augment.scales", scales, 1, 16, 0.1, 2);
   require_between("augment.horizontal_flip", horizontal_flip, 0, 1);
   require_between("augment.vertical_flip", vertical_flip, 0, 1);
+  require_between("augment.quarter_turns", quarter_turns, 0, 1);
+  require_between("augment.rotation", rotation, 0, 1);
+  require_between("augment.max_degrees", max_degrees, 0, 180);
   require_list("augment.zoom", zoom, 2, 2, 0.05, 8);
   if (zoom.front() > zoom.back()) {
     throw InputError("augment.zoom is [{:g}, {:g}], but the least must come first", zoom.front(),

@@ -9,7 +9,7 @@
 
 namespace frcnn {
 
-enum class DataFormat { kAuto, kCoco, kVoc, kYolo, kCvat, kLabelme, kCsv };
+enum class DataFormat { kAuto, kCoco, kVoc, kYolo, kCvat, kLabelme, kCsv, kDota };
 
 const char* format_name(DataFormat format);
 
@@ -57,10 +57,12 @@ struct DataOptions {
   void validate() const;
 };
 
-enum class MaskUse {
-  kNone,    // They are only counted, and cost no memory.
-  kShown,   // They are read, and the boxes are the same as without them.
-  kNeeded,  // The masks of one of CVAT's groups also become one object.
+enum class ShapeUse {
+  kNone,   // They are only counted, and cost no memory.
+  kShown,  // They are read, and the boxes are the same as without them.
+  // A model learns them, which settles what is in doubt. The masks of one of CVAT's groups become one object,
+  // and a polygon gives a rotated box.
+  kNeeded,
 };
 
 // What the caller knows about the data, beyond the settings.
@@ -69,7 +71,12 @@ struct DataUse {
   bool needs_every_rename = true;  // Data other than a model's own may lack a class of `rename`.
   // The classes of the model that the data is read for: two that it tells apart stay apart.
   std::vector<std::string> model_classes;
-  MaskUse masks = MaskUse::kNone;
+  ShapeUse masks = ShapeUse::kNone;
+  ShapeUse keypoints = ShapeUse::kNone;
+  ShapeUse rotated = ShapeUse::kNone;
+  std::vector<std::string> model_keypoints;  // for `order_keypoints`, unless it is empty
+
+  bool reads_masks() const { return masks != ShapeUse::kNone || rotated == ShapeUse::kNeeded; }
 };
 
 // Whether the images are located and measured, or only the annotations are read.
@@ -103,6 +110,9 @@ struct AugmentOptions {
   std::vector<double> scales = {1.0};  // Each step multiplies the input size by one of these.
   double horizontal_flip = 0.5;
   double vertical_flip = 0;
+  double quarter_turns = 0;  // the chance of a turn by 90, 180 or 270 degrees
+  double rotation = 0;       // the chance of a turn by any angle up to `max_degrees`
+  double max_degrees = 45;
   std::vector<double> zoom = {1.0, 1.0};  // the least and the most
   double crop = 1;                        // the least share of each side that is kept
   double mosaic = 0;

@@ -47,7 +47,9 @@ SharedShape transform_shape(const SharedShape& shape, const std::function<Point(
   auto result = std::make_shared<Shape>(*shape);
   Axes& axes = result->mask_axes;
   axes = {transform(axes.origin), transform(axes.across), transform(axes.down)};
-  for (Keypoint& keypoint : result->keypoints) keypoint.at = transform(keypoint.at);
+  for (Keypoint& keypoint : result->keypoints) {
+    if (keypoint.score != 0) keypoint.at = transform(keypoint.at);
+  }
   for (Point& corner : result->corners) corner = transform(corner);
   return result;
 }

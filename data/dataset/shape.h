@@ -11,7 +11,9 @@ namespace frcnn {
 
 struct Keypoint {
   Point at;
-  float score;  // In a label it is COCO's visibility: 0 for a point that is not labelled, 1 hidden, 2 seen.
+  // In a label it is COCO's visibility: 0 for a point that is not labelled, 1 hidden, 2 seen. In a detection
+  // it is a probability, and 0 for a point that its class lacks. A point with 0 lies at (0, 0).
+  float score;
 };
 
 // An object's mask as its file gives it: the union of the polygons and the runs. A detection has runs alone.
@@ -41,8 +43,8 @@ struct Shape {
   std::shared_ptr<const Segmentation> mask;
   Axes mask_axes;
   std::vector<float> mask_probabilities;  // of a detection, until they are pasted: a square grid over its box
-  std::vector<Keypoint> keypoints;
-  std::vector<Point> corners;  // four, of its rotated box
+  std::vector<Keypoint> keypoints;        // one for each of its Skeleton's names
+  std::vector<Point> corners;             // four, of its rotated box: see corners.h
 };
 
 // Shared, since most copies of an object leave its shape alone. Null for a plain box.

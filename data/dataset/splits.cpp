@@ -8,8 +8,10 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/dataset/corners.h"
 #include "data/dataset/folder_names.h"
 #include "data/dataset/holdout.h"
+#include "data/dataset/keypoints.h"
 #include "data/dataset/related_images.h"
 #include "data/files/digest.h"
 #include "data/files/limits.h"
@@ -49,6 +51,14 @@ void require_an_image_file(const Dataset& dataset, const DataOptions& options) {
 
 bool has_usable_box(const ImageRecord& image) {
   return !std::ranges::all_of(image.objects, &Object::ignored);
+}
+
+size_t count_shapes(const Split& split, bool (*counts)(const SharedShape&)) {
+  size_t count = 0;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& object : image.objects) count += !object.ignored() && counts(object.shape) ? 1 : 0;
+  }
+  return count;
 }
 
 }  // namespace
@@ -135,12 +145,31 @@ std::string fingerprint_of_masks(const Split& split) {
   return fmt::format("{:016x}", digest.value());
 }
 
-size_t count_masks(const Split& split) {
-  size_t count = 0;
+std::string fingerprint_of_points(const Split& split) {
+  Digest digest;
+  const auto add = [&](Point at) {
+    digest.add_number(std::bit_cast<uint64_t>(at.x)).add_number(std::bit_cast<uint64_t>(at.y));
+  };
+  const Shape none;
   for (const ImageRecord& image : split.images) {
-    for (const Object& object : image.objects) count += !object.ignored() && mask_of(object.shape) ? 1 : 0;
+    for (const Object& object : image.objects) {
+      const Shape& shape = object.shape ? *object.shape : none;
+      digest.add_number(shape.keypoints.size()).add_number(shape.corners.size());
+      for (const Keypoint& point : shape.keypoints) add(point.score > 0 ? point.at : Point{HUGE_VAL, 0});
+      // In float, since the last bits of a sine differ between machines.
+      for (const Point corner : shape.corners)
+        add({static_cast<float>(corner.x), static_cast<float>(corner.y)});
+    }
   }
-  return count;
+  return fmt::format("{:016x}", digest.value());
 }
+
+size_t count_masks(const Split& split) {
+  return count_shapes(split, [](const SharedShape& shape) { return mask_of(shape) != nullptr; });
+}
+
+size_t count_poses(const Split& split) { return count_shapes(split, is_pose); }
+
+size_t count_rotated_boxes(const Split& split) { return count_shapes(split, has_corners); }
 
 }  // namespace frcnn

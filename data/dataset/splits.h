@@ -19,7 +19,11 @@ const Split& select_split(const Dataset& dataset, const std::string& name);
 // A digest of the split's file names, sizes and boxes, which moving the dataset does not change.
 std::string fingerprint(const Split& split);
 std::string fingerprint_of_masks(const Split& split);
+std::string fingerprint_of_points(const Split& split);  // keypoints and corners
 
-size_t count_masks(const Split& split);  // of the objects that are not ignored
+// These count the objects that have such a shape and are not ignored.
+size_t count_masks(const Split& split);
+size_t count_poses(const Split& split);  // with a labelled keypoint
+size_t count_rotated_boxes(const Split& split);
 
 }  // namespace frcnn

@@ -11,6 +11,7 @@
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/locate.h"
 #include "data/formats/support/masks.h"
+#include "data/formats/support/points.h"
 #include "data/images/image_header.h"
 
 namespace frcnn {
@@ -156,7 +157,7 @@ void hold_boxes_to_image(Draft& draft, DraftImage& image) {
 }
 
 bool has_a_file_per_image(DataFormat format) {
-  return format == DataFormat::kVoc || format == DataFormat::kLabelme;
+  return format == DataFormat::kVoc || format == DataFormat::kLabelme || format == DataFormat::kDota;
 }
 
 // Formats without ids get them by name, so that neither the folder's place nor a list's order changes them.
@@ -186,6 +187,7 @@ Split finish_split(Draft& draft, const std::string& name, DataFormat format) {
       std::swap(image.record.size.height, image.record.size.width);
     }
     settle_masks(draft, image);
+    settle_points(draft, image);
     if (is_known(image.record.size)) {
       hold_boxes_to_image(draft, image);
     } else {
@@ -269,7 +271,9 @@ Dataset finish(Draft& draft, DataFormat format) {
     note_overlaps(dataset, draft.path, draft.options);
   }
   dataset.unused_fields = std::move(draft.unused_fields);
+  dataset.skeleton = std::move(draft.skeleton);
   dataset.unread_masks = draft.unread_masks;
+  dataset.unread_keypoints = draft.unread_keypoints;
   dataset.text_files = draft.texts.take_paths();
   return dataset;
 }

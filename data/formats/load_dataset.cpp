@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "data/dataset/classes.h"
 #include "data/dataset/join.h"
+#include "data/dataset/keypoints.h"
 #include "data/dataset/related_images.h"
 #include "data/dataset/splits.h"
 #include "data/files/paths.h"
@@ -27,6 +28,7 @@ Dataset read_layout(Draft& draft, const Layout& layout) {
   if (layout.format == DataFormat::kCvat) read_cvat(draft, layout);
   if (layout.format == DataFormat::kLabelme) read_labelme(draft, layout);
   if (layout.format == DataFormat::kCsv) read_csv(draft, layout);
+  if (layout.format == DataFormat::kDota) read_dota(draft, layout);
   if (draft.images == Images::kNeeded || !needs_image_sizes(draft)) return finish(draft, layout.format);
   Draft with_images(draft.options, Images::kNeeded, draft.use);
   if (draft.path == draft.folder) with_images.files.add_tree(draft.folder);
@@ -163,6 +165,7 @@ void refuse_invalid_annotations(const Dataset& dataset) {
 Dataset load_dataset(const DataOptions& options, Images images, const DataUse& use, OtherFormats others) {
   Dataset dataset = inspect_dataset(options, images, use, others);
   refuse_invalid_annotations(dataset);
+  if (!use.model_keypoints.empty()) order_keypoints(dataset, use.model_keypoints);
   return dataset;
 }
 
@@ -172,9 +175,13 @@ void announce(const Dataset& dataset) {
   for (const Split& split : dataset.splits) {
     size_t boxes = 0;
     for (const ImageRecord& image : split.images) boxes += image.objects.size();
-    const size_t masks = count_masks(split);
-    log_info("  {}: {} images, {} boxes{}", split.name, split.images.size(), boxes,
-             masks > 0 ? fmt::format(", {} masks", masks) : "");
+    std::string shapes;
+    for (const auto& [count, what] : {std::pair{count_masks(split), "masks"},
+                                      {count_poses(split), "with keypoints"},
+                                      {count_rotated_boxes(split), "rotated"}}) {
+      if (count > 0) shapes += fmt::format(", {} {}", count, what);
+    }
+    log_info("  {}: {} images, {} boxes{}", split.name, split.images.size(), boxes, shapes);
   }
   std::map<std::string, size_t> counts;
   for (const Problem& problem : dataset.problems) ++counts[problem.kind];

@@ -21,8 +21,10 @@ BatchLayout::BatchLayout(const BatchShape& batch_shape) : shape(batch_shape) {
   place(anchor_labels, shape.anchor_samples);
   place(anchor_targets, shape.anchor_samples);
   place(anchor_weights, shape.anchor_samples);
-  place(mask_bitmaps, shape.has_masks ? shape.max_boxes : 0);
-  place(mask_bytes, shape.has_masks ? mask_bytes_for(shape.max_boxes) : 0);
+  place(mask_bitmaps, shape.targets.masks ? shape.max_boxes : 0);
+  place(mask_bytes, shape.targets.masks ? mask_bytes_for(shape.max_boxes) : 0);
+  place(keypoints, static_cast<size_t>(shape.max_boxes) * shape.targets.keypoints);
+  place(moments, shape.targets.rotated ? shape.max_boxes : 0);
   place(pixels, size_t{3} * shape.canvas.height * shape.canvas.width);
 }
 

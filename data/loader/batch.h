@@ -4,10 +4,28 @@
 #include <cstdint>
 #include <span>
 
+#include "data/dataset/skeleton.h"
 #include "ops/anchor_grid.h"
 #include "ops/mask_bitmap.h"
+#include "ops/rotated_box.h"
 
 namespace frcnn {
+
+// What a batch holds for each object beside its box.
+struct ShapeTargets {
+  static ShapeTargets of(const ShapeKinds& kinds) {
+    return {kinds.masks, kinds.rotated, kinds.skeleton.size()};
+  }
+
+  bool masks = false;
+  bool rotated = false;
+  int keypoints = 0;  // P
+};
+
+struct KeypointTarget {
+  float x, y;     // in canvas pixels
+  float is_used;  // 1 if it is labelled and in view; otherwise all three are 0
+};
 
 struct BatchShape {
   int images = 0;          // N
@@ -15,7 +33,7 @@ struct BatchShape {
   int anchor_samples = 0;  // S
   int classes = 0;         // C
   ImageSize canvas;        // H x W
-  bool has_masks = false;
+  ShapeTargets targets;
 };
 
 // An array within a batch's buffer, with one row for each image.
@@ -47,6 +65,8 @@ struct BatchLayout {
   BatchField<float> anchor_weights;       // [S], with the loss's divisor included; padding has 0
   BatchField<MaskBitmap> mask_bitmaps;    // [G], or empty without masks
   BatchField<uint8_t> mask_bytes;         // likewise; undefined outside the bitmaps
+  BatchField<KeypointTarget> keypoints;   // [G, P]
+  BatchField<BoxMoments> moments;         // [G], or empty without rotated boxes
   BatchField<uint8_t> pixels;             // [H, W, 3] RGB; undefined outside the image
   size_t bytes = 0;
 };

@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "common/trace.h"
+#include "data/dataset/corners.h"
 #include "data/dataset/coverage.h"
 #include "data/images/geometry.h"
 #include "data/images/tiles.h"
 #include "data/loader/anchor_targets.h"
 #include "data/loader/mask_bitmaps.h"
+#include "data/loader/point_targets.h"
 #include "data/loader/recolor.h"
 #include "data/loader/tile.h"
 
@@ -52,14 +54,17 @@ std::vector<TruthRow> place_objects(const ExampleSource& source, const std::vect
     const LabelledImage& shown = source.images[index];
     const Tile& tile = tiles[index];
     for (const Object& object : shown.objects) {
-      const Box box = tile.place(object.box());
+      const auto [box, visible_share] = tile.place(object, size_of(shown));
       if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
-      const bool is_sliver = tile.visible_share(object.box(), size_of(shown)) < options.augment.min_visible;
-      rows.push_back({.box = box,
-                      .label = object.ignored() || is_sliver ? -1 : object.label + 1,
-                      .weight = options.class_weights.at(object.label),
-                      .shape = tile.place_shape(object.shape),
-                      .view = tile.view()});
+      SharedShape shape = object.shape;
+      // An upright box is a rotated one too, and turns with the image.
+      if (options.shapes.rotated && !has_corners(shape)) shape = with_corners(shape, rotated_box_of(object));
+      rows.push_back(
+          {.box = box,
+           .label = object.ignored() || visible_share < options.augment.min_visible ? -1 : object.label + 1,
+           .weight = options.class_weights.at(object.label),
+           .shape = tile.place_shape(shape, options.shapes.skeleton.flip),
+           .view = tile.view()});
     }
   }
   return rows;
@@ -76,7 +81,9 @@ void write_truth(const std::vector<TruthRow>& rows, const HostBatch& batch, int 
     layout.truth_weights.row(batch.buffer, image)[row] = truth.weight;
   }
   layout.truth_counts.row(batch.buffer, image)[0] = static_cast<int>(rows.size());
-  if (layout.shape.has_masks) write_mask_bitmaps(rows, batch, image);
+  if (layout.shape.targets.masks) write_mask_bitmaps(rows, batch, image);
+  if (layout.shape.targets.keypoints > 0) write_keypoints(rows, batch, image);
+  if (layout.shape.targets.rotated) write_moments(rows, batch, image);
 }
 
 // In a mosaic, a class is known only if it is in all four images.
@@ -115,18 +122,19 @@ std::vector<TruthRow> write_example(const ExampleSource& source, const ExampleOp
   RandomStream random(source.key);
   layout.keys.row(batch.buffer, image)[0] = random.bits();
   cv::Mat pixels(canvas.height, canvas.width, CV_8UC3, layout.pixels.row(batch.buffer, image).data());
+  const std::vector<double>& mean = options.input.mean;  // which the network sees as it sees padding
+  const cv::Scalar background = cv::Scalar(mean[0], mean[1], mean[2]) * 255.0;
   std::vector<Tile> tiles;
   if (source.images.size() == kMosaicImages) {
     tiles = draw_mosaic(source, options, canvas, random);
-    const std::vector<double>& mean = options.input.mean;  // which the network sees as it sees padding
-    pixels.setTo(cv::Scalar(mean[0], mean[1], mean[2]) * 255.0);
+    pixels.setTo(background);
   } else {
     tiles = {draw_from(source.images.front(), {{}, canvas, source.scale, canvas}, options, random)};
   }
   cv::Point corner;
   for (size_t index = 0; index < tiles.size(); ++index) {
     const cv::Rect& target = tiles[index].target;
-    tiles[index].paint(source.images[index].rgb, pixels);
+    tiles[index].paint(source.images[index].rgb, pixels, background);
     recolor(pixels(target), draw_color_change(options.augment.color, random));
     corner = {std::max(corner.x, target.br().x), std::max(corner.y, target.br().y)};
   }

@@ -8,7 +8,7 @@
 #include "data/dataset/options.h"
 #include "data/loader/batch.h"
 
-// Augmentation: crops, scale jitter, flips, and the mosaics of YOLOv4 (Bochkovskiy et al., 2020).
+// Augmentation: crops, scale jitter, flips, turns, and the mosaics of YOLOv4 (Bochkovskiy et al., 2020).
 
 namespace frcnn {
 
@@ -19,7 +19,7 @@ struct ExampleOptions {
   MapLevels levels;
   AnchorSamplerOptions anchor_sampler;
   std::vector<float> class_weights;
-  bool has_masks = false;
+  ShapeKinds shapes;
 };
 
 constexpr int kMosaicImages = 4;

@@ -38,7 +38,7 @@ Loader::Loader(const Split& split, LoaderOptions options, int first_step, const 
              .max_boxes = most_boxes(split) * (options_.example.augment.mosaic > 0 ? kMosaicImages : 1),
              .anchor_samples = options_.example.anchor_sampler.samples,
              .classes = static_cast<int>(options_.example.class_weights.size()),
-             .has_masks = options_.example.has_masks},
+             .targets = ShapeTargets::of(options_.example.shapes)},
       sampler_(split, options_.example.input, options_.example.augment, options_.batch_size, options_.seed),
       slots_(options_.prefetch + 1),
       oldest_step_(first_step),

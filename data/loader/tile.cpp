@@ -4,8 +4,10 @@
 #include <opencv2/imgproc.hpp>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
+#include "data/dataset/corners.h"
 #include "data/images/geometry.h"
 
 namespace frcnn {
@@ -29,37 +31,108 @@ cv::Rect random_part(const cv::Rect& whole, double height_share, double width_sh
   return {whole.x + x, whole.y + y, width, height};
 }
 
+// Draws nothing from `random` for an augmentation that is off.
+double draw_degrees(const AugmentOptions& augment, RandomStream& random) {
+  const auto happens = [&](double chance) { return chance > 0 && random.uniform() < chance; };
+  const double quarters = happens(augment.quarter_turns) ? 1 + static_cast<double>(random.below(3)) : 0;
+  return 90 * quarters +
+         (happens(augment.rotation) ? random.uniform(-augment.max_degrees, augment.max_degrees) : 0);
+}
+
+// Convex, and within the object's box, so that a slight turn changes that box but slightly.
+Polygon outline_of(const Object& object) {
+  Polygon outline = object.shape ? hull_of_mask(*object.shape) : Polygon();
+  if (outline.empty() && has_corners(object.shape)) outline = object.shape->corners;
+  outline = clip(outline, object.box());
+  return outline.size() >= 3 ? outline : corners_of(object.box());
+}
+
+double area_of(const Polygon& polygon) {
+  double twice = 0;
+  for (size_t index = 0; index < polygon.size(); ++index) {
+    const Point from = polygon[index], to = polygon[(index + 1) % polygon.size()];
+    twice += from.x * to.y - to.x * from.y;
+  }
+  return std::abs(twice) / 2;
+}
+
+Tile::Placed place_turned(const Tile& tile, const Object& object, ImageSize original) {
+  const Polygon whole = std::remainder(tile.degrees, 90) == 0 ? corners_of(object.box()) : outline_of(object);
+  Polygon outline = clip(whole, as_box(cv::Rect(0, 0, original.width, original.height)));
+  const Axes to_canvas = tile.axes();
+  for (Point& point : outline) point = to_canvas.place(point);
+  const Polygon visible = clip(outline, tile.view());
+  if (!(area_of(visible) > 0)) return {};
+  const auto [x1, y1, x2, y2] = bounds_of(visible);
+  return {{static_cast<float>(x1), static_cast<float>(y1), static_cast<float>(x2), static_cast<float>(y2)},
+          static_cast<float>(area_of(visible) / area_of(outline))};
+}
+
+Point place_point(const Tile& tile, Point at) {
+  const cv::Rect2d from = tile.source, to = tile.target;
+  double x = (at.x - from.x) * (to.width / from.width), y = (at.y - from.y) * (to.height / from.height);
+  if (tile.flip_x) x = to.width - x;
+  if (tile.flip_y) y = to.height - y;
+  if (tile.degrees == 0) return {to.x + x, to.y + y};
+  const double cos = std::cos(tile.degrees * CV_PI / 180), sin = std::sin(tile.degrees * CV_PI / 180);
+  x -= to.width / 2;
+  y -= to.height / 2;
+  return {to.x + to.width / 2 + x * cos - y * sin, to.y + to.height / 2 + x * sin + y * cos};
+}
+
+// The pixels of the image that a turned tile may show.
+cv::Rect reach_of(const Tile& tile) {
+  const Axes to_image = tile.axes().inverse();
+  Polygon corners = corners_of(tile.view());
+  for (Point& corner : corners) corner = to_image.place(corner);
+  const auto [x1, y1, x2, y2] = bounds_of(corners);
+  return {cv::Point(cvFloor(x1) - 1, cvFloor(y1) - 1), cv::Point(cvCeil(x2) + 1, cvCeil(y2) + 1)};
+}
+
+void paint_turned(const Tile& tile, const cv::Mat& rgb, cv::Mat to, const cv::Scalar& background) {
+  const cv::Rect part = reach_of(tile) & cv::Rect(0, 0, rgb.cols, rgb.rows);
+  const Axes to_image = tile.axes().inverse();
+  // OpenCV counts from the centre of the first pixel.
+  const Point first = to_image.place({tile.target.x + 0.5, tile.target.y + 0.5}), origin = to_image.origin;
+  const cv::Matx23d to_part(to_image.across.x - origin.x, to_image.down.x - origin.x, first.x - 0.5 - part.x,
+                            to_image.across.y - origin.y, to_image.down.y - origin.y, first.y - 0.5 - part.y);
+  cv::warpAffine(rgb(part), to, to_part, to.size(), cv::INTER_LINEAR | cv::WARP_INVERSE_MAP,
+                 cv::BORDER_CONSTANT, background);
+}
+
 }  // namespace
 
 Box Tile::view() const { return as_box(target); }
 
-Box Tile::place(const Box& annotated) const {
+Axes Tile::axes() const {
+  return {place_point(*this, {0, 0}), place_point(*this, {1, 0}), place_point(*this, {0, 1})};
+}
+
+Tile::Placed Tile::place(const Object& annotated, ImageSize original) const {
+  if (degrees != 0) return place_turned(*this, annotated, original);
   const auto moved = [](const Box& box, const cv::Point2f& by) {
     return Box{box.x1 + by.x, box.y1 + by.y, box.x2 + by.x, box.y2 + by.y};
   };
   const ImageSize size{target.height, target.width};
-  Box box = clip(rescale(moved(annotated, -source.tl()), {source.height, source.width}, size), size);
+  Box box = clip(rescale(moved(annotated.box(), -source.tl()), {source.height, source.width}, size), size);
   const cv::Size2f extent = target.size();
   if (flip_x) box = {extent.width - box.x2, box.y1, extent.width - box.x1, box.y2};
   if (flip_y) box = {box.x1, extent.height - box.y2, box.x2, extent.height - box.y1};
-  return moved(box, target.tl());
+  const float area = clip(annotated.box(), original).area();
+  return {moved(box, target.tl()), area > 0 ? intersection(annotated.box(), as_box(source)) / area : 0};
 }
 
-SharedShape Tile::place_shape(const SharedShape& annotated) const {
-  const cv::Rect2d from = source, to = target;
-  return transform_shape(annotated, [&from, &to, this](Point at) {
-    const double x = (at.x - from.x) * (to.width / from.width);
-    const double y = (at.y - from.y) * (to.height / from.height);
-    return Point{to.x + (flip_x ? to.width - x : x), to.y + (flip_y ? to.height - y : y)};
-  });
+SharedShape Tile::place_shape(const SharedShape& annotated, const std::vector<int>& flip) const {
+  SharedShape placed = transform_shape(annotated, [this](Point at) { return place_point(*this, at); });
+  if (!placed || flip_x == flip_y || flip.empty() || placed->keypoints.empty()) return placed;
+  auto mirrored = std::make_shared<Shape>(*placed);
+  for (size_t point = 0; point < flip.size(); ++point)
+    mirrored->keypoints.at(flip[point]) = placed->keypoints.at(point);
+  return mirrored;
 }
 
-float Tile::visible_share(const Box& annotated, ImageSize original) const {
-  const float area = clip(annotated, original).area();
-  return area > 0 ? intersection(annotated, as_box(source)) / area : 0;
-}
-
-void Tile::paint(const cv::Mat& rgb, cv::Mat& canvas) const {
+void Tile::paint(const cv::Mat& rgb, cv::Mat& canvas, const cv::Scalar& background) const {
+  if (degrees != 0) return paint_turned(*this, rgb, canvas(target), background);
   cv::Mat from = rgb(source);
   cv::Mat to = canvas(target);
   // Flipping is slow for three channels, so it is done on the smaller of the two.
@@ -92,6 +165,10 @@ Tile draw_tile(const TileRequest& request, const InputOptions& input, const Augm
                  std::min(zoomed.height, request.window.height)};
   tile.source = random_part(crop, 1.0 * tile.target.height / zoomed.height,
                             1.0 * tile.target.width / zoomed.width, random);
+  tile.degrees = draw_degrees(augment, random);
+  // OpenCV warps no image with a longer side.
+  if (const cv::Rect reach = reach_of(tile); std::max(reach.width, reach.height) >= SHRT_MAX)
+    tile.degrees = 0;
   return tile;
 }
 

@@ -64,8 +64,10 @@ void check_dataset(const CheckRequest& request,
   Recipe recipe = layers.on_top_of(layers.shipped());
   Config& config = recipe.config;
   config.data.set_paths(data);
-  Dataset dataset = inspect_dataset(config.data, Images::kNeeded,
-                                    {.masks = std::max(MaskUse::kShown, config.model.mask_use())});
+  Dataset dataset = inspect_dataset(
+      config.data, Images::kNeeded,
+      config.model.data_use(
+          {.masks = ShapeUse::kShown, .keypoints = ShapeUse::kShown, .rotated = ShapeUse::kShown}));
   check_outputs(dataset, plan_drawings(dataset, draw_folder), coco_folder);
   Survey survey =
       survey_dataset(dataset, config.data, config.input, config.model.anchors, config.model.levels());
@@ -76,7 +78,7 @@ void check_dataset(const CheckRequest& request,
   report(dataset, survey);
   for (const auto& [image, file] : drawings) {
     cv::Mat rgb = read_image(*image, survey.bit_depth);
-    draw_objects(rgb, image->objects, dataset.classes);
+    draw_objects(rgb, image->objects, dataset.classes, dataset.skeleton.limbs);
     write_image(file, rgb);
   }
   if (!draw_folder.empty()) log_info("drew {} samples in {}", drawings.size(), draw_folder);

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/url.h"
+#include "detection/eval/measure.h"
 #include "detection/io/model_file.h"
 #include "detection/report/metrics_file.h"
 
@@ -41,15 +42,17 @@ Json describe_run(const std::string& folder, const Config& config) {
       seconds += 1.0 * (row.step - timed_steps) * config.train.batch_size / row.value("images_per_s");
       timed_steps = row.step;
     }
-    const bool has_masks = row.value("masks_AP") >= 0;
-    const double ap = row.value(has_masks ? "masks_AP" : "AP");
+    double ap = row.value("AP");
+    for (const char* name : kShapeApNames) ap = row.value(name) >= 0 ? row.value(name) : ap;
     if (row.kind != kValidationRow || !(ap >= best_ap)) continue;
     best_ap = ap;
     best = {{"step", row.step},
             {"AP", row.value("AP")},
             {"AP50", row.value("AP50")},
             {"AP75", row.value("AP75")}};
-    if (has_masks) best["masks_AP"] = ap;
+    for (const char* name : kShapeApNames) {
+      if (row.value(name) >= 0) best[name] = row.value(name);
+    }
   }
   return {
       {"run", folder},

@@ -42,7 +42,7 @@ DataUse point_at_data(DataOptions& options, const std::vector<std::string>& path
 Dataset load_evaluation_data(const Model& model, DataUse use, const std::string& split) {
   DataOptions options = model.config.data;
   use.model_classes = class_names(model.classes);
-  use.masks = model.config.model.mask_use();
+  use = model.config.model.data_use(std::move(use));
   if (options.path.empty()) throw InputError("the model names no dataset; give --data PATH");
   Dataset dataset = load_dataset(options, Images::kNeeded, use);
   announce(dataset);
@@ -96,8 +96,10 @@ std::optional<Evaluation> EvalJob::run(const DeviceContext& device, World& world
     const std::string low_limits = describe_low_limits(config(), measure_density({&split}, config().input));
     if (!low_limits.empty()) log_warning("{}", low_limits);
     log_info("evaluating on the {} images of {}", split.images.size(), split.name);
-    if (config().model.masks && count_masks(split) == 0)
-      log_warning("{} has no masks, so only boxes are scored", split.name);
+    for (const Measure measure : measures_of(config().model.shapes())) {
+      if (count_labelled(split, measure) == 0)
+        log_warning("{} has no {}, so those are not scored", split.name, words_for(measure).shapes);
+    }
     if (!request_.min_score)
       log_info("for the errors and counts that `predict` gives, add --min-score {:.3f}", model_.min_score);
     const std::optional<SplitDetections> detections = detect_split(world, detector, split, stop);
@@ -111,9 +113,10 @@ Evaluation EvalJob::report(const Dataset& dataset, const SplitDetections& detect
   const SplitResults results = to_results(split, dataset.classes, detections);
   Evaluation evaluation =
       evaluate_heads(split, dataset.classes, results, {detection_limit(config(), split), request_.min_score},
-                     config().model.masks);
+                     config().model.shapes());
   if (!request_.results_file.empty())
-    write_results(request_.results_file, split, classes_of(dataset, split), results);
+    write_results(request_.results_file, split, classes_of(dataset, split), results,
+                  dataset.keypoints_of_files);
   if (!request_.report_file.empty()) {
     write_report(request_.report_file,
                  {.title = fmt::format("{} on {}", without_credentials(request_.model), split.name),
@@ -121,7 +124,8 @@ Evaluation EvalJob::report(const Dataset& dataset, const SplitDetections& detect
                   .classes = dataset.classes,
                   .results = results,
                   .evaluation = evaluation,
-                  .bit_depth = config().input.bit_depth});
+                  .bit_depth = config().input.bit_depth,
+                  .limbs = config().model.shapes().skeleton.limbs});
   }
   return evaluation;
 }

@@ -33,6 +33,8 @@ Json describe_model(const std::string& name) {
   info["input_size"] = {{"short_side", input.short_side}, {"max_side", input.max_side}, {"tile", input.tile}};
   info["backbone"] = model.config.model.backbone;
   info["masks"] = model.config.model.masks;
+  info["keypoints"] = model.config.model.shapes().skeleton.names;
+  info["rotated"] = model.config.model.rotated;
   info["parameters"] = count_parameters(model);
   info["step"] = standing ? Json(standing->step) : Json();
   info["best_AP"] = standing && standing->best_ap ? Json(*standing->best_ap) : Json();

@@ -26,16 +26,33 @@ const Split& choose_split(Dataset& dataset, const std::string& name, const DataO
 }
 
 Measure measure_named(const std::string& name) {
-  const auto* const found = std::ranges::find(kMeasureNames, name);
-  if (found == kMeasureNames.end()) throw InputError("--iou is '{}', but must be boxes or masks", name);
-  return static_cast<Measure>(found - kMeasureNames.begin());
+  const auto* const found = std::ranges::find(kMeasures, name, &MeasureWords::name);
+  if (found == kMeasures.end())
+    throw InputError("--iou is '{}', but must be boxes, masks, keypoints or rotated", name);
+  return static_cast<Measure>(found - kMeasures.begin());
+}
+
+DataUse use_for(Measure measure) {
+  const auto of = [&](Measure own) { return own == measure ? ShapeUse::kNeeded : ShapeUse::kNone; };
+  return {
+      .masks = of(Measure::kMasks), .keypoints = of(Measure::kKeypoints), .rotated = of(Measure::kRotated)};
+}
+
+void require_keypoints(const SplitResults& results, const Skeleton& skeleton, const std::string& file) {
+  for (const std::vector<Result>& of_image : results) {
+    for (const Result& result : of_image) {
+      if (std::ssize(result.shape->keypoints) == skeleton.size()) continue;
+      throw InputError("{}: a detection has {} keypoints, but the dataset has {} ({})", file,
+                       result.shape->keypoints.size(), skeleton.size(), printable(list_some(skeleton.names)));
+    }
+  }
 }
 
 // Scoring needs no images, so they are looked for only now, and the report does without any that are missing.
 Split with_located_images(Split split, const ScoreRequest& request, const DataOptions& options) {
   try {
     const MutedLog said_before(true);
-    Dataset dataset = load_dataset(options, Images::kNeeded);
+    Dataset dataset = load_dataset(options, Images::kNeeded, use_for(measure_named(request.iou)));
     std::map<std::string, const ImageRecord*> by_id;
     for (const ImageRecord& image : choose_split(dataset, request.split, options).images)
       by_id[image.id.text] = &image;
@@ -56,15 +73,15 @@ Split with_located_images(Split split, const ScoreRequest& request, const DataOp
 Evaluation score_results(const ScoreRequest& request) {
   if (request.data.empty()) throw InputError("--data is required; see `frcnn score --help`");
   const Measure measure = measure_named(request.iou);
-  const bool of_masks = measure == Measure::kMasks;
   Config config;
   DataOptions& data = config.data;
   data.set_paths(request.data);
-  int max_detections = request.max_detections.value_or(100);
+  int max_detections = request.max_detections.value_or(measure == Measure::kKeypoints ? kCocoPoseLimit : 100);
   if (max_detections < 1) throw InputError("--max-detections is {}; it must be at least 1", max_detections);
   for (const std::string& change : request.overrides) {
-    if (!change.starts_with("data."))
-      throw InputError("'{}': `score` takes one results file, and keys under `data`", change);
+    if (!change.starts_with("data.") && !change.starts_with("model.skeleton.sigmas="))
+      throw InputError("'{}': `score` takes one results file, keys under `data`, and model.skeleton.sigmas",
+                       change);
   }
   apply_overrides(config, request.overrides);
   require_between("--min-score", request.min_score.value_or(0), 0, 1);
@@ -73,17 +90,21 @@ Evaluation score_results(const ScoreRequest& request) {
   outputs.spare(request.results_file);
   outputs.check();
 
-  Dataset dataset =
-      load_dataset(data, Images::kNotNeeded, {.masks = of_masks ? MaskUse::kNeeded : MaskUse::kNone});
+  Dataset dataset = load_dataset(data, Images::kNotNeeded, use_for(measure));
   announce(dataset);
   ResultsFile written = read_results_file(request.results_file, measure);
   outputs.spare(dataset);
   const Split& split = choose_split(dataset, request.split, data);
   const std::vector<ClassInfo> classes = classes_of(dataset, split);
-  if (of_masks && count_masks(split) == 0)
-    throw InputError("--iou masks: split '{}' has no masks", split.name);
+  if (measure != Measure::kBoxes && count_labelled(split, measure) == 0)
+    throw InputError("--iou {}: split '{}' has no {}", request.iou, split.name, words_for(measure).shapes);
   SplitResults results = map_results(std::move(written), split, classes);
-  if (of_masks) turn_masks_into_runs(results, split, request.results_file);
+  if (measure == Measure::kMasks) turn_masks_into_runs(results, split, request.results_file);
+  Skeleton& skeleton = dataset.skeleton;
+  if (measure == Measure::kKeypoints) require_keypoints(results, skeleton, request.results_file);
+  if (!config.model.skeleton.sigmas.empty()) skeleton.sigmas = config.model.skeleton.sigmas;
+  skeleton.validate();
+
   const auto bare = static_cast<size_t>(std::ranges::count_if(results, std::ranges::empty));
   if (2 * bare > results.size()) {
     log_warning("{}: has no detection in {} of the {} images of split '{}', and all of them count",
@@ -99,8 +120,9 @@ Evaluation score_results(const ScoreRequest& request) {
       max_detections = std::max({max_detections, most, static_cast<int>(found.size())});
   }
   const EvaluationSettings settings{max_detections, request.min_score};
-  Evaluation evaluation = of_masks ? evaluate_masks(split, classes, results, settings)
-                                   : evaluate(split, classes, results, settings);
+  Evaluation evaluation = measure == Measure::kBoxes
+                              ? evaluate(split, classes, results, settings)
+                              : evaluate_by(measure, split, classes, results, settings, skeleton);
   if (request.report_file.empty()) return evaluation;
   const Split shown = with_located_images(split, request, data);
   write_report(request.report_file, {.title = fmt::format("{} on {}", request.results_file, split.name),
@@ -108,7 +130,8 @@ Evaluation score_results(const ScoreRequest& request) {
                                      .classes = classes,
                                      .results = results,
                                      .evaluation = evaluation,
-                                     .bit_depth = measure_bit_depth(shown)});
+                                     .bit_depth = measure_bit_depth(shown),
+                                     .limbs = skeleton.limbs});
   return evaluation;
 }
 

@@ -82,6 +82,31 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("mask_head.shared_weights", value(model.mask_head.shared_weights),
       "Adds weights that all classes share to each class's own in the last layer, which helps the rare "
       "classes.");
+  key("keypoints", value(model.keypoints),
+      "Adds Keypoint R-CNN's head, which gives each detection its keypoints.");
+  key("keypoint_head.size", value(model.keypoint_head.size),
+      "Cells along each side of a keypoint's heatmap.");
+  key("keypoint_head.channels", value(model.keypoint_head.channels),
+      "Channels of the keypoint head's layers.");
+  key("keypoint_head.convolutions", value(model.keypoint_head.convolutions),
+      "The number of 3 x 3 convolutions in the keypoint head.");
+  key("keypoint_head.margin", value(model.keypoint_head.margin),
+      "How far the heatmaps reach past each side of the box, as a fraction of its size.");
+  key("skeleton.names", value(model.skeleton.names),
+      "The names of the keypoints; empty takes the dataset's.");
+  key("skeleton.limbs", value(model.skeleton.limbs),
+      "The lines of a drawn skeleton, each as the indices of two keypoints, from 0; empty takes the "
+      "dataset's.");
+  key("skeleton.flip", value(model.skeleton.flip),
+      "For each keypoint, the index of the one that it becomes in a mirror; empty goes by the dataset.");
+  key("skeleton.sigmas", value(model.skeleton.sigmas),
+      "Each keypoint's tolerance in keypoint AP; empty takes the dataset's, or COCO's for COCO's names, or "
+      "0.05.");
+  key("skeleton.classes", value(model.skeleton.classes),
+      "For each class that lacks some keypoints, the indices of those that it has, such as `{ball: \"\", "
+      "racket: "
+      "\"0 1\"}`. Training fills it in from the labels.");
+  key("rotated", value(model.rotated), "Gives each detection a rotated box too, which the last NMS goes by.");
 }
 
 void input_keys(const Section& key, InputOptions& input) {
@@ -106,7 +131,7 @@ void data_keys(const Section& key, DataOptions& data) {
   key("path", paths(data),
       "A dataset folder, a COCO JSON file or a YOLO `data.yaml`, or a list of them to join; the same as "
       "`--data`.");
-  key("format", choice(data.format, {"auto", "coco", "voc", "yolo", "cvat", "labelme", "csv"}),
+  key("format", choice(data.format, {"auto", "coco", "voc", "yolo", "cvat", "labelme", "csv", "dota"}),
       "The format of the annotations.");
   key("train", value(data.train),
       "The training split's file or folder within the dataset, if not the detected one.");
@@ -147,6 +172,11 @@ void augment_keys(const Section& key, AugmentOptions& augment) {
   key("horizontal_flip", value(augment.horizontal_flip),
       "The probability of flipping an image left to right.");
   key("vertical_flip", value(augment.vertical_flip), "The probability of flipping an image top to bottom.");
+  key("quarter_turns", value(augment.quarter_turns),
+      "The probability of turning an image by 90, 180 or 270 degrees. 0.75 makes all four directions equally "
+      "likely.");
+  key("rotation", value(augment.rotation), "The probability of turning an image by a random angle.");
+  key("max_degrees", value(augment.max_degrees), "The limit on that angle, in either direction.");
   key("crop", value(augment.crop),
       "Random crop, before resizing: each side keeps a random fraction between this value and 1.");
   key("zoom", value(augment.zoom),

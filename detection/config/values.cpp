@@ -1,10 +1,12 @@
 #include "detection/config/values.h"
 
+#include <fmt/ranges.h>
 #include <yaml-cpp/binary.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <sstream>
 
 #include "common/encoding.h"
 #include "common/error.h"
@@ -22,6 +24,16 @@ double to_number(const std::string& text) {
     throw InputError("needs a number such as 12 or 0.5, not '{}'", text);
   return *number;
 }
+
+int to_integer(const std::string& text) {
+  const std::optional<double> number = parse_double(text);
+  constexpr int kLargest = std::numeric_limits<int>::max();
+  if (!number || *number != std::floor(*number)) throw InputError("needs a whole number, not '{}'", text);
+  if (std::abs(*number) > kLargest) throw InputError("is {}, beyond the limit of {}", text, kLargest);
+  return static_cast<int>(*number);
+}
+
+std::string from_integer(int number) { return std::to_string(number); }
 
 std::string from_number(double number) { return fmt::format("{}", number); }
 
@@ -67,15 +79,8 @@ Binding value(bool& field) {
 }
 
 Binding value(int& field) {
-  const auto read = [&field](const RawValue& raw) {
-    const std::optional<double> number = parse_double(raw.scalar);
-    constexpr int kLargest = std::numeric_limits<int>::max();
-    if (!number || *number != std::floor(*number))
-      throw InputError("needs a whole number, not '{}'", raw.scalar);
-    if (std::abs(*number) > kLargest) throw InputError("is {}, beyond the limit of {}", raw.scalar, kLargest);
-    field = static_cast<int>(*number);
-  };
-  return {.read = read, .write = [&field] { return std::to_string(field); }};
+  return {.read = [&field](const RawValue& raw) { field = to_integer(raw.scalar); },
+          .write = [&field] { return from_integer(field); }};
 }
 
 Binding value(float& field) {
@@ -91,6 +96,14 @@ Binding value(double& field) {
 Binding value(std::string& field) {
   return {.read = [&field](const RawValue& raw) { field = raw.scalar; },
           .write = [&field] { return quoted(field); }};
+}
+
+Binding value(std::vector<int>& field) {
+  const auto read = [&field](const RawValue& raw) {
+    field.clear();
+    for (const std::string& item : raw.list) field.push_back(to_integer(item));
+  };
+  return {Kind::kList, read, [&field] { return "[" + write_each(field, from_integer) + "]"; }};
 }
 
 Binding value(std::vector<double>& field) {
@@ -117,6 +130,21 @@ Binding value(std::map<std::string, double>& field) {
 Binding value(std::map<std::string, std::string>& field) {
   return {Kind::kMap, [&field](const RawValue& raw) { field = raw.map; },
           [&field] { return write_map(field, quoted); }};
+}
+
+Binding value(std::map<std::string, std::vector<int>>& field) {
+  const auto read = [&field](const RawValue& raw) {
+    field.clear();
+    for (const auto& [name, text] : raw.map) {
+      std::vector<int>& numbers = field[name];
+      std::istringstream words(text);
+      for (std::string word; words >> word;) numbers.push_back(to_integer(word));
+    }
+  };
+  const auto write = [](const std::vector<int>& numbers) {
+    return fmt::format("\"{}\"", fmt::join(numbers, " "));
+  };
+  return {Kind::kMap, read, [&field, write] { return write_map(field, write); }};
 }
 
 Binding path(std::string& field) {

@@ -36,10 +36,12 @@ Binding value(int& field);
 Binding value(float& field);
 Binding value(double& field);
 Binding value(std::string& field);
+Binding value(std::vector<int>& field);
 Binding value(std::vector<double>& field);
 Binding value(std::vector<std::string>& field);
 Binding value(std::map<std::string, double>& field);
 Binding value(std::map<std::string, std::string>& field);
+Binding value(std::map<std::string, std::vector<int>>& field);  // The numbers are parted by spaces.
 
 // In a file, a relative path is tried from that file's folder first.
 Binding path(std::string& field);

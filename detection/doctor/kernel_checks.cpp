@@ -16,6 +16,7 @@
 #include "ops/masks.h"
 #include "ops/pool_pyramid.h"
 #include "ops/prepare_images.h"
+#include "ops/rotated_box.h"
 #include "ops/selection.h"
 #include "ops/update.h"
 
@@ -105,6 +106,25 @@ Deviation detections(Trial& trial) {
                           {in[0], 4, 4}, {in[1], in[2]}, in[3], {.max_detections = 20, .voting_iou = 0.6F});
                       return Tensors{found.boxes, found.scores, found.labels, found.counts};
                     });
+}
+
+Deviation rotated_detections(Trial& trial) {
+  const at::Tensor rectangles =
+      at::cat({trial.noise.uniform({kImages, kBoxes, 2}, 0, 20),
+               trial.noise.normal({kImages, kBoxes, 4}).mul(4).add(at::tensor({16, 0, 0, 16}))},
+              2);
+  const Tensors inputs{trial.features({kRows, 24}),
+                       trial.boxes(kBoxes),
+                       counts(),
+                       image_sizes(),
+                       rectangles,
+                       trial.noise.normal({kImages, kBoxes, kMomentCount})};
+  return compare_op(trial.subject, inputs, 1, [](const Tensors& in) {
+    const at::Tensor ious = rotated_ious(in[4], in[4]);
+    const DetectionBatch found = select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3],
+                                                   {.max_detections = 20, .voting_iou = 0.6F}, {in[5], ious});
+    return Tensors{ious, found.boxes, found.scores, found.moments, found.counts};
+  });
 }
 
 Deviation refined_boxes(Trial& trial) {
@@ -251,6 +271,7 @@ std::vector<Check> kernel_checks(const Subject& subject) {
   add("ROI max pooling", [](Trial& trial) { return pooling(trial, PoolMode::kMax); });
   add("losses", losses);
   add("detections", detections);
+  add("rotated IoU and NMS", rotated_detections);
   add("mask targets", targets_of_masks);
   add("masks and their loss", outputs_of_masks);
   add("optimizer", update);

@@ -78,7 +78,13 @@ std::vector<ModelVariant> checked_variants() {
                   "model.masks=true model.mask_head.shared_weights=true model.mask_head.size=8 "
                   "model.mask_head.channels=16 "
                   "model.mask_head.convolutions=2 model.pooling.size=2 "
-                  "model.frozen_stages=4")};
+                  "model.frozen_stages=4"),
+          variant("keypoints, rotated boxes",
+                  "model.keypoints=true model.skeleton.names=[a,b,c] model.skeleton.flip=[1,0,2] "
+                  "model.keypoint_head.size=16 "
+                  "model.keypoint_head.channels=16 model.keypoint_head.convolutions=1 "
+                  "model.keypoint_head.margin=0.125 "
+                  "model.rotated=true model.pooling.size=2 model.frozen_stages=4")};
 }
 
 at::Tensor detection_scores(const Detector& detector) {
@@ -111,8 +117,8 @@ Tensors step_values(const Model& model, const PlanContext& plans) {
 
   Tensors values{result.slice(0, kFirstLossTerm).cpu()};
   const auto gradients = step.parameters().named_gradients();
-  for (const char* prefix :
-       {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads.box_", "roi_heads.mask_"}) {
+  for (const char* prefix : {"backbone.body.", "backbone.fpn.", "rpn.", "roi_heads.box_", "roi_heads.mask_",
+                             "roi_heads.keypoint_", "roi_heads.rotated_"}) {
     Tensors parts;
     for (const auto& [name, gradient] : gradients) {
       if (name.starts_with(prefix)) parts.push_back(gradient.cpu().flatten());

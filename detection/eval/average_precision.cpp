@@ -76,6 +76,10 @@ Metrics class_metrics(const std::vector<Match>& ranked, const CountBySize& objec
   const auto curve = [&](int threshold) {
     return sample(precision_envelope(ranked, coco_criterion(kAnySize, threshold)), total, kCocoRecallSteps);
   };
+  const auto recall = [&](int threshold) {
+    return static_cast<double>(precision_envelope(ranked, coco_criterion(kAnySize, threshold)).size()) /
+           total;
+  };
   const std::array ranges{range(kAnySize), range(kSmall), range(kMedium), range(kLarge)};
   const std::vector<double> curve50 = curve(0);
   const std::vector<double> voc = precision_envelope(ranked, kVocCriterion);
@@ -91,6 +95,8 @@ Metrics class_metrics(const std::vector<Match>& ranked, const CountBySize& objec
           .ar_small = ranges[kSmall].ar,
           .ar_medium = ranges[kMedium].ar,
           .ar_large = ranges[kLarge].ar,
+          .ar50 = recall(0),
+          .ar75 = recall(kIou75Threshold),
           .voc_11_point = mean(sample(voc, total, kVocRecallSteps)),
           .voc_all_points = sum(voc) / total,
           .precision_by_recall = curve50};
@@ -98,13 +104,16 @@ Metrics class_metrics(const std::vector<Match>& ranked, const CountBySize& objec
 
 Metrics mean_over(const std::vector<ClassEvaluation>& classes) {
   Metrics means;
-  for (const MetricField& field : kMetricFields) {
+  const auto average = [&](std::optional<double> Metrics::* field) {
     std::vector<double> values;
     for (const Metrics& metrics : classes) {
-      if (const auto value = metrics.*field.value) values.push_back(*value);
+      if (const auto value = metrics.*field) values.push_back(*value);
     }
-    if (!values.empty()) means.*field.value = mean(values);
-  }
+    if (!values.empty()) means.*field = mean(values);
+  };
+  for (const MetricField& field : kMetricFields) average(field.value);
+  average(&Metrics::ar50);
+  average(&Metrics::ar75);
   for (int step = 0; means.ap && step <= kCocoRecallSteps; ++step) {
     std::vector<double> values;
     for (const Metrics& metrics : classes) {

@@ -8,10 +8,12 @@
 #include "common/log.h"
 #include "common/parallel.h"
 #include "common/text.h"
+#include "data/dataset/keypoints.h"
 #include "data/files/paths.h"
 #include "detection/eval/average_precision.h"
 #include "detection/eval/errors.h"
 #include "detection/eval/mask_overlap.h"
+#include "detection/eval/point_overlap.h"
 #include "detection/eval/thresholds.h"
 
 namespace frcnn {
@@ -132,25 +134,48 @@ Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, c
                         per_class};
   add_thresholds(evaluation, split, matches, settings.outcome_threshold);
   add_errors(evaluation, split, results, matches, settings.overlap);
-  warn_if_limit_binds(limit, results, matches);
+  if (settings.warns_of_limit) warn_if_limit_binds(limit, results, matches);
+  evaluation.overlap = settings.overlap;
   return evaluation;
 }
 
-Evaluation evaluate_masks(Split split, const std::vector<ClassInfo>& classes, const SplitResults& results,
-                          EvaluationSettings settings) {
-  parallel_for_each(split.images.size(), [&](size_t image) {
-    split.images[image] = with_masks_as_runs(std::move(split.images[image]));
+ImageRecord as_measured(ImageRecord image, Measure measure) {
+  if (measure == Measure::kMasks) return with_masks_as_runs(std::move(image));
+  for (Object& object : image.objects)
+    object.difficult |= measure == Measure::kKeypoints && !object.crowd && !is_pose(object.shape);
+  return image;
+}
+
+Evaluation evaluate_by(Measure measure, Split split, const std::vector<ClassInfo>& classes,
+                       const SplitResults& results, EvaluationSettings settings, const Skeleton& skeleton) {
+  // Upright boxes count as rotated ones only beside real ones.
+  const bool is_unlabelled = measure == Measure::kRotated && count_labelled(split, measure) == 0;
+  parallel_for_each(split.images.size(), [&](size_t index) {
+    ImageRecord& image = split.images[index];
+    image = as_measured(std::move(image), measure);
+    for (Object& object : image.objects) object.crowd |= is_unlabelled;
   });
-  settings.overlap = mask_iou;
+  if (measure == Measure::kMasks) settings.overlap = mask_iou;
+  if (measure == Measure::kRotated) settings.overlap = rotated_iou;
+  if (measure == Measure::kKeypoints) settings.overlap = keypoint_similarity(oks_sigmas(skeleton));
   Evaluation evaluation = evaluate(split, classes, results, settings);
-  evaluation.measure = Measure::kMasks;
+  evaluation.measure = measure;
   return evaluation;
 }
 
 Evaluation evaluate_heads(const Split& split, const std::vector<ClassInfo>& classes,
-                          const SplitResults& results, const EvaluationSettings& settings, bool has_masks) {
+                          const SplitResults& results, const EvaluationSettings& settings,
+                          const ShapeKinds& kinds) {
   Evaluation evaluation = evaluate(split, classes, results, settings);
-  if (has_masks) evaluation.of_shapes.push_back(evaluate_masks(split, classes, results, settings));
+  const bool is_sparse = std::ranges::all_of(
+      split.images, [](const ImageRecord& image) { return image.objects.size() <= kCocoPoseLimit; });
+  for (const Measure measure : measures_of(kinds)) {
+    EvaluationSettings own = settings;
+    own.warns_of_limit = false;
+    if (measure == Measure::kKeypoints && is_sparse)
+      own.max_detections = std::min(own.max_detections, kCocoPoseLimit);
+    evaluation.of_shapes.push_back(evaluate_by(measure, split, classes, results, own, kinds.skeleton));
+  }
   return evaluation;
 }
 

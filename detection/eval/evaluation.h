@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "detection/eval/measure.h"
 #include "detection/eval/results.h"
 
 namespace frcnn {
@@ -14,6 +15,7 @@ namespace frcnn {
 struct Metrics {
   std::optional<double> ap, ap50, ap75, ap_small, ap_medium, ap_large;
   std::optional<double> ar1, ar10, ar100, ar_small, ar_medium, ar_large;  // `ar100` is at `max_detections`
+  std::optional<double> ar50, ar75;                                       // which COCO gives for keypoints
   std::optional<double> voc_11_point, voc_all_points;
 
   // The highest precision at IoU 0.5 for a recall of at least 0, 0.01, ... 1; empty if there is no object.
@@ -131,11 +133,6 @@ struct SuspectLabel {
   std::string file_name;
 };
 
-// What is compared between a detection and an object.
-enum class Measure { kBoxes, kMasks };
-inline constexpr std::array kMeasureNames{"boxes", "masks"};
-inline const char* name_of(Measure measure) { return kMeasureNames.at(static_cast<size_t>(measure)); }
-
 // The inherited metrics are means over the classes that have objects. The thresholds pool all classes.
 struct Evaluation : Metrics, Thresholds {
   int images = 0;
@@ -150,6 +147,7 @@ struct Evaluation : Metrics, Thresholds {
   std::vector<SuspectLabel> suspect_labels;  // the likeliest first
 
   Measure measure = Measure::kBoxes;
+  Overlap overlap = kBoxIou;          // that it went by
   std::vector<Evaluation> of_shapes;  // by the measure of each other head of the model
 
   // The one whose AP ranks checkpoints: that of the last head for which the split has labels.
@@ -157,23 +155,34 @@ struct Evaluation : Metrics, Thresholds {
 };
 
 struct EvaluationSettings {
-  // This many of each class's highest scores count in an image. A warning is logged where that limit binds.
+  // This many of each class's highest scores count in an image.
   int max_detections = 100;
   std::optional<double> outcome_threshold;  // by default that of the best F1, or else 0.5
   Overlap overlap = kBoxIou;
+  bool warns_of_limit = true;
 };
 
 // COCO's evaluation, for boxes equal to pycocotools', and the analysis of thresholds and errors.
 Evaluation evaluate(const Split& split, const std::vector<ClassInfo>& classes, const SplitResults& results,
                     const EvaluationSettings& settings);
 
-// Likewise for masks, which every result must have as runs.
-Evaluation evaluate_masks(Split split, const std::vector<ClassInfo>& classes, const SplitResults& results,
-                          EvaluationSettings settings);
+// Likewise by any measure, whose shapes every result must have; masks as runs. `skeleton` is that of
+// keypoints.
+Evaluation evaluate_by(Measure measure, Split split, const std::vector<ClassInfo>& classes,
+                       const SplitResults& results, EvaluationSettings settings,
+                       const Skeleton& skeleton = {});
 
-// Of boxes, and in `of_shapes` of masks.
+// An image's objects as `measure` needs them. Those without such a shape are neither found nor missed, except
+// that an upright box is a rotated one too.
+ImageRecord as_measured(ImageRecord image, Measure measure);
+
+// COCO counts this many detections with keypoints. `evaluate_heads` does so unless an image has more objects.
+constexpr int kCocoPoseLimit = 20;
+
+// Of boxes, and in `of_shapes` of each of `kinds`.
 Evaluation evaluate_heads(const Split& split, const std::vector<ClassInfo>& classes,
-                          const SplitResults& results, const EvaluationSettings& settings, bool has_masks);
+                          const SplitResults& results, const EvaluationSettings& settings,
+                          const ShapeKinds& kinds);
 
 // Neither ends in a newline.
 std::string to_json(const Evaluation& evaluation);

@@ -99,6 +99,11 @@ Json confusion_json(const Evaluation& evaluation) {
 
 Json evaluation_json(const Evaluation& evaluation) {
   Json json = metrics_json(evaluation);
+  if (evaluation.measure == Measure::kKeypoints) {
+    json["AR"] = or_null(evaluation.ar100);
+    json["AR50"] = or_null(evaluation.ar50);
+    json["AR75"] = or_null(evaluation.ar75);
+  }
   json["iou"] = name_of(evaluation.measure);
   json["images"] = evaluation.images;
   json["objects"] = evaluation.outcomes.objects;

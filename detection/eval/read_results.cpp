@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "data/dataset/corners.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/syntax/coco_mask.h"
 #include "detection/eval/results_file.h"
@@ -27,7 +28,8 @@ struct Entry {
   std::optional<std::array<double, 4>> bbox;
   std::optional<double> score;
   bool has_mask = false;
-  CocoMask mask;  // only where masks are scored
+  CocoMask mask;               // only where masks or rotated boxes are scored
+  std::vector<double> points;  // its keypoints or its corners, where those are
 };
 
 std::string_view token(json::value& value) {
@@ -84,6 +86,13 @@ std::array<double, 4> read_bbox(json::value value) {
   return bbox;
 }
 
+// Of a list, or a list of lists.
+void append_points(json::value value, std::string_view key, std::vector<double>& numbers, int depth = 0) {
+  if (value.type().value() != json::json_type::array || depth == 2)
+    return numbers.push_back(read_number(value, key));
+  for (auto item : value.get_array()) append_points(item.value(), key, numbers, depth + 1);
+}
+
 Entry read_entry(json::value value, Measure measure) {
   if (value.type().value() != json::json_type::object) {
     throw BadEntry("it is not an object with image_id, category_id, bbox and score");
@@ -98,9 +107,14 @@ Entry read_entry(json::value value, Measure measure) {
     if (key == "category_name") entry.category.name = read_name(field.value());
     if (key == "bbox") entry.bbox = read_bbox(field.value());
     if (key == "segmentation") {
-      if (measure == Measure::kMasks) entry.mask = read_coco_mask(field.value());
-      entry.has_mask = measure == Measure::kMasks ? entry.mask.is_given() : is_coco_mask(field.value());
+      const bool is_needed = measure == Measure::kMasks || measure == Measure::kRotated;
+      if (is_needed) entry.mask = read_coco_mask(field.value());
+      entry.has_mask = is_needed ? entry.mask.is_given() : is_coco_mask(field.value());
     }
+    // Ultralytics calls the corners `poly`.
+    if (measure == Measure::kRotated ? key == "corners" || key == "poly"
+                                     : measure == Measure::kKeypoints && key == "keypoints")
+      append_points(field.value(), key, entry.points);
     if (is_box_mode_key(key)) mode = plain_box_mode(field.value().value().raw_json_token());
     if (key == "score") entry.score = read_number(field.value(), key);
   }
@@ -109,6 +123,11 @@ Entry read_entry(json::value value, Measure measure) {
   if (measure == Measure::kMasks && !entry.has_mask) throw BadEntry("it has no \"segmentation\"");
   if (measure == Measure::kBoxes && !entry.bbox)
     throw BadEntry("it has no \"bbox\"{}", entry.has_mask ? "; --iou masks scores its mask" : "");
+  if (measure == Measure::kKeypoints && (entry.points.empty() || entry.points.size() % 3 != 0))
+    throw BadEntry("it has no \"keypoints\" with x, y and a third number for each");
+  if (measure == Measure::kRotated && entry.points.size() != 8 &&
+      (!entry.points.empty() || (!entry.has_mask && !entry.bbox)))
+    throw BadEntry("it has no \"corners\" with four points, nor a \"segmentation\" or a \"bbox\"");
   if (!entry.score) throw BadEntry("it has no \"score\"");
   if (!entry.bbox) return entry;
   auto& [x, y, width, height] = *entry.bbox;
@@ -119,6 +138,24 @@ Entry read_entry(json::value value, Measure measure) {
     throw BadEntry("its \"bbox\" is given as '{:.40}'; it must be [x, y, width, height]", mode);
   }
   return entry;
+}
+
+// As in pycocotools, a result without a box gets that of all its points.
+void add_points(Result& result, const Entry& entry, Measure measure) {
+  Shape shape;
+  std::vector<Point> points;
+  const size_t step = measure == Measure::kKeypoints ? 3 : 2;
+  for (size_t at = 0; at < entry.points.size(); at += step) {
+    points.push_back({entry.points[at], entry.points[at + 1]});
+    if (step == 3) shape.keypoints.push_back({points.back(), static_cast<float>(entry.points[at + 2])});
+  }
+  if (points.empty() && result.shape) points = hull_of_mask(*result.shape);
+  if (points.empty()) return;
+  const auto [x1, y1, x2, y2] = bounds_of(points);
+  if (std::max({-x1, -y1, x2, y2}) > kFarthestCorner) throw BadEntry("it has a point that lies in no image");
+  if (measure == Measure::kRotated) shape.corners = corners_of(smallest_rectangle(points));
+  result.shape = shared_shape(std::move(shape));
+  if (!result.has_box) result = {x1, y1, x2 - x1, y2 - y1, result.score, 0, result.shape, false};
 }
 
 // `number` counts the entries from 1.
@@ -161,6 +198,7 @@ void read_detections(json::array entries, Measure measure, ResultsFile& written,
   for (auto value : entries) {
     Entry entry = read_entry(value.value(), measure);
     Result result = result_of(entry, count + 1);
+    if (measure == Measure::kKeypoints || measure == Measure::kRotated) add_points(result, entry, measure);
     entry.image.first_detection = entry.category.first_detection = ++count;
     const int image = index_of(std::move(entry.image), written.images, image_indices);
     result.label = index_of(std::move(entry.category), written.categories, category_indices);

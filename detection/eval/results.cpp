@@ -14,6 +14,20 @@ bool is_valid(const Result& result) {
          result.height >= 0;
 }
 
+std::string shape_fields(const Shape& shape, const std::vector<int>& keypoint_order) {
+  std::string text;
+  if (shape.mask) text = R"(,"segmentation":)" + runs_json(shape.mask->runs, shape.mask->image);
+  std::vector<Keypoint> keypoints = keypoint_order.empty() ? shape.keypoints : std::vector<Keypoint>();
+  for (const int point : keypoint_order)
+    keypoints.push_back(point < 0 ? Keypoint{} : shape.keypoints.at(point));
+  std::vector<std::string> points, corners;
+  for (const auto& [at, score] : keypoints) points.push_back(fmt::format("{},{},{}", at.x, at.y, score));
+  for (const Point at : shape.corners) corners.push_back(fmt::format("[{},{}]", at.x, at.y));
+  if (!points.empty()) text += fmt::format(R"(,"keypoints":[{}])", join(points, ","));
+  if (!corners.empty()) text += fmt::format(R"(,"corners":[{}])", join(corners, ","));
+  return text;
+}
+
 }  // namespace
 
 SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classes,
@@ -44,7 +58,7 @@ SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classe
 }
 
 void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
-                   const SplitResults& results) {
+                   const SplitResults& results, const std::vector<int>& keypoint_order) {
   AtomicFile output(file);
   output.write("[");
   const char* separator = "\n";
@@ -52,11 +66,10 @@ void write_results(const fs::path& file, const Split& split, const std::vector<C
     const std::string image_id = split.images[image].id.json();
     std::string text;
     for (const Result& result : results[image]) {
-      const Segmentation* mask = mask_of(result.shape);
       text += fmt::format(R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{}{}}})",
                           separator, image_id, classes[result.label].id.json(), result.x, result.y,
                           result.width, result.height, result.score,
-                          mask != nullptr ? R"(,"segmentation":)" + runs_json(mask->runs, mask->image) : "");
+                          result.shape ? shape_fields(*result.shape, keypoint_order) : "");
       separator = ",\n";
     }
     output.write(text);

@@ -21,10 +21,12 @@ struct Result {
   double score = 0;
   int label = 0;  // an index into the dataset's classes
   SharedShape shape;
-  bool has_box = true;  // Without one in its file, the box is its mask's bounds.
+  bool has_box = true;  // Without one in its file, the box is its shape's bounds.
 
   // It decides the size range. As in pycocotools, it is the box's even where masks are scored.
-  double area() const { return has_box ? width * height : static_cast<double>(shape->mask->runs.area()); }
+  double area() const {
+    return has_box || !shape->mask ? width * height : static_cast<double>(shape->mask->runs.area());
+  }
 };
 
 using SplitResults = std::vector<std::vector<Result>>;  // one entry for each image of the split
@@ -51,8 +53,9 @@ inline constexpr auto kBoxIou = [](const Result& result, const Object& object) -
 SplitResults to_results(const Split& split, const std::vector<ClassInfo>& classes,
                         const SplitDetections& detections);
 
-// Writes COCO results with the dataset's own ids. Reading them back gives exactly `results`.
+// Writes COCO results with the dataset's own ids. Reading them back gives exactly `results`. See
+// Dataset::keypoints_of_files for `keypoint_order`.
 void write_results(const fs::path& file, const Split& split, const std::vector<ClassInfo>& classes,
-                   const SplitResults& results);
+                   const SplitResults& results, const std::vector<int>& keypoint_order = {});
 
 }  // namespace frcnn

@@ -20,7 +20,7 @@ std::string by_size(const char* metric, std::optional<double> small, std::option
 std::vector<std::string> ap_lines(const Evaluation& evaluation) {
   std::vector<std::string> lines;
   if (evaluation.measure != Measure::kBoxes)
-    lines.push_back(fmt::format("By the IoU of {}:", name_of(evaluation.measure)));
+    lines.push_back(fmt::format("By {}:", words_for(evaluation.measure).overlap));
   lines.emplace_back("    AP   AP50   AP75     AR  objects  class");
   for (const ClassEvaluation& of_class : evaluation.per_class)
     lines.push_back(row(of_class, of_class.objects, of_class.name));

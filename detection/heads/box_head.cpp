@@ -89,12 +89,11 @@ std::vector<std::string> BoxHead::loss_names() const {
 }
 
 void BoxHead::forward(ForwardPass& pass) const {
-  Proposals rois = pass.proposals;
-  const HeadOutput head = run(pass, rois);
-  if (!pass.is_training()) detect(pass, head, rois);
+  run(pass, pass.proposals);
+  finish(pass);
 }
 
-HeadOutput BoxHead::run(ForwardPass& pass, Proposals& rois) const {
+void BoxHead::run(ForwardPass& pass, Proposals rois) const {
   if (pass.is_training()) {
     pass.profile_as("sample rois");
     const SampledRois& sampled = pass.losses.rois.emplace_back(sample(pass, rois, stage_));
@@ -105,19 +104,25 @@ HeadOutput BoxHead::run(ForwardPass& pass, Proposals& rois) const {
   const Graph& body = network.roi_graphs[graph_];
   const at::Tensor hidden =
       runner.run(body, pass.pool(rois, pass.config.model.pooling), {real_rows(runner, body, rois)}).front();
-  HeadOutput head{as_rows(runner.predict(predictor_, runner.joined_weights(predictor_), hidden)),
-                  network.classes(predictor_), network.boxes(predictor_), stage_.coder};
+  const HeadOutput head{as_rows(runner.predict(predictor_, runner.joined_weights(predictor_), hidden)),
+                        network.classes(predictor_), network.boxes(predictor_), stage_.coder};
   if (pass.is_training()) {
     pass.add_losses(head.values,
                     roi_losses(head, pass.losses.rois.back(), roi_divisor(pass.config, rois.counts.size(0)),
                                pass.loss_rule, pass.batch->truth.known_classes));
   }
-  return head;
+  pass.candidates = {rois, hidden, head};
 }
 
-void BoxHead::detect(ForwardPass& pass, HeadOutput head, const Proposals& rois) {
+void BoxHead::finish(ForwardPass& pass) {
+  if (!pass.is_training() && !pass.config.model.rotated) detect(pass, {});
+}
+
+void BoxHead::detect(ForwardPass& pass, const RotatedCandidates& rotated) {
+  HeadOutput head = pass.candidates.head;
   if (pass.chosen_classes.defined()) keep_chosen_classes(head, pass.chosen_classes);
-  pass.detections = select_detections(head, rois, pass.image_sizes, pass.config.test.detections);
+  pass.detections =
+      select_detections(head, pass.candidates.rois, pass.image_sizes, pass.config.test.detections, rotated);
   const DetectionBatch& found = pass.detections;
   pass.outputs = {found.boxes, found.scores.unsqueeze(2), found.labels.unsqueeze(2).to(at::kFloat)};
 }

@@ -6,8 +6,8 @@
 
 namespace frcnn {
 
-struct HeadOutput;
 struct Proposals;
+struct RotatedCandidates;
 
 // How a stage of a cascade differs from a box head on its own.
 struct BoxStage {
@@ -28,11 +28,13 @@ class BoxHead : public RoiHead {
   int output_width() const override { return 6; }
   void decode(std::span<const float> outputs, Detection& detection, Shape& shape) const override;
 
-  // Pools `rois` and runs the layers. Training first replaces `rois` by their sample, and adds the losses.
-  HeadOutput run(ForwardPass& pass, Proposals& rois) const;
-
-  // In inference: the pass's detections and their outputs.
-  static void detect(ForwardPass& pass, HeadOutput head, const Proposals& rois);
+  // Pools `rois`, runs the layers and sets the pass's candidates. Training first replaces `rois` by their
+  // sample, and adds the losses.
+  void run(ForwardPass& pass, Proposals rois) const;
+  // In inference: the pass's detections and their outputs, from its candidates.
+  static void detect(ForwardPass& pass, const RotatedCandidates& rotated);
+  // Calls `detect` if that is due. With rotated boxes, NMS has to wait for their head.
+  static void finish(ForwardPass& pass);
 
   size_t graph() const { return graph_; }  // an index into Network::roi_graphs
   BoxPredictor predictor() const { return predictor_; }

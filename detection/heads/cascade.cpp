@@ -26,17 +26,15 @@ std::vector<std::string> Cascade::loss_names() const {
 }
 
 void Cascade::forward(ForwardPass& pass) const {
-  Proposals rois = pass.proposals;
-  HeadOutput head;
+  const Candidates& last = pass.candidates;
   Tensors logits;
   for (const BoxHead& stage : stages_) {
-    if (head.values.defined()) rois = apply_deltas(head, rois, pass.image_sizes);
-    head = stage.run(pass, rois);
-    if (!pass.is_training()) logits.push_back(head.values.narrow(1, 0, head.classes));
+    stage.run(pass, &stage == &stages_.front() ? pass.proposals
+                                               : apply_deltas(last.head, last.rois, pass.image_sizes));
+    if (!pass.is_training()) logits.push_back(last.head.values.narrow(1, 0, last.head.classes));
   }
-  if (pass.is_training()) return;
-  logits.back().copy_(at::stack(logits).mean(0));
-  BoxHead::detect(pass, head, rois);
+  if (!pass.is_training()) logits.back().copy_(at::stack(logits).mean(0));
+  BoxHead::finish(pass);
 }
 
 std::shared_ptr<const RoiHead> make_cascade(Network& network, const ModelOptions& options, int class_count) {

@@ -21,6 +21,13 @@ struct Losses {
   at::Tensor terms() const;
 };
 
+// The last box stage's results for each of its ROIs, from which the detections are chosen.
+struct Candidates {
+  Proposals rois;
+  at::Tensor hidden;  // [N * K, C, 1, 1]: what its predictor reads
+  HeadOutput head;
+};
+
 // What the stages of the detector hand to each other, in training and in inference.
 struct ForwardPass {
   const NetworkRunner& runner;
@@ -28,6 +35,7 @@ struct ForwardPass {
   at::Tensor image_sizes;  // [N, 2] int32, within the canvas
   Pyramid pyramid;
   Proposals proposals;
+  Candidates candidates;
 
   // In training:
   const DeviceBatch* batch = nullptr;

@@ -26,16 +26,6 @@ at::Tensor rows_of(const at::Tensor& table, const at::Tensor& labels) {
       .mm(table);
 }
 
-// By default each image counts alike, so that neither ranks nor passes change the loss. torchvision takes the
-// mean over the ROIs of a pass. The loss counts once for each box stage, so that a cascade does not drown it.
-at::Tensor loss_weights(const ForwardPass& pass, const at::Tensor& of_objects, const at::Tensor& is_used) {
-  const double factor = static_cast<double>(pass.losses.rois.size()) / pass.config.train.batch_size;
-  const at::Tensor weights = of_objects.to(pass.runner.context().placement.master_type());
-  if (pass.config.loss.divisor == LossDivisor::kFixed)
-    return weights.div(is_used.sum(1, /*keepdim=*/true).clamp_min(1)).mul(factor);
-  return weights.div(is_used.sum().clamp_min(1)).mul(factor * static_cast<double>(weights.size(0)));
-}
-
 }  // namespace
 
 MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_count)
@@ -66,7 +56,7 @@ MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_coun
                                .out_channels = 1 + class_count,
                                .has_bias = true,
                                .per_class = true,
-                               .by_label = true,
+                               .read_by_head = true,
                                .init = Init::kNormal01},
                               hidden);
 }
@@ -75,12 +65,13 @@ void MaskHead::forward(ForwardPass& pass) const {
   if (pass.is_training()) return add_loss(pass);
   const NetworkRunner& runner = pass.runner;
   const at::Tensor classifiers = classifiers_of(*this, runner);
-  describe_detections(
-      pass, pooling_, output_width(), [&](const at::Tensor& pooled, const at::Tensor& labels) {
-        const at::Tensor hidden = runner.run(runner.network().roi_graphs[graph_], pooled).front();
-        return mask_probabilities(
-            {runner.upsample_in_blocks(upsampling_layer_, hidden), classifiers.index_select(0, labels)});
-      });
+  describe_detections(pass, pass.detections.boxes, pooling_, output_width(),
+                      [&](const at::Tensor& pooled, const at::Tensor& labels) {
+                        const at::Tensor hidden =
+                            runner.run(runner.network().roi_graphs[graph_], pooled).front();
+                        return mask_probabilities({runner.upsample_in_blocks(upsampling_layer_, hidden),
+                                                   classifiers.index_select(0, labels)});
+                      });
 }
 
 // A cascade gives the ROIs of its first stage, whose positives have a known limit.
@@ -95,7 +86,7 @@ void MaskHead::add_loss(ForwardPass& pass) const {
   const MaskFeatures features{
       runner.upsample_in_blocks(upsampling_layer_, rows.run(runner.network().roi_graphs[graph_], pooling_)),
       rows_of(classifiers_of(*this, runner), rows.take(rois.labels))};
-  const at::Tensor weights = loss_weights(pass, targets.weights, is_used);
+  const at::Tensor weights = object_loss_weights(pass, targets.weights, is_used);
   const MaskLoss loss =
       mask_loss(features, rows.take(targets.masks), rows.take(weights), pass.loss_rule.scale);
   pass.add_losses(features.hidden, {loss.term, loss.gradients.hidden});

@@ -27,11 +27,28 @@ at::Tensor PositiveRows::run(const Graph& graph, const RoiAlignOptions& pooling)
   return pass_.runner.run(graph, pooled, {is_used_}).front();
 }
 
-void describe_detections(ForwardPass& pass, const RoiAlignOptions& pooling, int width,
-                         const DescribeRows& describe) {
+// By default each image counts alike, so that neither ranks nor passes change the loss. torchvision takes the
+// mean over the ROIs of a pass. The loss counts once for each box stage, so that a cascade does not drown it.
+at::Tensor object_loss_weights(const ForwardPass& pass, const at::Tensor& weights,
+                               const at::Tensor& is_used) {
+  const double factor = static_cast<double>(pass.losses.rois.size()) / pass.config.train.batch_size;
+  const at::Tensor wide = weights.to(pass.runner.context().placement.master_type());
+  if (pass.config.loss.divisor == LossDivisor::kFixed)
+    return wide.div(is_used.sum(1, /*keepdim=*/true).clamp_min(1)).mul(factor);
+  return wide.div(is_used.sum().clamp_min(1)).mul(factor * static_cast<double>(wide.size(0)));
+}
+
+at::Tensor matched_rows(const at::Tensor& of_objects, const SampledRois& rois, int64_t rows) {
+  const at::Tensor flat = of_objects.flatten(2);
+  const at::Tensor matches = rois.matches.narrow(1, 0, rows).unsqueeze(2).expand({-1, -1, flat.size(2)});
+  return flat.gather(1, matches).unflatten(2, of_objects.sizes().slice(2));
+}
+
+void describe_detections(ForwardPass& pass, const at::Tensor& boxes, const RoiAlignOptions& pooling,
+                         int width, const DescribeRows& describe) {
   const DetectionBatch& found = pass.detections;
   const auto describe_part = [&](int first, int rows, const at::Tensor& counts) {
-    const at::Tensor pooled = pass.pool({found.boxes.narrow(1, first, rows), counts}, pooling);
+    const at::Tensor pooled = pass.pool({boxes.narrow(1, first, rows), counts}, pooling);
     return describe(pooled, found.labels.narrow(1, first, rows).add(1).flatten()).view({-1, rows, width});
   };
   if (!pass.runner.context().skips_padding)

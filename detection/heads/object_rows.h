@@ -25,11 +25,18 @@ class PositiveRows {
   at::Tensor kept_;     // [R] int64, among the rows of `rois_`; undefined if that is all of them
 };
 
+// Each term's share of the loss, in the master type. `weights` and `is_used` are [N, terms]; an unused term
+// has the weight 0.
+at::Tensor object_loss_weights(const ForwardPass& pass, const at::Tensor& weights, const at::Tensor& is_used);
+
+// [N, rows, ...]: for the first `rows` of `rois`, their objects' rows of `of_objects`, which is [N, G, ...].
+at::Tensor matched_rows(const at::Tensor& of_objects, const SampledRois& rois, int64_t rows);
+
 // Gives [R, width] float32 for pooled detections and their [R] int32 labels, which count from 1.
 using DescribeRows = std::function<at::Tensor(const at::Tensor& pooled, const at::Tensor& labels)>;
 
-// Adds a head's output for each detection to the pass.
-void describe_detections(ForwardPass& pass, const RoiAlignOptions& pooling, int width,
-                         const DescribeRows& describe);
+// Adds a head's output for each detection to the pass. It pools `boxes`, which are [N, D, 4] like theirs.
+void describe_detections(ForwardPass& pass, const at::Tensor& boxes, const RoiAlignOptions& pooling,
+                         int width, const DescribeRows& describe);
 
 }  // namespace frcnn

@@ -1,8 +1,12 @@
 #include "detection/heads/cascade.h"
+#include "detection/heads/keypoint_head.h"
 #include "detection/heads/mask_head.h"
+#include "detection/heads/rotated_head.h"
 
 namespace frcnn {
 
-std::vector<MakeRoiHead> roi_head_table() { return {make_box_head, make_cascade, make_mask_head}; }
+std::vector<MakeRoiHead> roi_head_table() {
+  return {make_box_head, make_cascade, make_rotated_head, make_mask_head, make_keypoint_head};
+}
 
 }  // namespace frcnn

@@ -56,15 +56,16 @@ void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tenso
               {pass.detections.counts.unsqueeze(1).to(at::kFloat), at::cat(pass.outputs, 2).flatten(1)}, 1);
 }
 
-std::vector<Detection> unpack(const float* row, const Network& network, ImageSize resized,
+std::vector<Detection> unpack(const float* row, const FoldedModel& model, ImageSize resized,
                               ImageSize original) {
   std::vector<Detection> detections(static_cast<size_t>(*row++));
   for (Detection& detection : detections) {
     Shape shape;
-    for (const auto& head : network.roi_heads) {
+    for (const auto& head : model.network.roi_heads) {
       head->decode({row, row + head->output_width()}, detection, shape);
       row += head->output_width();
     }
+    for (const int point : model.lacked_keypoints[detection.label]) shape.keypoints[point] = {};
     if (!shape.mask_probabilities.empty() || !shape.keypoints.empty() || !shape.corners.empty())
       detection.shape = std::make_shared<const Shape>(std::move(shape));
   }
@@ -133,7 +134,7 @@ class Detector::Engine {
     std::vector<std::vector<Detection>> detections(count);
     for (int index = 0; index < count; ++index) {
       detections[index] =
-          unpack(on_host[index].const_data_ptr<float>(), model.network, resized[index], images[index].size);
+          unpack(on_host[index].const_data_ptr<float>(), model, resized[index], images[index].size);
     }
     return detections;
   }

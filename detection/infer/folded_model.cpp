@@ -45,6 +45,9 @@ FoldedModel::FoldedModel(const Model& model, const PlanContext& plans, NetworkWe
       weights(fold_layers(network, model.weights, placement, std::move(ready))),
       runner(network, weights, plans),
       is_chosen(chosen_labels(model, placement.device)) {
+  const Skeleton skeleton = config.model.shapes().skeleton;
+  for (const ClassInfo& entry : model.classes)
+    lacked_keypoints.push_back(skeleton.points_lacked_by(entry.name));
   for (int layer = 0; layer < std::ssize(weights); ++layer) {
     if (network.layers[layer].has_weight && !runner.reads_weight(layer))
       weights[layer].weight = weights[layer].weight.to(at::kMeta);

@@ -20,6 +20,7 @@ struct FoldedModel {
   NetworkWeights weights;  // A weight that its plan has packed keeps only its shape.
   NetworkRunner runner;
   at::Tensor is_chosen;  // [1 + classes] bool, from test.classes; undefined if that is empty
+  std::vector<std::vector<int>> lacked_keypoints;  // by label
 };
 
 // In the type of test.precision.

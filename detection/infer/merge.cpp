@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "data/dataset/corners.h"
 #include "detection/infer/box_index.h"
 
 namespace frcnn {
@@ -72,7 +73,7 @@ std::vector<Candidate> join_levels(const std::vector<TileLevel>& levels) {
     size_t same = candidates.size();
     for (const size_t near : index.near(seen.found.box)) {
       const Candidate& other = candidates[near];
-      const float overlap = other.best.label == seen.found.label ? iou(other.best.box, seen.found.box) : 0;
+      const float overlap = other.best.label == seen.found.label ? iou(other.best, seen.found) : 0;
       if (overlap <= most || other.by_level.contains(level)) continue;
       most = overlap;
       same = near;
@@ -123,6 +124,14 @@ class Judge {
   std::vector<BoxIndex> tiles_;
 };
 
+bool mostly_encloses(const Detection& outer, const Detection& inner) {
+  const auto holds = [](const auto& large, const auto& small) {
+    return large.area() > small.area() && intersection(small, large) > kEnclosedShare * small.area();
+  };
+  return has_corners(inner.shape) ? holds(rotated_box_of(outer), rotated_box_of(inner))
+                                  : holds(outer.box, inner.box);
+}
+
 // A tile may take a part of a large object for an object. A real one in that place would show at the next
 // level too, unless it is too small there. `side` is that of the tiles at the part's reach.
 bool is_part_of(const MergedObject& part, const MergedObject& large, float side) {
@@ -130,7 +139,7 @@ bool is_part_of(const MergedObject& part, const MergedObject& large, float side)
   return large.is_seen_whole && large.reach > part.reach &&
          large.found.score >= kEnclosingScore * part.found.score &&
          longer_side(inner) >= kVisibleShare * side && longer_side(outer) > kFittingShare * side &&
-         outer.area() > inner.area() && intersection(inner, outer) > kEnclosedShare * inner.area();
+         mostly_encloses(large.found, part.found);
 }
 
 }  // namespace
@@ -157,18 +166,19 @@ std::vector<Detection> merge_tiles(const std::vector<TileLevel>& levels) {
 
 void suppress_overlaps(std::vector<Detection>& detections, float most_iou, bool across_classes) {
   std::ranges::stable_sort(detections, std::greater(), &Detection::score);
-  std::multimap<float, Detection> by_left_edge;
+  std::multimap<double, Detection> by_left_edge;
   std::vector<Detection> kept;
   for (const Detection& found : detections) {
-    // A box that begins further left is too wide to overlap it that much.
-    const auto first = most_iou > 0 ? by_left_edge.lower_bound(found.box.x1 - found.box.width() / most_iou)
+    // A box that begins further left is too wide to overlap it that much. A rotated one is nowhere taller
+    // than twice its mean height.
+    const BasicBox<double> bounds = rotated_box_of(found).bounds();
+    const auto first = most_iou > 0 ? by_left_edge.lower_bound(bounds.x1 - 2 * bounds.width() / most_iou)
                                     : by_left_edge.begin();
-    const bool is_beaten = std::any_of(first, by_left_edge.upper_bound(found.box.x2), [&](const auto& entry) {
-      return (across_classes || entry.second.label == found.label) &&
-             iou(entry.second.box, found.box) > most_iou;
+    const bool is_beaten = std::any_of(first, by_left_edge.upper_bound(bounds.x2), [&](const auto& entry) {
+      return (across_classes || entry.second.label == found.label) && iou(entry.second, found) > most_iou;
     });
     if (is_beaten) continue;
-    by_left_edge.emplace(found.box.x1, found);
+    by_left_edge.emplace(bounds.x1, found);
     kept.push_back(found);
   }
   detections = std::move(kept);

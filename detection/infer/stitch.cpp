@@ -1,9 +1,10 @@
 // Two tiles show the same object if their boxes agree within the area that both see. Each edge of an object
 // is then the mean of the views in which no border cuts it. Its mask is that of the best view of all of it,
-// or else the union of its pieces.
+// or else the union of its pieces; likewise its rotated box, and each keypoint is that of the surest piece.
 
 #include "detection/infer/stitch.h"
 
+#include "data/dataset/corners.h"
 #include "detection/infer/box_index.h"
 
 namespace frcnn {
@@ -16,6 +17,20 @@ struct Sighting : Stitched {
   std::array<bool, 4> is_cut;
   int object = -1;
 };
+
+SharedShape join_pieces(const Shape& first, const Shape& second) {
+  auto joined = std::make_shared<Shape>(first);
+  for (size_t point = 0; point < joined->keypoints.size(); ++point)
+    joined->keypoints[point] =
+        std::ranges::max(first.keypoints[point], second.keypoints[point], {}, &Keypoint::score);
+  if (!first.corners.empty()) {
+    joined->corners.insert(joined->corners.end(), second.corners.begin(), second.corners.end());
+    joined->corners = corners_of(smallest_rectangle(joined->corners));
+  }
+  if (!first.mask) return joined;
+  return with_mask(joined,
+                   {.image = first.mask->image, .runs = union_of(first.mask->runs, second.mask->runs)});
+}
 
 struct Pieces {
   int label;
@@ -46,12 +61,8 @@ struct Pieces {
   // The sightings come by priority.
   void add_shape(const Sighting& sighting) {
     if (best_whole_score > 0) return;
-    const Segmentation* piece = mask_of(sighting.found.shape);
-    if (sighting.is_seen_whole || !shape) {
-      shape = sighting.found.shape;
-    } else if (piece != nullptr) {
-      shape = with_mask(shape, {.image = piece->image, .runs = union_of(shape->mask->runs, piece->runs)});
-    }
+    shape =
+        sighting.is_seen_whole || !shape ? sighting.found.shape : join_pieces(*shape, *sighting.found.shape);
   }
 
   // If not, the tile that sees more of it has found nothing there.
@@ -69,6 +80,13 @@ struct Pieces {
 
 Box common_part(const Box& a, const Box& b) {
   return {std::max(a.x1, b.x1), std::max(a.y1, b.y1), std::min(a.x2, b.x2), std::min(a.y2, b.y2)};
+}
+
+// The IoU of the parts of two detections that each other's tile shows.
+float agreement_of(const Detection& a, const Box& tile_of_a, const Detection& b, const Box& tile_of_b) {
+  if (!has_corners(a.shape)) return iou(common_part(a.box, tile_of_b), common_part(b.box, tile_of_a));
+  return static_cast<float>(
+      iou(part_within(rotated_box_of(a), tile_of_b), part_within(rotated_box_of(b), tile_of_a)));
 }
 
 std::vector<Sighting> sightings_by_priority(const TileLevel& level) {
@@ -94,8 +112,8 @@ std::vector<Pieces> group_sightings(const TileLevel& level) {
     for (const size_t near : earlier.near(found.box)) {
       const Sighting& other = sightings[near];
       if (other.found.label != found.label || intersection(found.box, other.found.box) <= 0) continue;
-      const float agreement = iou(common_part(found.box, level.tiles[other.view].part),
-                                  common_part(other.found.box, level.tiles[sighting.view].part));
+      const float agreement =
+          agreement_of(found, level.tiles[sighting.view].part, other.found, level.tiles[other.view].part);
       if (agreement <= best || std::ranges::count(objects[other.object].views, sighting.view) > 0) continue;
       best = agreement;
       sighting.object = other.object;

@@ -5,7 +5,9 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "detection/heads/keypoint_head.h"
 #include "detection/heads/mask_head.h"
+#include "detection/heads/rotated_head.h"
 #include "detection/io/torch_file.h"
 #include "detection/network/backbones/backbones.h"
 
@@ -44,17 +46,35 @@ bool has_zero_epsilon(const ForeignWeights& weights) {
     return entry.first.ends_with(".running_var") &&
            std::ranges::count(entry.second.template values<float>(), 0.0F) > 0;
   };
-  return weights.num_classes == kCocoNumClasses &&
+  return (weights.num_classes == kCocoNumClasses || weights.is_of_coco_people()) &&
          weights.tensors.contains("roi_heads.box_head.fc6.weight") && weights.batch_counters.empty() &&
          std::ranges::none_of(weights.tensors, has_zero_variance);
 }
 
 bool is_backbone_tensor(const std::string& name) { return name.starts_with(kBackbonePrefix); }
 
-bool is_mask_tensor(const std::string& name) { return name.starts_with(kMaskHeadPrefix); }
+const std::array<OptionalHead, 3> kOptionalHeads{{{"mask", kMaskHeadPrefix, &ModelOptions::masks},
+                                                  {"keypoint", kKeypointHeadPrefix, &ModelOptions::keypoints},
+                                                  {"rotated", kRotatedHeadPrefix, &ModelOptions::rotated}}};
 
-bool ForeignWeights::has_masks() const {
-  return std::ranges::any_of(tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
+bool ForeignWeights::has_head(std::string_view prefix) const {
+  return std::ranges::any_of(tensors, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
+void ForeignWeights::drop_unused_heads(const ModelOptions& options) {
+  for (const OptionalHead& head : kOptionalHeads) {
+    if (!(options.*head.is_used))
+      std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(head.prefix); });
+  }
+}
+
+bool ForeignWeights::is_of_coco_people() const {
+  return num_classes == 2 && keypoint_count() == coco_person_skeleton().size();
+}
+
+int ForeignWeights::keypoint_count() const {
+  const auto bias = tensors.find(std::string(kHeatmapLayer) + ".bias");
+  return bias == tensors.end() ? 0 : static_cast<int>(bias->second.values<float>().size());
 }
 
 void require_valid_weights(const HostTensor& tensor, const std::string& name, const std::string& origin) {

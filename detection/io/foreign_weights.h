@@ -1,19 +1,33 @@
 #pragma once
 
+#include <array>
+
 #include "detection/io/safetensors.h"
+#include "detection/network/options.h"
 
 namespace frcnn {
 
 // torchvision's COCO head has a class for each id up to 90, though COCO uses only 80 of them.
 constexpr int kCocoNumClasses = 91;
 
-// The contents of a state dict, under the names that today's torchvision gives a FasterRCNN or a MaskRCNN.
+// A head that a detector's weights may lack, or have to spare.
+struct OptionalHead {
+  const char* name;
+  std::string_view prefix;  // of its tensors
+  bool ModelOptions::* is_used;
+};
+extern const std::array<OptionalHead, 3> kOptionalHeads;
+
+// The contents of a state dict, under the names that today's torchvision gives its R-CNNs.
 struct ForeignWeights {
   TensorMap tensors;  // float32 and finite; an image classifier's last layer is left out
   std::map<std::string, int64_t> batch_counters;
   int num_classes = 0;  // a detector's classes and its background; 0 for an image classifier
 
-  bool has_masks() const;
+  bool has_head(std::string_view prefix) const;
+  void drop_unused_heads(const ModelOptions& options);
+  int keypoint_count() const;      // 0 without that head
+  bool is_of_coco_people() const;  // going by its one class and its number of keypoints
 };
 
 // Reads the weights of a backbone or a Faster R-CNN from a safetensors or .pth file.
@@ -24,7 +38,6 @@ ForeignWeights read_foreign_weights(const fs::path& path);
 bool has_zero_epsilon(const ForeignWeights& weights);
 
 bool is_backbone_tensor(const std::string& name);
-bool is_mask_tensor(const std::string& name);
 
 // InputError naming `origin` and the tensor, if a float32 `tensor` holds NaN, infinity or a negative
 // variance. A detector would load those, and find nothing.

@@ -7,8 +7,10 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "data/dataset/classes.h"
+#include "data/dataset/keypoints.h"
 #include "detection/config/limits.h"
-#include "detection/heads/detector.h"
+#include "detection/heads/keypoint_head.h"
+#include "detection/heads/mask_head.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/model_source.h"
 #include "detection/network/backbones/backbones.h"
@@ -59,6 +61,12 @@ std::string backbone_of(const Pretrained& source, ModelOptions options) {
   return deepest;
 }
 
+// A state dict does not name its keypoints.
+Skeleton assumed_skeleton(int points) {
+  Skeleton person = coco_person_skeleton();
+  return points == person.size() ? person : numbered_skeleton(std::min(points, kMaxKeypoints));
+}
+
 void infer_architecture(ModelOptions& options, const Pretrained& source) {
   options.backbone = backbone_of(source, options);
   if (source.num_classes == 0) return;
@@ -78,7 +86,14 @@ void infer_architecture(ModelOptions& options, const Pretrained& source) {
   while (side(predictor(options.box_stages + 1) + ".cls_score", 0) > 0) ++options.box_stages;
   options.class_agnostic_boxes = side(predictor(options.box_stages) + ".bbox_pred", 0) == 4;
   options.anchors.fits_data = false;
-  if (!source.has_masks()) return;
+  if (const int points = source.keypoint_count(); points > 0) {
+    options.keypoints = true;
+    options.skeleton = assumed_skeleton(points);
+    options.keypoint_head = {.channels = side(kHeatmapLayer, 0), .convolutions = 0};
+    while (side(fmt::format("roi_heads.keypoint_head.{}", 2 * options.keypoint_head.convolutions), 0) > 0)
+      ++options.keypoint_head.convolutions;
+  }
+  if (!source.has_head(kMaskHeadPrefix)) return;
   options.masks = true;
   const int mask_channels = side("roi_heads.mask_predictor.conv5_mask", 1);
   if (mask_channels == 0) return;  // The check of the tensors then names those that are missing.
@@ -114,6 +129,10 @@ void inherit_config(Config& config, const Pretrained& source, const std::set<std
   config.model.stochastic_depth = recipe.model.stochastic_depth;
   config.model.anchors.fits_data = false;
   if (!config.model.masks) config.model.mask_head = recipe.model.mask_head;
+  if (!config.model.keypoints) config.model.keypoint_head = recipe.model.keypoint_head;
+  // New names would not fit the rest.
+  if (!config.model.keypoints || given.contains("model.skeleton.names"))
+    config.model.skeleton = recipe.model.skeleton;
   config.model.norm = suited_norm(recipe.model.norm, config.model.norm);
   config.model.head_norm = suited_norm(recipe.model.head_norm, config.model.head_norm);
   // An epsilon of 0 serves frozen norms alone.
@@ -131,14 +150,17 @@ void inherit_config(Config& config, const Pretrained& source, const std::set<std
   keep_higher_limits(config, source.config->test);
 }
 
-void require_fit(const Pretrained& source, const ModelOptions& options) {
+void require_fit(const Pretrained& source, ModelOptions options) {
   if (options.weights == "none") return;
+  options.skeleton = assumed_skeleton(source.keypoint_count());
   std::vector<TensorSpec> specs =
       list_tensors(describe_network(options, std::max(0, source.num_classes - 1)));
   if (source.num_classes == 0)
     std::erase_if(specs, [](const TensorSpec& spec) { return !is_backbone_tensor(spec.name); });
-  if (!source.has_masks())
-    std::erase_if(specs, [](const TensorSpec& spec) { return is_mask_tensor(spec.name); });
+  for (const OptionalHead& head : kOptionalHeads) {
+    if (!source.has_head(head.prefix))
+      std::erase_if(specs, [&](const TensorSpec& spec) { return spec.name.starts_with(head.prefix); });
+  }
   if (const std::string mismatch = find_mismatch(source.tensors, specs); !mismatch.empty()) {
     if (options.weights == "coco" || options.weights == "coco-masks")
       throw InputError("model.weights={} does not fit this config: {}.\nStart from the config r50_coco",
@@ -186,6 +208,34 @@ std::vector<int> labels_in_source(const Pretrained& source, const ModelOptions& 
   return labels;
 }
 
+struct Heatmaps {
+  HostTensor weight;        // [channels, points, 4, 4]
+  std::vector<int> points;  // for each of ours, its index there or -1
+};
+
+// Takes the last layer of the keypoint head out of `source`, unless its points are ours.
+std::optional<Heatmaps> take_other_heatmaps(Pretrained& source, const ModelOptions& options) {
+  const int count = source.keypoint_count();
+  if (count == 0) return std::nullopt;
+  const Skeleton theirs = source.config ? source.config->model.shapes().skeleton : assumed_skeleton(count);
+  const std::vector<int> points = match_keypoints(options.shapes().skeleton.names, theirs.names);
+  if (points == theirs.points_of({})) return std::nullopt;
+  log_info("{} knows {} of the {} keypoints; the others start anew", options.weights,
+           std::ssize(points) - std::ranges::count(points, -1), points.size());
+  source.tensors.erase(std::string(kHeatmapLayer) + ".bias");
+  return Heatmaps{std::move(source.tensors.extract(std::string(kHeatmapLayer) + ".weight").mapped()), points};
+}
+
+void copy_heatmaps(const Heatmaps& from, HostTensor& to) {
+  const auto channels = static_cast<int>(from.weight.shape.at(0)),
+             count = static_cast<int>(from.weight.shape.at(1));
+  std::vector<int> kernels;
+  for (int channel = 0; channel < channels; ++channel) {
+    for (const int point : from.points) kernels.push_back(point < 0 ? -1 : channel * count + point);
+  }
+  copy_class_weights(from.weight, channels * count, kernels, to);
+}
+
 }  // namespace
 
 StartingWeights starting_weights(const ModelOptions& options, const std::vector<ClassInfo>& classes,
@@ -193,18 +243,21 @@ StartingWeights starting_weights(const ModelOptions& options, const std::vector<
   Pretrained source = read_pretrained(
       options.weights == "imagenet" ? imagenet_weights(options) : options.weights, "model.weights");
   warn_of_epsilon(source, options);
-  if (!options.masks)
-    std::erase_if(source.tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
+  source.drop_unused_heads(options);
   require_fit(source, options);
-  if (options.masks && source.num_classes > 0 && !source.has_masks())
-    log_info("{} has no mask head, so that starts anew", options.weights);
+  for (const OptionalHead& head : kOptionalHeads) {
+    if (options.*head.is_used && source.num_classes > 0 && !source.has_head(head.prefix))
+      log_info("{} has no {} head, so that starts anew", options.weights, head.name);
+  }
   const std::vector<int> labels = labels_in_source(source, options, classes);
   const Network network = describe_network(options, static_cast<int>(classes.size()));
   const TensorMap by_class = take_class_tensors(source.tensors, network);
 
+  const std::optional<Heatmaps> heatmaps = take_other_heatmaps(source, options);
   StartingWeights start{.knows_a_class = labels.front() == 0};
   for (const auto& [name, tensor] : source.tensors) start.pretrained.insert(name);
   start.tensors = initial_weights(network, std::move(source.tensors), seed);
+  if (heatmaps) copy_heatmaps(*heatmaps, start.tensors.at(std::string(kHeatmapLayer) + ".weight"));
   const auto new_classes = std::count(labels.begin() + 1, labels.end(), -1);
   for (const auto& [name, tensor] : by_class) {
     copy_class_weights(tensor, source.num_classes, labels, start.tensors.at(name));

@@ -99,6 +99,7 @@ constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*
     {"model.pooling.mode", "align"},
     {"model.class_agnostic_boxes", "false"},
     {"model.box_stages", "1"},
+    {"model.rotated", "false"},
     {"input.tile", "0"},
     {"test.classes", "[]"},
     {"test.nms_across_classes", "false"},
@@ -110,6 +111,12 @@ constexpr auto kFixedMaskSettings = std::to_array<std::pair<const char*, const c
     {"model.mask_head.channels", "256"},
     {"model.mask_head.shared_weights", "false"},
     {"test.mask_pasting", "rounded"},
+});
+
+constexpr auto kFixedKeypointSettings = std::to_array<std::pair<const char*, const char*>>({
+    {"model.keypoint_head.size", "56"},
+    {"model.keypoint_head.margin", "0"},
+    {"model.masks", "false"},
 });
 
 std::map<std::string, std::string> values_by_key(const Config& config) {
@@ -125,6 +132,8 @@ std::string differences(const Config& config) {
   std::vector settings(kFixedSettings.begin(), kFixedSettings.end());
   if (config.model.masks)
     settings.insert(settings.end(), kFixedMaskSettings.begin(), kFixedMaskSettings.end());
+  if (config.model.keypoints)
+    settings.insert(settings.end(), kFixedKeypointSettings.begin(), kFixedKeypointSettings.end());
   for (const auto& [key, value] : settings) {
     if (values.at(key) != value) found.push_back(fmt::format("{} is {}, not {}", key, values.at(key), value));
   }
@@ -158,6 +167,12 @@ std::pair<std::string, std::string> python_heads(const ModelOptions& model) {
     arguments += fmt::format("\n    mask_head=detection.mask_rcnn.MaskRCNNHeads(256, [256] * {}, 1, {}),",
                              model.mask_head.convolutions, norm);
   }
+  if (model.keypoints) {
+    arguments += fmt::format(
+        "\n    keypoint_head=detection.keypoint_rcnn.KeypointRCNNHeads(256, [{0}] * {1}),"
+        "\n    keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor({0}, {2}),",
+        model.keypoint_head.channels, model.keypoint_head.convolutions, model.shapes().skeleton.size());
+  }
   return {lines, arguments};
 }
 
@@ -168,6 +183,7 @@ std::string python_constructor(const Config& config, size_t num_classes) {
     for (const auto& [name, key] : keys_by_name) text += fmt::format(" {}={},", name, values.at(key));
     return text;
   };
+  const char* kind = config.model.keypoints ? "Keypoint" : config.model.masks ? "Mask" : "Faster";
   const auto [head_lines, head_arguments] = python_heads(config.model);
   return fmt::format(
       "from torchvision import ops\n"
@@ -179,7 +195,7 @@ std::string python_constructor(const Config& config, size_t num_classes) {
       "model = detection.{}RCNN(\n"
       "    backbone, num_classes={}, rpn_anchor_generator=anchors,{}\n   {}\n   {}\n   {})",
       config.model.norm_epsilon, values.at("model.backbone"), head_lines, values.at("model.anchors.sizes"),
-      values.at("model.anchors.ratios"), config.model.masks ? "Mask" : "Faster", num_classes, head_arguments,
+      values.at("model.anchors.ratios"), kind, num_classes, head_arguments,
       arguments({{"min_size", "input.short_side"},
                  {"max_size", "input.max_side"},
                  {"image_mean", "input.mean"},
@@ -201,12 +217,12 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     throw InputError("{}: holds no detector of at least one class; give an image classifier to model.weights",
                      weights.string());
   }
-  if (!config.model.masks)
-    std::erase_if(source.tensors, [](const auto& entry) { return is_mask_tensor(entry.first); });
+  source.drop_unused_heads(config.model);
   const Network network = describe_network(config.model, source.num_classes - 1);
   if (const std::string mismatch = find_mismatch(source.tensors, list_tensors(network)); !mismatch.empty()) {
     throw InputError(
-        "{}: does not fit the config: {}.\nfasterrcnn_resnet50_fpn and maskrcnn_resnet50_fpn need --config "
+        "{}: does not fit the config: {}.\nfasterrcnn_, maskrcnn_ and keypointrcnn_resnet50_fpn need "
+        "--config "
         "torchvision_r50_fpn, and "
         "their _v2 torchvision_r50_fpn_v2; the MobileNet models are not supported",
         weights.string(), mismatch);
@@ -215,7 +231,9 @@ Model import_torchvision(const fs::path& weights, Config config, const fs::path&
     log_warning("this config does not run the weights as torchvision does: {}", reasons);
   }
   return {.config = config,
-          .classes = name_classes(source.num_classes, classes_file, config.data.encoding),
+          .classes = source.is_of_coco_people() && classes_file.empty()
+                         ? std::vector{coco_classes().front()}
+                         : name_classes(source.num_classes, classes_file, config.data.encoding),
           .weights = std::move(source.tensors),
           .batch_counters = std::move(source.batch_counters)};
 }

@@ -47,23 +47,34 @@ std::optional<PredictedMask> predicted(const Segmentation* mask) {
                        mask->runs.area()};
 }
 
+Prediction predicted(const Detection& found, const std::string& name) {
+  const auto& [box, score, label, shape] = found;
+  Prediction prediction{box.x1, box.y1, box.x2, box.y2, score, label, name, predicted(mask_of(shape))};
+  if (!shape) return prediction;
+  for (const Keypoint& point : shape->keypoints)
+    prediction.keypoints.push_back(
+        {static_cast<float>(point.at.x), static_cast<float>(point.at.y), point.score});
+  for (const Point at : shape->corners)
+    prediction.corners.push_back({static_cast<float>(at.x), static_cast<float>(at.y)});
+  return prediction;
+}
+
 }  // namespace
 
 struct Predictor::State {
   State(const Model& model, const PredictorOptions& options)
       : min_score(options.min_score.value_or(static_cast<float>(model.min_score))),
         detector(model, open_for_inference(options.device, model.config.test.cuda_graphs), min_score),
-        classes(class_names(model.classes)) {
+        classes(class_names(model.classes)),
+        keypoint_names(model.config.model.shapes().skeleton.names) {
     require_between("min_score", min_score, 0, 1);
   }
 
   std::vector<std::vector<Prediction>> predict(const FrameSource& source) const {
     std::vector<std::vector<Prediction>> results(source.count);
     detect_frames(detector, source, [&](size_t index, const Frame&, const Findings& found) {
-      for (const auto& [box, score, label, shape] : found.detections) {
-        if (score >= min_score)
-          results[index].push_back(
-              {box.x1, box.y1, box.x2, box.y2, score, label, classes.at(label), predicted(mask_of(shape))});
+      for (const Detection& each : found.detections) {
+        if (each.score >= min_score) results[index].push_back(predicted(each, classes.at(each.label)));
       }
       return true;
     });
@@ -73,12 +84,15 @@ struct Predictor::State {
   float min_score;
   Detector detector;
   std::vector<std::string> classes;
+  std::vector<std::string> keypoint_names;
 };
 
 Predictor::Predictor(const fs::path& model, const PredictorOptions& options)
     : state_(std::make_shared<State>(read_model(model), options)) {}
 
 const std::vector<std::string>& Predictor::classes() const { return state_->classes; }
+
+const std::vector<std::string>& Predictor::keypoint_names() const { return state_->keypoint_names; }
 
 std::vector<Prediction> Predictor::predict(const ImageView& image) const {
   return std::move(predict_batch({image}).front());

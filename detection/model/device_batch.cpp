@@ -24,10 +24,13 @@ DeviceBatch::DeviceBatch(const at::Tensor& buffer, const BatchLayout& layout, in
            .weights = view(layout.truth_weights, at::kFloat, {boxes}),
            .counts = view(layout.truth_counts, at::kInt, {}),
            .known_classes = view(layout.known_classes, at::kByte, {1 + layout.shape.classes})};
-  if (layout.shape.has_masks) {
+  if (layout.shape.targets.masks) {
     truth.mask_bitmaps = view(layout.mask_bitmaps, at::kInt, {boxes, kMaskBitmapWords});
     truth.mask_bytes = view(layout.mask_bytes, at::kByte, {static_cast<int64_t>(layout.mask_bytes.row_size)});
   }
+  if (const int points = layout.shape.targets.keypoints; points > 0)
+    truth.keypoints = view(layout.keypoints, at::kFloat, {boxes, points, 3});
+  if (layout.shape.targets.rotated) truth.moments = view(layout.moments, at::kFloat, {boxes, kMomentCount});
   anchors = {.places = view(layout.anchor_places, at::kInt, {samples, 4}),
              .labels = view(layout.anchor_labels, at::kFloat, {samples}),
              .deltas = view(layout.anchor_targets, at::kFloat, {samples, 4}),

@@ -29,7 +29,7 @@ struct RandomInput {
 
 // A batch of noise for benchmarks and checks, made by the loader's own code. `images` are the sizes before
 // resizing. Each has `boxes` objects, with sides log-uniform from 16 to 600 pixels and ratios from 1:2 to
-// 2:1. A mask is the ellipse in its box.
+// 2:1. A mask is the ellipse in its box, and keypoints and rotated boxes come from random points in it.
 RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
                          int boxes, uint64_t seed = 0);
 

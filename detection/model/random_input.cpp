@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/dataset/corners.h"
 #include "data/formats/support/masks.h"
 #include "data/images/geometry.h"
 #include "data/loader/example.h"
@@ -34,18 +35,33 @@ Object random_object(ImageSize image, size_t classes, RandomStream& random) {
           .label = static_cast<int>(random.below(classes))};
 }
 
+SharedShape random_shape(const Object& object, ImageSize image, const ShapeKinds& kinds,
+                         RandomStream& random) {
+  const auto random_point = [&] {
+    return Point{object.x + random.uniform(0, object.width), object.y + random.uniform(0, object.height)};
+  };
+  Shape shape;
+  for (int point = 0; point < kinds.skeleton.size(); ++point)
+    shape.keypoints.push_back(random.below(4) == 0 ? Keypoint{} : Keypoint{random_point(), 2});
+  if (kinds.rotated)
+    shape.corners = corners_of(smallest_rectangle({random_point(), random_point(), random_point()}));
+  if (kinds.masks) shape.mask = with_mask(nullptr, {image, {ellipse_in(object)}})->mask;
+  return std::make_shared<const Shape>(std::move(shape));
+}
+
 }  // namespace
 
 RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
                          int boxes, uint64_t seed) {
   const ExampleOptions options{config.input,          config.augment,       config.model.anchors,
-                               config.model.levels(), config.train.anchors, std::vector(class_count, 1.0F)};
+                               config.model.levels(), config.train.anchors, std::vector(class_count, 1.0F),
+                               config.model.shapes()};
   const BatchLayout layout({.images = static_cast<int>(images.size()),
                             .max_boxes = std::max(boxes, 1),
                             .anchor_samples = config.train.anchors.samples,
                             .classes = class_count,
                             .canvas = canvas_for(images, config.input),
-                            .has_masks = config.model.masks});
+                            .targets = ShapeTargets::of(config.model.shapes())});
   const at::Tensor buffer = at::zeros({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const HostBatch batch{layout, static_cast<std::byte*>(buffer.data_ptr())};
   RandomStream random(seed);
@@ -56,7 +72,7 @@ RandomInput random_input(const Config& config, int class_count, const std::vecto
     std::vector<Object> objects(boxes);
     for (Object& object : objects) {
       object = random_object(size, class_count, random);
-      if (config.model.masks) object.shape = with_mask(nullptr, {size, {ellipse_in(object)}});
+      object.shape = random_shape(object, size, options.shapes, random);
     }
     write_example({.images = {LabelledImage{rgb, objects}}, .key = random.bits()}, options, batch, row);
     write_anchor_targets(options, batch, row);

@@ -55,13 +55,16 @@ NetworkRunner::NetworkRunner(const Network& network, const NetworkWeights& weigh
     if (Layer& layer = layers[index]; layer.transposed) {
       layer.out_channels *= 4;
       layer.kernel = layer.stride = 1;
-      if (!weights[index].weight.requires_grad()) constant_outputs_.emplace(index, pointwise_weights(index));
+      layer.padding = 0;
+      if (!weights[index].weight.requires_grad() && !layer.read_by_head)
+        constant_outputs_.emplace(index, pointwise_weights(index));
     }
     const auto joined = constant_outputs_.find(index);
     const at::Tensor& weight = (joined != constant_outputs_.end() ? joined->second : weights[index]).weight;
     plan_kinds_.push_back(&choose_plan(layers[index], context_));
     plans_.push_back(plan_kinds_.back()->make(layers[index], context_));
-    if (weight.defined() && !weight.requires_grad() && !is_packed_in_block(index) && !layers[index].by_label)
+    if (weight.defined() && !weight.requires_grad() && !is_packed_in_block(index) &&
+        !layers[index].read_by_head)
       plans_.back()->keep(weight);
   }
 

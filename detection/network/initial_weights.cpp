@@ -28,7 +28,7 @@ void fill_weight(std::span<float> values, const Layer& layer, RandomStream rando
   } else {
     fill_normal(values, layer.init == Init::kNormal01 ? 0.01 : 0.001, random);
   }
-  if (!layer.transposed) return;
+  if (!layer.transposed || layer.kernel != 2) return;
   // It starts as a pointwise layer and a plain upsampling, which has no checkerboard (Aitken et al., 2017).
   for (size_t first = 0; first < values.size(); first += 4) std::fill_n(&values[first], 4, 2 * values[first]);
 }

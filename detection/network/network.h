@@ -34,11 +34,10 @@ struct Layer {
   bool has_weight = true;  // Without one it is only its norm.
   bool has_bias = false;
   bool linear = false;  // It covers its whole input, and stores its weight as [out_channels, all the rest].
-  bool transposed =
-      false;  // It upsamples twofold with a kernel of 2, and stores its weight as [in, out, 2, 2].
+  bool transposed = false;  // It upsamples twofold, and stores its weight as [in, out, kernel, kernel].
   bool trainable = true;
   bool per_class = false;      // It has outputs for the background and for each class, in that order.
-  bool by_label = false;       // Its head reads the weights of one class for each ROI, and runs no plan.
+  bool read_by_head = false;   // Its head computes with the weights itself, and runs no plan.
   bool ends_residual = false;  // Its norm starts at zero, so that a new block starts as the identity.
   int shortcut = -1;           // The projection whose output is added to this layer's, and used nowhere else.
   Init init = Init::kHeNormal;

@@ -4,9 +4,30 @@
 #include "detection/network/backbones/backbones.h"
 
 namespace frcnn {
+namespace {
+
+void require_channels(const char* key, int channels) {
+  require_between(key, channels, 8, 1024);
+  if (channels % 8 != 0) throw InputError("{} is {}, but must be a multiple of 8", key, channels);
+}
+
+}  // namespace
 
 bool ModelOptions::backbone_has(Norm kind) const {
   return norm == kind && family_of(backbone).uses_model_norm;
+}
+
+ShapeKinds ModelOptions::shapes() const {
+  if (!keypoints) return {masks, rotated};
+  return {masks, rotated, skeleton.names.empty() ? coco_person_skeleton() : skeleton};
+}
+
+DataUse ModelOptions::data_use(DataUse use) const {
+  if (masks) use.masks = ShapeUse::kNeeded;
+  if (keypoints) use.keypoints = ShapeUse::kNeeded;
+  if (rotated) use.rotated = ShapeUse::kNeeded;
+  if (keypoints) use.model_keypoints = skeleton.names;
+  return use;
 }
 
 void ModelOptions::validate() const {
@@ -19,9 +40,7 @@ void ModelOptions::validate() const {
   require_between("model.frozen_stages", frozen_stages, 0, 5);
   require_between("model.stochastic_depth", stochastic_depth, 0, 0.9);
   require_between("model.box_stages", box_stages, 1, 3);
-  require_between("model.fpn_channels", fpn_channels, 8, 1024);
-  if (fpn_channels % 8 != 0)
-    throw InputError("model.fpn_channels is {}, but must be a multiple of 8", fpn_channels);
+  require_channels("model.fpn_channels", fpn_channels);
   require_between("model.head_channels", head_channels, 8, 8192);
   require_between("model.rpn_convolutions", rpn_convolutions, 1, 3);
   require_between("model.head_convolutions", head_convolutions, 0, 8);
@@ -35,10 +54,15 @@ void ModelOptions::validate() const {
   require_between("model.mask_head.size", mask_head.size, 4, kMaxMaskSide);
   if (mask_head.size % 2 != 0)
     throw InputError("model.mask_head.size is {}, but must be even", mask_head.size);
-  require_between("model.mask_head.channels", mask_head.channels, 8, 1024);
-  if (mask_head.channels % 8 != 0)
-    throw InputError("model.mask_head.channels is {}, but must be a multiple of 8", mask_head.channels);
+  require_channels("model.mask_head.channels", mask_head.channels);
   require_between("model.mask_head.convolutions", mask_head.convolutions, 1, 8);
+  require_between("model.keypoint_head.size", keypoint_head.size, 16, 56);
+  if (keypoint_head.size % 4 != 0)
+    throw InputError("model.keypoint_head.size is {}, but must be a multiple of 4", keypoint_head.size);
+  require_channels("model.keypoint_head.channels", keypoint_head.channels);
+  require_between("model.keypoint_head.convolutions", keypoint_head.convolutions, 1, 8);
+  require_between("model.keypoint_head.margin", keypoint_head.margin, 0, 1);
+  skeleton.validate();
   anchors.validate(levels());
 }
 

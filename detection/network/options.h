@@ -4,6 +4,7 @@
 #include <string>
 
 #include "data/dataset/options.h"
+#include "data/dataset/skeleton.h"
 #include "ops/options.h"
 
 // The settings that shape the network. detection/config/keys.cpp gives each its key and meaning.
@@ -31,6 +32,13 @@ struct MaskOptions {
   bool shared_weights = false;
 };
 
+struct KeypointOptions {
+  int size = 56;  // the cells along each side of a heatmap
+  int channels = 512;
+  int convolutions = 8;
+  double margin = 0;  // by which the heatmaps reach past each side of the box, as a share of its size
+};
+
 struct ModelOptions {
   std::string backbone = "resnet50";
   Neck neck = Neck::kFpn;
@@ -52,8 +60,13 @@ struct ModelOptions {
   RoiAlignOptions pooling;
   bool masks = false;
   MaskOptions mask_head;
+  bool keypoints = false;
+  KeypointOptions keypoint_head;
+  Skeleton skeleton;
+  bool rotated = false;
 
-  MaskUse mask_use() const { return masks ? MaskUse::kNeeded : MaskUse::kNone; }
+  ShapeKinds shapes() const;                 // Keypoints that no data has named yet are those of COCO.
+  DataUse data_use(DataUse use = {}) const;  // with the shapes that the heads need
   MapLevels levels() const { return neck == Neck::kFpn ? MapLevels{2, 5, 4} : MapLevels{4, 1, 1}; }
   bool has_cascade() const { return box_stages > 1 && neck == Neck::kFpn; }
   bool backbone_has(Norm kind) const;  // Some backbones have norms of their own, and ignore `norm`.

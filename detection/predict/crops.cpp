@@ -9,6 +9,7 @@
 #include "data/files/digest.h"
 #include "data/files/paths.h"
 #include "data/images/drawing_mark.h"
+#include "detection/predict/cut_out.h"
 #include "detection/predict/names.h"
 #include "detection/report/draw.h"
 
@@ -177,13 +178,12 @@ void PredictCrops::add_outputs(Outputs& outputs) const {
 void PredictCrops::add(const Picture& picture, const cv::Mat& rgb, const std::vector<Detection>& detections) {
   Entry& entry = entries_[picture.source];
   const std::string stem = picture.number ? frame_stem(entry.stem, *picture.number) : entry.stem;
-  std::vector<std::pair<std::string, cv::Rect>> crops;
+  std::vector<std::pair<std::string, const Detection*>> crops;
   Outputs replaced;
   for (int number = 0; const Detection& found : detections) {
     const std::string name = fmt::format("{}/{}_{}.jpg", class_folders_[found.label], stem, ++number);
-    const cv::Rect part = pixels_touched(found.box) & cv::Rect({}, rgb.size());
-    if (part.empty()) continue;
-    crops.emplace_back(name, part);
+    if ((pixels_touched(found.box) & cv::Rect({}, rgb.size())).empty()) continue;
+    crops.emplace_back(name, &found);
     std::error_code missing;
     if (fs::exists(fs::symlink_status(folder_ / name, missing)))
       replaced.add("--crops", folder_ / name, OutputKind::kDrawing);
@@ -199,8 +199,8 @@ void PredictCrops::add(const Picture& picture, const cv::Mat& rgb, const std::ve
     const Identity source = identity_of(sources_[picture.source].path);
     entry.identity = source.by_path + " " + source.by_contents;
   }
-  for (const auto& [name, part] : crops) {
-    write_image(folder_ / name, rgb(part), digest_of(place_of_crop(name)) + " " + entry.identity);
+  for (const auto& [name, found] : crops) {
+    write_image(folder_ / name, cut_out(rgb, *found), digest_of(place_of_crop(name)) + " " + entry.identity);
   }
   count_ += crops.size();
 }

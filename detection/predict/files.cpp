@@ -74,7 +74,7 @@ void PredictFiles::add(const Row& row) {
 void PredictFiles::write_drawing(const Picture& picture, const cv::Mat& rgb,
                                  const std::vector<Detection>& detections) {
   cv::Mat drawn = rgb;
-  draw_detections(drawn, detections, model_.classes);
+  draw_detections(drawn, detections, model_.classes, model_.config.model.shapes().skeleton.limbs);
   const fs::path file = drawing_of(picture.source);
   if (!picture.number) return write_image(file, drawn);
   if (!video_) video_ = write_video(video_file_.emplace(file).partial(), file, picture.frame_rate);

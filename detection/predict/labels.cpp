@@ -42,6 +42,19 @@ void require_a_name_to_list(const std::string& path, std::string_view name) {
   throw InputError("{}: a dataset cannot list a hidden file, or a name with a backslash; rename it", path);
 }
 
+// A keypoint counts as seen if it lies in the image, and else as not labelled.
+SharedShape as_label(const SharedShape& found, ImageSize image) {
+  if (!found || found->keypoints.empty()) return found;
+  auto label = std::make_shared<Shape>(*found);
+  for (Keypoint& point : label->keypoints) {
+    const auto [x, y] = point.at;
+    point = point.score > 0 && x >= 0 && x <= image.width && y >= 0 && y <= image.height
+                ? Keypoint{point.at, 2}
+                : Keypoint{};
+  }
+  return label;
+}
+
 }  // namespace
 
 DataFormat label_format(const std::string& name) {
@@ -56,7 +69,7 @@ PredictLabels::PredictLabels(const fs::path& folder, DataFormat format, const st
                              const std::vector<std::string>& wanted_stems, const Model& model)
     : sources_(sources),
       job_(std::make_unique<LabelJob>(
-          LabelWriter(folder, format, class_names(model.classes), model.config.model.masks),
+          LabelWriter(folder, format, class_names(model.classes), model.config.model.shapes()),
           job_identity(format, model))),
       places_(sources.size()) {
   place_sources(wanted_stems);
@@ -150,7 +163,7 @@ void PredictLabels::add(const Picture& picture, const std::vector<Detection>& de
                               .width = box.width(),
                               .height = box.height(),
                               .label = label,
-                              .shape = shape});
+                              .shape = as_label(shape, record.size)});
   }
   // A video's length, and so the names of its frames, were not known before.
   if (is_file(job_->writer().image_file(record.path)) || is_file(job_->writer().label_file(record.path))) {

@@ -33,6 +33,21 @@ std::string mask_cells(const Segmentation* mask) {
                      fmt::join(run_lengths(mask->runs, mask->image), " "));
 }
 
+constexpr const char* kCornerColumns =
+    ",corner1_x,corner1_y,corner2_x,corner2_y,corner3_x,corner3_y,corner4_x,corner4_y";
+
+// A keypoint that the class lacks has empty cells.
+std::string point_cells(const Shape& shape) {
+  const auto place = [](Point at) {
+    return fmt::format(",{},{}", static_cast<float>(at.x), static_cast<float>(at.y));
+  };
+  std::string cells;
+  for (const Point corner : shape.corners) cells += place(corner);
+  for (const auto& [at, score] : shape.keypoints)
+    cells += score > 0 ? fmt::format("{},{}", place(at), score) : ",,,";
+  return cells;
+}
+
 }  // namespace
 
 std::string csv_cell(std::string_view text) {
@@ -55,6 +70,15 @@ PredictTable::PredictTable(Kind kind, fs::path file, const std::vector<Source>& 
       header_(kind == Kind::kDetections ? kDetectionsHeader : "image") {
   if (kind == Kind::kDetections) {
     if (model.config.model.masks) header_ += kMaskColumns;
+    if (model.config.model.rotated) header_ += kCornerColumns;
+    DistinctNames stems;
+    for (int corner = 1; model.config.model.rotated && corner <= 4; ++corner)
+      stems.take(fmt::format("corner{}", corner));
+    const Skeleton skeleton = model.config.model.shapes().skeleton;
+    for (const std::string& name : skeleton.names) {
+      const std::string stem = stems.take(name);
+      for (const char* ending : {"_x", "_y", "_score"}) header_ += ',' + csv_cell(stem + ending);
+    }
     return;
   }
   DistinctNames columns;
@@ -84,8 +108,9 @@ void PredictTable::add(const Row& row) {
   std::string lines;
   if (kind_ == Kind::kDetections) {
     for (const auto& [box, score, label, shape] : detections) {
-      lines += fmt::format("{},{},{},{},{},{},{}{}{}", image, csv_cell(classes[label].name), score, box.x1,
-                           box.y1, box.x2, box.y2, mask_cells(mask_of(shape)), ending);
+      lines +=
+          fmt::format("{},{},{},{},{},{},{}{}{}", image, csv_cell(classes[label].name), score, box.x1, box.y1,
+                      box.x2, box.y2, shape ? mask_cells(mask_of(shape)) + point_cells(*shape) : "", ending);
     }
   } else {
     std::vector<int> counts(classes.size());

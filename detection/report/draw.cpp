@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "common/error.h"
+#include "data/dataset/corners.h"
 #include "data/files/paths.h"
 #include "data/images/drawing_mark.h"
 #include "data/images/encode.h"
@@ -130,8 +131,45 @@ void draw_mask(cv::Mat& rgb, const Mask& mask, const cv::Scalar& colour, double 
   tinted.copyTo(part, inside);
 }
 
+constexpr int kFractionBits = 4;
+
+// OpenCV counts from the centre of the first pixel. What lies in no image goes to a place outside this one.
+cv::Point in_fractions(Point at) {
+  constexpr double kFar = 1e5;
+  const auto along = [](double value) {
+    return cvRound(std::ldexp(std::abs(value) < kFar ? value - 0.5 : -kFar, kFractionBits));
+  };
+  return {along(at.x), along(at.y)};
+}
+
+void draw_line(cv::Mat& rgb, Point from, Point to, const cv::Scalar& colour, int thickness) {
+  cv::line(rgb, in_fractions(from), in_fractions(to), colour, thickness, cv::LINE_AA, kFractionBits);
+}
+
+// Each point has a colour of its own, so that a swap shows.
+void draw_keypoints(cv::Mat& rgb, const LabelledBox& box, const std::vector<int>& limbs, int thickness) {
+  const std::vector<Keypoint>& keypoints = box.shape->keypoints;
+  for (const auto& [from, to] : shown_limbs(keypoints, limbs))
+    draw_line(rgb, from, to, class_colour(box.label), thickness);
+  for (int point = 0; point < std::ssize(keypoints); ++point) {
+    if (!is_shown(keypoints[point])) continue;
+    for (const auto& [radius, colour] :
+         {std::pair{2 * thickness + 1, cv::Scalar()}, {2 * thickness, class_colour(point + 1)}})
+      cv::circle(rgb, in_fractions(keypoints[point].at), radius << kFractionBits, colour, cv::FILLED,
+                 cv::LINE_AA, kFractionBits);
+  }
+}
+
+void draw_outline(cv::Mat& rgb, const LabelledBox& box, int thickness) {
+  if (!has_corners(box.shape)) return cv::rectangle(rgb, box.pixels, class_colour(box.label), thickness);
+  const std::vector<Point>& corners = box.shape->corners;
+  for (size_t corner = 0; corner < corners.size(); ++corner)
+    draw_line(rgb, corners[corner], corners[(corner + 1) % corners.size()], class_colour(box.label),
+              thickness);
+}
+
 // Later boxes lie on top, and all text above all lines.
-void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
+void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge, const std::vector<int>& limbs) {
   for (LabelledBox& labelled : boxes) {
     const Box box = clip(labelled.box, {rgb.rows, rgb.cols});
     if (box.width() > 0 && box.height() > 0) labelled.pixels = pixels_touched(box);
@@ -145,8 +183,9 @@ void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
   for (const LabelledBox& box : boxes) {
     const double longer_side = std::max(box.pixels.width, box.pixels.height);
     const int thickness = std::max(1, cvRound(std::min(2 * scale_of(rgb.size()), longer_side / 16)));
-    cv::rectangle(rgb, box.pixels, class_colour(box.label),
-                  box.faint || mask_of(box.shape) ? (thickness + 1) / 2 : thickness);
+    const bool has_more = box.shape && (box.shape->mask || !box.shape->keypoints.empty());
+    draw_outline(rgb, box, box.faint || has_more ? (thickness + 1) / 2 : thickness);
+    if (box.shape) draw_keypoints(rgb, box, limbs, thickness);
   }
   std::vector<Plate> plates = place_captions(boxes, edge, rgb.size());
   if (plates.empty()) plates = place_legend(boxes, edge, rgb.size());
@@ -155,22 +194,34 @@ void draw_boxes(cv::Mat& rgb, std::vector<LabelledBox> boxes, Edge edge) {
 
 }  // namespace
 
+std::vector<std::pair<Point, Point>> shown_limbs(const std::vector<Keypoint>& keypoints,
+                                                 const std::vector<int>& limbs) {
+  const auto shows = [&](int point) { return point < std::ssize(keypoints) && is_shown(keypoints[point]); };
+  std::vector<std::pair<Point, Point>> shown;
+  for (size_t end = 0; end < limbs.size(); end += 2) {
+    if (shows(limbs[end]) && shows(limbs[end + 1]))
+      shown.emplace_back(keypoints[limbs[end]].at, keypoints[limbs[end + 1]].at);
+  }
+  return shown;
+}
+
 cv::Rect pixels_touched(const Box& box) {
   return {cv::Point(cvFloor(box.x1), cvFloor(box.y1)), cv::Point(cvCeil(box.x2), cvCeil(box.y2))};
 }
 
 void draw_detections(cv::Mat& rgb, const std::vector<Detection>& detections,
-                     const std::vector<ClassInfo>& classes) {
+                     const std::vector<ClassInfo>& classes, const std::vector<int>& limbs) {
   std::vector<Detection> rising = detections;
   std::ranges::stable_sort(rising, {}, &Detection::score);
   std::vector<LabelledBox> boxes;
   boxes.reserve(rising.size());
   for (const auto& [box, score, label, shape] : rising)
     boxes.push_back({box, label, classes.at(label).name, fmt::format(" {:.2f}", score), shape});
-  draw_boxes(rgb, std::move(boxes), Edge::kTop);
+  draw_boxes(rgb, std::move(boxes), Edge::kTop, limbs);
 }
 
-void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes) {
+void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::vector<ClassInfo>& classes,
+                  const std::vector<int>& limbs) {
   std::vector<LabelledBox> boxes;
   boxes.reserve(objects.size());
   for (const Object& object : objects) {
@@ -178,7 +229,7 @@ void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::v
     if (object.ignored()) name += object.crowd ? " (crowd)" : " (difficult)";
     boxes.push_back({object.box(), object.label, name, "", object.shape, object.ignored()});
   }
-  draw_boxes(rgb, std::move(boxes), Edge::kBottom);
+  draw_boxes(rgb, std::move(boxes), Edge::kBottom, limbs);
 }
 
 void write_image(const fs::path& file, const cv::Mat& rgb, std::string_view note) {

@@ -46,8 +46,8 @@ thead th { color: #566072; vertical-align: bottom; }
 figcaption { font-size: 13px; margin-top: 6px; overflow-wrap: anywhere; }
 .photo { width: 100%; max-height: 620px; display: block; }
 .photo path { fill: currentColor; fill-opacity: .25; fill-rule: evenodd; stroke-dasharray: none; }
-.photo rect, .photo path { stroke: currentColor; vector-effect: non-scaling-stroke; }
-.photo rect { fill: none; stroke-width: 1.5; }
+.photo rect, .photo path, .photo polygon { stroke: currentColor; vector-effect: non-scaling-stroke; }
+.photo rect, .photo polygon { fill: none; stroke-width: 1.5; }
 .photo text { fill: currentColor; stroke: #000; stroke-width: .25em; paint-order: stroke;
               stroke-linejoin: round; font-weight: 600; }
 .found, .unfound, .ignored { stroke-dasharray: 5 3; }

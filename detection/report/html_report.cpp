@@ -32,10 +32,9 @@ std::string metric_tiles(const Evaluation& evaluation) {
 
 std::string headline(const ReportInput& input) {
   const Evaluation& evaluation = input.evaluation;
-  return fmt::format(
-      "<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent, by the IoU of {}.</p>{}",
-      escape_html(input.split.name), evaluation.images, evaluation.outcomes.objects, input.classes.size(),
-      name_of(evaluation.measure), metric_tiles(evaluation));
+  return fmt::format("<p>Split {}: {} images, {} objects, {} classes. Metrics are in percent, by {}.</p>{}",
+                     escape_html(input.split.name), evaluation.images, evaluation.outcomes.objects,
+                     input.classes.size(), words_for(evaluation.measure).overlap, metric_tiles(evaluation));
 }
 
 std::string training_charts(const std::vector<MetricsRow>& rows) {
@@ -59,8 +58,10 @@ std::string training_charts(const std::vector<MetricsRow>& rows) {
   }
   losses.push_back(series("val_loss"));
   std::vector metrics{series("AP", 100), series("AP50", 100), series("AP75", 100)};
-  if (Series of_masks = series("masks_AP", 100); !of_masks.points.empty())
-    metrics.push_back(std::move(of_masks));
+  for (const char* name : kShapeApNames) {
+    if (Series of_shapes = series(name, 100); !of_shapes.points.empty())
+      metrics.push_back(std::move(of_shapes));
+  }
   return grid(chart("Loss", losses) + chart("Validation", metrics, 100) +
               chart("Images a second", {series("images_per_s")}) + chart("Learning rate", {series("lr")}) +
               chart("Gradient norm", {series("gradient_norm")}) +
@@ -186,15 +187,18 @@ void write_report(const fs::path& file, const ReportInput& input) {
               "panel. For that class alone, <em>best score</em> is the threshold with the best F1, and "
               "<em>score to count</em> gives as many detections as there are objects.",
               class_table(evaluation));
-  for (const Evaluation& of_masks : evaluation.of_shapes) {
-    if (!of_masks.ap) continue;
+  for (const Evaluation& of_shape : evaluation.of_shapes) {
+    if (!of_shape.ap) continue;
+    const MeasureWords& words = words_for(of_shape.measure);
+    std::string heading = words.shapes;
+    heading.front() = static_cast<char>(std::toupper(heading.front()));
     body +=
-        section("Masks",
-                fmt::format("Here the IoU is that of the masks, and errors are counted from score {:.3f}.",
-                            of_masks.outcome_threshold),
-                metric_tiles(of_masks) +
-                    grid(errors_card(of_masks) + precision_recall_chart(of_masks) + sizes_card(of_masks)) +
-                    class_table(of_masks));
+        section(heading,
+                fmt::format("Here a match goes by {}, and errors are counted from score {:.3f}.",
+                            words.overlap, of_shape.outcome_threshold),
+                metric_tiles(of_shape) +
+                    grid(errors_card(of_shape) + precision_recall_chart(of_shape) + sizes_card(of_shape)) +
+                    class_table(of_shape));
   }
   body +=
       section("Thresholds",

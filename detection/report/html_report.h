@@ -13,6 +13,7 @@ struct ReportInput {
   const SplitResults& results;
   const Evaluation& evaluation;  // of those results
   int bit_depth;                 // as for `read_image`
+  std::vector<int> limbs;        // as in Skeleton
 };
 
 // Atomically writes one HTML file that needs no other. It reads only the few images that it shows, and names

@@ -7,11 +7,12 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "common/text.h"
+#include "data/dataset/corners.h"
 #include "data/images/encode.h"
 #include "data/images/images.h"
 #include "data/images/mask_pixels.h"
 #include "detection/eval/errors.h"
-#include "detection/eval/mask_overlap.h"
+#include "detection/report/draw.h"
 #include "detection/report/html.h"
 #include "detection/report/html_report.h"
 
@@ -55,13 +56,35 @@ std::string mask_svg(const Segmentation* mask, cv::Size frame) {
   return fmt::format(R"(<path d="{}"/>)", path);
 }
 
-std::string box_svg(const Box& whole, const SharedShape& shape, cv::Size frame, const Layer& layer,
-                    const std::string& caption, const std::string& detail) {
+std::string keypoints_svg(const std::vector<Keypoint>& keypoints, const std::vector<int>& limbs,
+                          cv::Size frame) {
+  std::string svg;
+  for (const auto& [from, to] : shown_limbs(keypoints, limbs))
+    svg += fmt::format(R"(<path d="M{:.1f} {:.1f} {:.1f} {:.1f}"/>)", from.x, from.y, to.x, to.y);
+  for (const Keypoint& point : keypoints) {
+    if (is_shown(point))
+      svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{:.1f}" fill="currentColor"/>)", point.at.x,
+                         point.at.y, font_size(frame) / 5);
+  }
+  return svg;
+}
+
+std::string outline_svg(const Box& box, const SharedShape& shape) {
+  if (!has_corners(shape))
+    return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)", box.x1, box.y1,
+                       box.width(), box.height());
+  std::string points;
+  for (const Point at : shape->corners) points += fmt::format(" {:.1f},{:.1f}", at.x, at.y);
+  return fmt::format(R"(<polygon points="{}"/>)", points);
+}
+
+std::string box_svg(const Box& whole, const SharedShape& shape, const std::vector<int>& limbs, cv::Size frame,
+                    const Layer& layer, const std::string& caption, const std::string& detail) {
   const Box box = clip(whole, {frame.height, frame.width});
-  std::string svg = fmt::format(
-      R"(<g class="{}"><title>{}: {}</title><rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
-      layer.name, escape_html(caption), detail, box.x1, box.y1, box.width(), box.height());
-  svg += mask_svg(mask_of(shape), frame);
+  std::string svg =
+      fmt::format(R"(<g class="{}"><title>{}: {}</title>)", layer.name, escape_html(caption), detail);
+  svg += outline_svg(box, shape) + mask_svg(mask_of(shape), frame);
+  if (shape) svg += keypoints_svg(shape->keypoints, limbs, frame);
   if (layer.captioned) {
     // To stay in the image a caption runs towards the middle. It lies below an object and above a detection.
     const bool on_left = box.x1 + box.x2 < static_cast<float>(frame.width);
@@ -75,10 +98,9 @@ std::string box_svg(const Box& whole, const SharedShape& shape, cv::Size frame, 
 }
 
 std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
-  const bool by_masks = input.evaluation.measure == Measure::kMasks;
   const ImageRecord& record = input.split.images[index];
-  const ImageRecord image = by_masks ? with_masks_as_runs(record) : record;
-  const Overlap overlap = by_masks ? Overlap(mask_iou) : kBoxIou;
+  const ImageRecord image = as_measured(record, input.evaluation.measure);
+  const Overlap& overlap = input.evaluation.overlap;
   const std::vector<Result>& results = input.results[index];
   const ImageErrors errors = analyse_errors(
       image.objects, results,
@@ -89,15 +111,15 @@ std::string boxes_svg(const ReportInput& input, size_t index, cv::Size frame) {
     const Object& object = image.objects[i];
     const Layer* layer = errors.found[i] ? &kFound : &kUnfound;
     if (object.ignored()) layer = &kIgnored;
-    svg += box_svg(object.box(), record.objects[i].shape, frame, *layer, input.classes[object.label].name,
-                   layer->meaning);
+    svg += box_svg(object.box(), record.objects[i].shape, input.limbs, frame, *layer,
+                   input.classes[object.label].name, layer->meaning);
   }
   for (const JudgedResult& judged : errors.judged) {
     const Result& result = results[judged.result];
     const auto error = std::ranges::find(kErrorFields, judged.kind, &ErrorField::count);
     const bool is_false = error != kErrorFields.end();
-    svg += box_svg(Object{result.x, result.y, result.width, result.height}.box(), result.shape, frame,
-                   is_false ? kFalse : kCorrect,
+    svg += box_svg(Object{result.x, result.y, result.width, result.height}.box(), result.shape, input.limbs,
+                   frame, is_false ? kFalse : kCorrect,
                    fmt::format("{} {:.2f}", input.classes[result.label].name, result.score),
                    is_false ? error->title : kCorrect.meaning);
   }

@@ -100,7 +100,8 @@ RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps)
   for (const MetricsRow& row : rows) {
     lines += to_json_line(row);
     events += tensorboard_event(row);
-    for (const char* name : {"AP", "masks_AP"}) {
+    if (row.value("AP") >= 0) latest_ap_ = row.value("AP");
+    for (const char* name : kShapeApNames) {
       if (row.value(name) >= 0) latest_ap_ = row.value(name);
     }
   }

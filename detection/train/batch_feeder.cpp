@@ -37,7 +37,7 @@ LoaderOptions loader_options(const Config& config, const Dataset& dataset, c10::
                                 .anchor_sampler = config.train.anchors,
                                 .class_weights = class_weights(select_split(dataset, "train"),
                                                                dataset.classes, config.loss.class_weights),
-                                .has_masks = config.model.masks},
+                                .shapes = config.model.shapes()},
       .batch_size = config.train.batch_size,
       .rank = self.rank,
       .ranks = self.size,

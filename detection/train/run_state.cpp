@@ -81,9 +81,10 @@ void check_resumable(const Checkpoint& checkpoint, const fs::path& file, const T
     throw InputError(
         "the {} of the dataset {}, as this version reads it, are not those that the run began with ({})\n"
         "To go on from its weights, start a run with another --out and model.weights={}",
-        !same_classes       ? "classes"
-        : saved.model.masks ? "images, boxes or masks"
-                            : "images or boxes",
+        !same_classes                                  ? "classes"
+        : saved.model.keypoints || saved.model.rotated ? "images, boxes or shapes"
+        : saved.model.masks                            ? "images, boxes or masks"
+                                                       : "images or boxes",
         join(job.config.data.paths(), " with "), join(saved.data.paths(), " with "), file.string());
   }
   const std::vector<KeyValue> before = list_keys(saved);

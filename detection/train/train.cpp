@@ -6,7 +6,6 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/trace.h"
-#include "data/dataset/splits.h"
 #include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
@@ -217,7 +216,7 @@ TrainSummary Training::run_on_device(const std::stop_token& stop) {
              state.done, total_steps, state.stale_validations);
   }
   return {folder != nullptr ? folder->path() : fs::path(), state, total_steps, finished,
-          count_masks(job_.val()) > 0};
+          leading_measure(job_.config.model.shapes(), job_.val())};
 }
 
 }  // namespace frcnn

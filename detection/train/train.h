@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "detection/device/context.h"
+#include "detection/eval/measure.h"
 #include "detection/train/request.h"
 #include "detection/train/run_state.h"
 
@@ -15,8 +16,8 @@ struct TrainSummary {
   fs::path folder;  // on rank 0, as is the best model in `state`
   RunState state;
   int total_steps = 0;
-  bool is_finished = false;     // at the end of its schedule or its patience, and not stopped
-  bool ranks_by_masks = false;  // The APs of `state` are those of masks.
+  bool is_finished = false;           // at the end of its schedule or its patience, and not stopped
+  Measure measure = Measure::kBoxes;  // of the APs in `state`
 };
 
 // Starts or resumes a run. The header is free of torch.

@@ -167,7 +167,7 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
   const Split& val = parts_.job.val();
   const SplitResults results = to_results(val, model.classes, detections);
   const Evaluation evaluation =
-      evaluate_heads(val, model.classes, results, {detection_limit(config, val)}, config.model.masks);
+      evaluate_heads(val, model.classes, results, {detection_limit(config, val)}, config.model.shapes());
   log_->record_validation(state_.done, evaluation, losses);
   if (!std::isfinite(total_of(losses.terms))) return pass_over_diverged_model();
   if (evaluation.best_f1) min_score_ = evaluation.best_f1->score_threshold;
@@ -192,7 +192,8 @@ void Trainer::record_validation(Model model, const SplitDetections& detections,
                   .classes = parts_.job.dataset.classes,
                   .results = results,
                   .evaluation = evaluation,
-                  .bit_depth = config.input.bit_depth});
+                  .bit_depth = config.input.bit_depth,
+                  .limbs = config.model.shapes().skeleton.limbs});
   });
 }
 

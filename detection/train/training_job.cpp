@@ -16,6 +16,7 @@
 #include "data/images/images.h"
 #include "data/loader/class_weights.h"
 #include "detection/config/limits.h"
+#include "detection/train/suit_shapes.h"
 
 namespace frcnn {
 namespace {
@@ -58,25 +59,6 @@ void check_validation_images(const Split& val, const InputOptions& input, const 
   } catch (const InputError& error) {
     throw InputError("{}\nValidation needs every one of its images; `frcnn check` lists all that are bad.",
                      error.what());
-  }
-}
-
-// A head that only comes with the starting weights is dropped if the data cannot train it.
-void suit_masks(TrainingJob& job, bool is_asked_for) {
-  bool& has_head = job.config.model.masks;
-  if (!has_head) {
-    if (job.dataset.unread_masks > 0)
-      log_info("  the data has {} masks, which are not used; model.masks=true learns them",
-               job.dataset.unread_masks);
-  } else if (count_masks(job.train()) > 0) {
-    if (count_masks(job.val()) == 0)
-      log_warning("the validation split has no masks, so box AP chooses the best model");
-  } else if (is_asked_for) {
-    throw InputError(
-        "model.masks is true, but no training object has a mask; `frcnn check` shows what was read");
-  } else {
-    log_info("  the data has no masks, so the mask head of model.weights is left out");
-    has_head = false;
   }
 }
 
@@ -124,10 +106,11 @@ Sampler TrainingJob::sampler() const {
 }
 
 std::string TrainingJob::data_fingerprint() const {
-  const std::string of_boxes = fingerprint(train()) + "-" + fingerprint(val());
-  return config.model.masks
-             ? of_boxes + "-" + fingerprint_of_masks(train()) + "-" + fingerprint_of_masks(val())
-             : of_boxes;
+  std::string text = fingerprint(train()) + "-" + fingerprint(val());
+  if (config.model.masks) text += "-" + fingerprint_of_masks(train()) + "-" + fingerprint_of_masks(val());
+  if (config.model.keypoints || config.model.rotated)
+    text += "-" + fingerprint_of_points(train()) + "-" + fingerprint_of_points(val());
+  return text;
 }
 
 TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model* resumed) {
@@ -137,13 +120,14 @@ TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model*
   TrainingJob job;
   if (resumed != nullptr) {
     keep_choices(config, resumed->config);
-    job.dataset = load_dataset(config.data, Images::kNeeded,
-                               {.is_of_a_run = true,
-                                .model_classes = class_names(resumed->classes),
-                                .masks = config.model.mask_use()},
-                               OtherFormats::kIgnored);
+    const DataUse use{.is_of_a_run = true, .model_classes = class_names(resumed->classes)};
+    job.dataset =
+        load_dataset(config.data, Images::kNeeded, config.model.data_use(use), OtherFormats::kIgnored);
   } else {
-    job.dataset = load_dataset(config.data, Images::kNeeded, {.masks = config.model.mask_use()});
+    DataUse use = config.model.data_use();
+    if (!recipe.given.contains("model.skeleton.names"))
+      use.model_keypoints.clear();  // Those of model.weights may be others.
+    job.dataset = load_dataset(config.data, Images::kNeeded, use);
   }
   announce(job.dataset);
   std::vector<std::string> paths = config.data.paths();
@@ -157,7 +141,7 @@ TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model*
 
   class_weights(job.train(), job.dataset.classes, job.config.loss.class_weights);  // refuses unknown names
   check_training_images(job);
-  suit_masks(job, resumed != nullptr || recipe.given.contains("model.masks"));
+  suit_shapes(job, recipe.given, resumed != nullptr);
   suit_boxes(job);
   suit_density(job, recipe, resumed != nullptr);
   resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());

@@ -19,7 +19,7 @@ struct TrainingJob {
   const Split& val() const;
   Sampler sampler() const;
 
-  // Changes with the classes, and with the images, boxes and masks in use of either split.
+  // Changes with the classes, and with the images, boxes and shapes in use of either split.
   std::string data_fingerprint() const;
 };
 

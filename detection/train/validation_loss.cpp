@@ -25,7 +25,7 @@ at::Tensor losses_of(const LabelledImage& image, uint64_t key, const FoldedModel
                             .classes = static_cast<int>(options.example.class_weights.size()),
                             .canvas = canvas_size(resized_size(
                                 tile_size({image.rgb.rows, image.rgb.cols}, config.input), config.input)),
-                            .has_masks = config.model.masks});
+                            .targets = ShapeTargets::of(config.model.shapes())});
   const at::Tensor buffer = at::empty({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const HostBatch batch{layout, static_cast<std::byte*>(buffer.data_ptr())};
   write_example({.images = {image}, .key = key}, options.example, batch, 0);

@@ -1,7 +1,7 @@
 """detect_onnx.py MODEL.onnx IMAGE: prints each object's score, box and name, as `frcnn predict` finds them.
 
-A model with masks also gives each mask's area, before the name. It needs onnxruntime, opencv-python, and
-masks.py and tiles.py beside it.
+Before the name, a model with masks also gives each mask's area, and then come x and y of any corners, and x, y and the
+score of any keypoints. It needs onnxruntime, opencv-python, and masks.py, rotated.py and tiles.py beside it.
 """
 
 import json
@@ -32,13 +32,18 @@ def read_image(path: Path, metadata: Mapping[str, str]) -> tiles.Image:
 
 
 def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tuple[tiles.Array, list[masks.Mask]]:
-    """Rows of x1, y1, x2, y2, score and label, best first; and their masks, if the model has that head."""
+    """Rows of x1, y1, x2, y2, score, label and any points as in tiles.py, best first; and any masks."""
     grids: list[tiles.Array] = []
 
     def run(pixels: tiles.Image) -> tiles.Array:
-        boxes, scores, labels, (count,), *more = session.run(None, {"image": np.ascontiguousarray(pixels)})
-        rows = np.column_stack([boxes, scores, labels, len(grids) + np.arange(len(scores))])
-        grids.extend(more[0][:count].copy() if more else [])
+        names = [output.name for output in session.get_outputs()]
+        found = dict(zip(names, session.run(None, {"image": np.ascontiguousarray(pixels)}), strict=True))
+        (count,), numbers = found["count"], len(grids) + np.arange(len(found["scores"]))
+        if "corners" in found:
+            found["corners"] = np.insert(found["corners"], 2, tiles.CORNER, axis=2)
+        points = [found[name].reshape(len(numbers), -1) for name in ("corners", "keypoints") if name in found]
+        rows = np.column_stack([found["boxes"], found["scores"], found["labels"], numbers, *points])
+        grids.extend(found["masks"][:count].copy() if "masks" in found else [])
         return np.asarray(rows[:count], float)
 
     metadata = session.get_modelmeta().custom_metadata_map
@@ -47,7 +52,9 @@ def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tuple[t
     if tile == 0 or max(height, width) <= tile:
         rows = run(image)
         pairs = zip(grids, rows[:, :4], strict=False)
-        return rows[:, :6], [masks.paste_one(grid, box, height, width, pasting) for grid, box in pairs]
+        return np.delete(rows, 6, 1), [
+            masks.paste_one(grid, box, height, width, pasting) for grid, box in pairs
+        ]
     nms_iou = float(metadata["nms_iou"])
     rows, pieces = tiles.merge(list(tiles.look(run, image, tile, float(metadata["tile_overlap"]))))
     rows = tiles.suppress_overlaps(rows, nms_iou, across_classes=False)
@@ -58,7 +65,7 @@ def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tuple[t
         own = [(grids[int(piece[6])], piece[:4]) for piece in pieces[int(row[6])]]
         return masks.paste(own, np.minimum(row[:4], [width, height] * 2), pasting)
 
-    return rows[:, :6], [mask_of(row) for row in rows] if grids else []
+    return np.delete(rows, 6, 1), [mask_of(row) for row in rows] if grids else []
 
 
 def main() -> None:
@@ -66,9 +73,13 @@ def main() -> None:
     metadata = session.get_modelmeta().custom_metadata_map
     classes = json.loads(metadata["classes"])
     rows, found = detect(session, read_image(Path(sys.argv[2]), metadata))
-    for index, (*box, score, label) in enumerate(rows):
-        if score >= float(metadata["min_score"]):
-            print(score, *box, *([found[index].pixels.sum()] if found else []), classes[int(label)])
+    for index, row in enumerate(rows):
+        if row[4] >= float(metadata["min_score"]):
+            area = [found[index].pixels.sum()] if found else []
+            points = [point[:2] if point[2] == tiles.CORNER else point for point in row[6:].reshape(-1, 3)]
+            print(
+                row[4], *row[:4], *area, *(value for point in points for value in point), classes[int(row[5])]
+            )
 
 
 if __name__ == "__main__":

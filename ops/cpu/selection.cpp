@@ -158,12 +158,21 @@ void detect_in_image(const DetectionJob& job, int image, const Rank* ranks, Rank
                [](Rank rank) { return rank != kUnranked; });
   std::make_heap(heap.begin(), heap.end());
   std::vector<Survivors<float>> survivors(job.classes, Survivors<float>(job.options.nms_iou));
+  std::vector<std::vector<int>> kept_rois(job.classes);
+  const auto admit = [&](int roi, int label) {
+    if (job.overlaps == nullptr) return survivors[label].admit(job.box(image, roi, label));
+    const auto suppresses = [&](int kept) {
+      return job.overlap(image, kept, {}, roi, {}) > job.options.nms_iou;
+    };
+    if (std::ranges::any_of(kept_rois[label], suppresses)) return false;
+    kept_rois[label].push_back(roi);
+    return true;
+  };
   int count = 0;
   for (; !heap.empty() && count < job.options.max_detections; heap.pop_back()) {
     std::pop_heap(heap.begin(), heap.end());
     const auto candidate = static_cast<int>(index_of(heap.back()));
-    const int label = candidate % job.classes;
-    if (survivors[label].admit(job.box(image, candidate / job.classes, label))) chosen[count++] = heap.back();
+    if (admit(candidate / job.classes, candidate % job.classes)) chosen[count++] = heap.back();
   }
   job.counts[image] = count;
 }

@@ -44,6 +44,7 @@ __global__ void __launch_bounds__(kRankingThreads)
     for (const Rank rank : ranks) best = larger(best, rank);
     best = block_reduce(best, [](Rank a, Rank b) { return larger(a, b); });
     if (best == kUnranked) break;
+    const auto winning_roi = static_cast<int>(index_of(best) / job.classes);
 #pragma unroll
     for (int i = 0; i < kRoisPerThread; ++i) {
       if (ranks[i] != best) continue;
@@ -54,7 +55,10 @@ __global__ void __launch_bounds__(kRankingThreads)
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kRoisPerThread; ++i) {
-      if (ranks[i] != kUnranked && iou(winner, boxes[i]) > job.options.nms_iou) ranks[i] = kUnranked;
+      const int roi = i * kRankingThreads + thread_index();
+      if (ranks[i] != kUnranked &&
+          job.overlap(image, winning_roi, winner, roi, boxes[i]) > job.options.nms_iou)
+        ranks[i] = kUnranked;
     }
   }
   for (int slot = kept + thread_index(); slot < limit; slot += kRankingThreads) out[slot] = kUnranked;

@@ -3,6 +3,7 @@
 #include "ops/anchor_grid.h"
 #include "ops/jobs/ranking.h"
 #include "ops/options.h"
+#include "ops/rotated_box.h"
 
 // NMS, and the proposals and detections of Faster R-CNN (Ren et al., 2015). Each job writes all of its
 // outputs, padding included.
@@ -82,7 +83,17 @@ struct DetectionJob {
   int* labels;
   int* counts;  // [N]
 
+  // These are null for upright boxes.
+  const float* overlaps;  // [N, rois, rois]: the IoUs of the ROIs' rotated boxes
+  const float* moments;   // [N * rois, kMomentCount]
+  float* voted_moments;   // [N, options.max_detections, kMomentCount]
+
   FRCNN_HOST_DEVICE int64_t row(int image, int roi) const { return int64_t{image} * rois + roi; }
+
+  // What NMS and voting go by, for two ROIs with these boxes.
+  FRCNN_HOST_DEVICE float overlap(int image, int roi, const Box& own, int other, const Box& others) const {
+    return overlaps != nullptr ? overlaps[row(image, roi) * rois + other] : iou(own, others);
+  }
 
   FRCNN_HOST_DEVICE Softmax softmax(int64_t at_row) const {
     const int64_t first = at_row * width;
@@ -124,24 +135,45 @@ struct DetectionJob {
 
   // Box voting (Gidaris and Komodakis, 2015). A vote weighs as much as its score and overlap exceed their
   // limits, so that rounding cannot tip one. `ask(roi, label)` gives `vote_of`.
+  template <typename Ask, typename Count>
+  FRCNN_HOST_DEVICE float count_votes(int image, int roi, int label, const Ask& ask,
+                                      const Count& count) const {
+    const Box own = box(image, roi, label);
+    float total = 0;
+    for (int voter = 0; votes() && voter < voters(image); ++voter) {
+      const auto [trust, vote] = ask(voter, label);
+      if (!(trust > 0)) continue;
+      const float weight = trust * (overlap(image, roi, own, voter, vote) - options.voting_iou);
+      if (!(weight > 0)) continue;
+      count(weight, voter, vote);
+      total += weight;
+    }
+    return larger(total, kLeastVotes);
+  }
+
   template <typename Ask>
   FRCNN_HOST_DEVICE Box voted_box(int image, int roi, int label, const Ask& ask) const {
     const Box own = box(image, roi, label);
-    if (!votes()) return own;
     Box shift{};
-    float total = 0;
-    for (int voter = 0; voter < voters(image); ++voter) {
-      const auto [trust, vote] = ask(voter, label);
-      if (!(trust > 0)) continue;
-      const float weight = trust * (iou(own, vote) - options.voting_iou);
-      if (!(weight > 0)) continue;
-      shift = {shift.x1 + weight * (vote.x1 - own.x1), shift.y1 + weight * (vote.y1 - own.y1),
-               shift.x2 + weight * (vote.x2 - own.x2), shift.y2 + weight * (vote.y2 - own.y2)};
-      total += weight;
-    }
-    total = larger(total, kLeastVotes);
+    const float total =
+        count_votes(image, roi, label, ask, [&](float weight, int /*voter*/, const Box& vote) {
+          shift = {shift.x1 + weight * (vote.x1 - own.x1), shift.y1 + weight * (vote.y1 - own.y1),
+                   shift.x2 + weight * (vote.x2 - own.x2), shift.y2 + weight * (vote.y2 - own.y2)};
+        });
     return {own.x1 + shift.x1 / total, own.y1 + shift.y1 / total, own.x2 + shift.x2 / total,
             own.y2 + shift.y2 / total};
+  }
+
+  template <typename Ask>
+  FRCNN_HOST_DEVICE void vote_on_moments(int image, int roi, int label, const Ask& ask, float* voted) const {
+    const float* own = moments + row(image, roi) * kMomentCount;
+    float shift[kMomentCount] = {};
+    const float total =
+        count_votes(image, roi, label, ask, [&](float weight, int voter, const Box& /*vote*/) {
+          const float* vote = moments + row(image, voter) * kMomentCount;
+          for (int i = 0; i < kMomentCount; ++i) shift[i] += weight * (vote[i] - own[i]);
+        });
+    for (int i = 0; i < kMomentCount; ++i) voted[i] = own[i] + shift[i] / total;
   }
 
   // Writes padding for an unranked candidate.
@@ -159,6 +191,9 @@ struct DetectionJob {
     boxes[at] = real ? voted_box(image, roi, label, ask) : Box{};
     scores[at] = real ? score(row(image, roi), label, rows) : 0.0F;
     labels[at] = label;
+    if (moments == nullptr) return;
+    for (int i = 0; i < kMomentCount; ++i) voted_moments[at * kMomentCount + i] = 0;
+    if (real) vote_on_moments(image, roi, label, ask, voted_moments + at * kMomentCount);
   }
 };
 

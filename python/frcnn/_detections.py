@@ -30,8 +30,10 @@ class Detections:
     # Each is None unless the model has that head.
     areas: NDArray[np.int64] | None = None  # [K]: the pixels of each mask
     _masks: dict[str, Any] | None = field(default=None, repr=False)  # as runs
-    keypoints: NDArray[np.float32] | None = None
-    corners: NDArray[np.float32] | None = None
+    keypoints: NDArray[np.float32] | None = (
+        None  # [K, P, 3]: x, y and score, as Model.keypoint_names has them
+    )
+    corners: NDArray[np.float32] | None = None  # [K, 4, 2], clockwise
 
     @functools.cached_property
     def masks(self) -> NDArray[np.bool_] | None:
@@ -80,13 +82,25 @@ class Detections:
             raise InputError(f"boxes, scores and labels have the shapes {shapes}, which do not agree")
         owners: list[object] = []
         image = native_image(self._image, owners)
-        masks = self._native_masks(owners)
+        shapes_given = self._native_masks(owners), self._native_points(owners)
         addresses = [array.ctypes.data for array in arrays]
         reply = _native.call(
-            "frcnn_draw", json.dumps(self._model).encode(), image, *addresses, masks, count, as_jpeg
+            "frcnn_draw", json.dumps(self._model).encode(), image, *addresses, *shapes_given, count, as_jpeg
         )
         picture: NDArray[np.uint8] = reply["picture"]
         return picture
+
+    def _native_points(self, owners: list[object]) -> _native.Points:
+        points = _native.Points(keypoint_count=len(self._model["keypoints"]))
+        for name, sides in (("keypoints", (points.keypoint_count, 3)), ("corners", (4, 2))):
+            if getattr(self, name) is None:
+                continue
+            array = np.ascontiguousarray(getattr(self, name), np.float32)
+            if array.shape != (len(self), *sides):
+                raise InputError(f"{name} has the shape {array.shape}, not {(len(self), *sides)}")
+            owners.append(array)
+            setattr(points, name, array.ctypes.data)
+        return points
 
     def _native_masks(self, owners: list[object]) -> _native.Masks | None:
         """The runs, unless the caller has had `masks` in hand and may have changed them."""

@@ -64,6 +64,11 @@ class Model:
         return list(self._description["classes"])
 
     @property
+    def keypoint_names(self) -> list[str]:
+        """Empty for a model without keypoints."""
+        return list(self._description["keypoints"])
+
+    @property
     def min_score(self) -> float:
         """The lowest score that `predict` gives."""
         return float(self._description["min_score"])

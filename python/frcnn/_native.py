@@ -28,6 +28,10 @@ class Masks(ctypes.Structure):
     )
 
 
+class Points(ctypes.Structure):
+    _fields_ = (("keypoints", c_void_p), ("keypoint_count", c_int64), ("corners", c_void_p))
+
+
 class Reply(ctypes.Structure):
     _fields_ = (
         ("status", c_int),
@@ -49,7 +53,18 @@ def library() -> ctypes.CDLL:
         "frcnn_open": [reply, c_char_p, c_char_p, POINTER(c_double), POINTER(c_char_p), POINTER(c_void_p)],
         "frcnn_close": [None, c_void_p],
         "frcnn_predict": [reply, c_void_p, images, c_size_t],
-        "frcnn_draw": [reply, c_char_p, images, c_void_p, c_void_p, c_void_p, masks, c_size_t, c_bool],
+        "frcnn_draw": [
+            reply,
+            c_char_p,
+            images,
+            c_void_p,
+            c_void_p,
+            c_void_p,
+            masks,
+            POINTER(Points),
+            c_size_t,
+            c_bool,
+        ],
         "frcnn_fill_masks": [None, masks, c_size_t, c_void_p],
         "frcnn_free": [None, reply],
         "frcnn_use_one_thread": [None],

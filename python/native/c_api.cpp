@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "common/url.h"
 #include "data/dataset/classes.h"
+#include "data/dataset/corners.h"
 #include "data/images/encode.h"
 #include "data/images/mask_pixels.h"
 #include "data/images/pixels.h"
@@ -98,6 +99,37 @@ void add_masks(Json& arrays, const std::vector<Detection>& detections, ImageSize
                       {"width", image.width}};
 }
 
+void add_points(Json& arrays, const std::vector<Detection>& detections, const ShapeKinds& kinds,
+                Reply& reply) {
+  std::vector<float> keypoints, corners;
+  const auto append = [](std::vector<float>& values, Point at) {
+    values.insert(values.end(), {static_cast<float>(at.x), static_cast<float>(at.y)});
+  };
+  for (const Detection& detection : detections) {
+    if (!detection.shape) continue;
+    for (const Keypoint& point : detection.shape->keypoints) {
+      append(keypoints, point.at);
+      keypoints.push_back(point.score);
+    }
+    for (const Point corner : detection.shape->corners) append(corners, corner);
+  }
+  const int64_t count = std::ssize(detections);
+  if (kinds.keypoints())
+    arrays["keypoints"] = reply.add_array<float>("float32", keypoints, {count, kinds.skeleton.size(), 3});
+  if (kinds.rotated) arrays["corners"] = reply.add_array<float>("float32", corners, {count, 4, 2});
+}
+
+SharedShape shape_of(const FrcnnPoints& points, size_t row) {
+  Shape shape;
+  for (int64_t point = 0; points.keypoints != nullptr && point < points.keypoint_count; ++point) {
+    const float* values = points.keypoints + 3 * (row * points.keypoint_count + point);
+    shape.keypoints.push_back({{values[0], values[1]}, values[2]});
+  }
+  for (size_t at = 8 * row; points.corners != nullptr && at < 8 * (row + 1); at += 2)
+    shape.corners.push_back({points.corners[at], points.corners[at + 1]});
+  return shared_shape(std::move(shape));
+}
+
 // Calls `use(row, mask)` for each.
 void visit_masks(const FrcnnMasks& masks, size_t count, const std::function<void(size_t, Mask)>& use) {
   const auto* next = reinterpret_cast<const Run*>(masks.runs);
@@ -131,7 +163,10 @@ FrcnnReply* frcnn_open(const char* name, const char* device, const double* min_s
         frcnn::read_for_prediction(frcnn::ModelSource::find(name, "MODEL"), changes,
                                    min_score != nullptr ? std::optional(*min_score) : std::nullopt);
     *model = new FrcnnModel(read, device);
+    const frcnn::Skeleton skeleton = read.config.model.shapes().skeleton;
     return {{"classes", frcnn::class_names(read.classes)},
+            {"keypoints", skeleton.names},
+            {"limbs", skeleton.limbs},
             {"min_score", read.min_score},
             {"bit_depth", read.config.input.bit_depth}};
   });
@@ -149,11 +184,13 @@ FrcnnReply* frcnn_predict(const FrcnnModel* model, const FrcnnImage* images, siz
     };
     Json results = Json::array();
     size_t capped = 0;
+    const frcnn::ShapeKinds kinds = model->detector.config().model.shapes();
     frcnn::detect_frames(model->detector, {count, read},
                          [&](size_t, const frcnn::Frame& frame, frcnn::Findings found) {
                            capped += frcnn::keep_confident(found, model->min_score) ? 1 : 0;
                            results.push_back(frcnn::arrays_of(found.detections, reply));
-                           if (model->detector.config().model.masks)
+                           frcnn::add_points(results.back(), found.detections, kinds, reply);
+                           if (kinds.masks)
                              frcnn::add_masks(results.back(), found.detections, frame.full, reply);
                            return true;
                          });
@@ -172,8 +209,8 @@ void frcnn_fill_masks(const FrcnnMasks* masks, size_t count, uint8_t* zeros) {
 }
 
 FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const float* boxes,
-                       const float* scores, const int64_t* labels, const FrcnnMasks* masks, size_t count,
-                       bool as_jpeg) {
+                       const float* scores, const int64_t* labels, const FrcnnMasks* masks,
+                       const FrcnnPoints* points, size_t count, bool as_jpeg) {
   return frcnn::reply_of([&](Reply& reply) -> Json {
     const Json model = Json::parse(description);
     std::vector<frcnn::ClassInfo> classes;
@@ -182,17 +219,17 @@ FrcnnReply* frcnn_draw(const char* description, const FrcnnImage* image, const f
     for (size_t row = 0; row < count; ++row, boxes += 4) {
       if (labels[row] < 0 || labels[row] >= std::ssize(classes))
         throw frcnn::InputError("a label is {}, but the model has {} classes", labels[row], classes.size());
-      detections.push_back(
-          {frcnn::Box{boxes[0], boxes[1], boxes[2], boxes[3]}, scores[row], static_cast<int>(labels[row])});
+      detections.push_back({frcnn::Box{boxes[0], boxes[1], boxes[2], boxes[3]}, scores[row],
+                            static_cast<int>(labels[row]), frcnn::shape_of(*points, row)});
     }
     if (masks != nullptr) {
       frcnn::visit_masks(*masks, count, [&](size_t row, frcnn::Mask mask) {
-        detections[row].shape = frcnn::with_mask(nullptr, {.runs = std::move(mask)});
+        detections[row].shape = frcnn::with_mask(detections[row].shape, {.runs = std::move(mask)});
       });
     }
     cv::Mat rgb = image->path != nullptr ? frcnn::read_image(image->path, model.at("bit_depth").get<int>())
                                          : frcnn::pixels_of(*image).clone();
-    frcnn::draw_detections(rgb, detections, classes);
+    frcnn::draw_detections(rgb, detections, classes, model.at("limbs").get<std::vector<int>>());
     if (!as_jpeg)
       return {{"picture",
                reply.add_array<uint8_t>("uint8", {rgb.data, rgb.total() * 3}, {rgb.rows, rgb.cols, 3})}};

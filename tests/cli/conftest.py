@@ -129,3 +129,23 @@ def mask_run(frcnn, shapes, made_once):
         "cpu",
     ]
     return made_once("masks", lambda out: frcnn(*call, "--out", out))
+
+
+@pytest.fixture(scope="session")
+def pose_run(frcnn, shapes, made_once):
+    """Likewise with masks and keypoints together."""
+    call = ["train", "tiny", "model.masks=true", "model.keypoints=true", "train.validate_every=300"]
+    return made_once("poses", lambda out: frcnn(*call, "--data", shapes, "--device", "cpu", "--out", out))
+
+
+@pytest.fixture(scope="session")
+def bars(frcnn, made_once):
+    """A generated dataset of slanted rows, which tests must leave unchanged."""
+    return made_once("bars", lambda folder: frcnn("synth", folder, "--images", 120, "--rotated"))
+
+
+@pytest.fixture(scope="session")
+def rotated_run(frcnn, bars, made_once):
+    """The folder of a `tiny` run that has learnt `bars`, which tests must leave unchanged."""
+    call = ["train", "tiny", "model.rotated=true", "train.steps=600", "train.validate_every=600"]
+    return made_once("rotated", lambda out: frcnn(*call, "--data", bars, "--device", "cpu", "--out", out))

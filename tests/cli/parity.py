@@ -49,6 +49,8 @@ def rpn_step(model, ours, dtype):
         {"boxes": boxes.to(dtype), "labels": labels.long(), "masks": torch.empty(0)}
         for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
     ]
+    for target, keypoints in zip(targets, ours.get("truth_keypoints", []), strict=False):
+        target["keypoints"] = keypoints.to(dtype)
     features = model.backbone(images.tensors)
     features = features if isinstance(features, dict) else {"0": features}
     use_our_anchors(model, ours, list(features.values()))

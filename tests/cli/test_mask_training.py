@@ -91,7 +91,7 @@ def test_masks_that_are_not_used_are_mentioned_once(train, shapes, tmp_path):
 
 def test_data_without_masks(frcnn, train, mask_run, shapes, tmp_path):
     data, model = changed_copy(shapes, tmp_path / "data", drop_masks), mask_run / "best.safetensors"
-    assert "no training object has a mask" in train("refused", MASKS, data=data, status=2).stderr
+    assert "have no masks" in train("refused", MASKS, data=data, status=2).stderr
     assert "left out" in train("run", f"model.weights={model}", "train.steps=1", data=data).stderr
     assert LOGITS not in load_file(tmp_path / "run/last.safetensors")
     scores = frcnn.json("eval", model, "--data", data)

@@ -110,6 +110,13 @@ def test_a_step_with_masks_is_one_graph(mock, shapes, tmp_path, config):
     assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
 
 
+@pytest.mark.parametrize("config", [["tiny", "model.masks=true"], ["small", "model.weights=none"]])
+def test_a_step_with_keypoints_and_rotated_boxes_is_one_graph(mock, shapes, tmp_path, config):
+    keys = ["model.keypoints=true", "model.rotated=true", "train.steps=12"]
+    assert mock("train", *config, *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]
+    assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
+
+
 def test_a_cascade_on_a_convnext_is_captured(mock, shapes, tmp_path):
     keys = ["model.weights=none", "model.stochastic_depth=0.1", "train.steps=12"]
     assert mock("train", "small", *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]

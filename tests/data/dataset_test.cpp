@@ -161,8 +161,7 @@ TEST(MutatedAnnotations, GiveASoundDatasetOrAnInputError) {
       SCOPED_TRACE(mutant);
       write_unsynced(dir.path() / victim.name, mutant);
       try {
-        EXPECT_TRUE(is_sound(load_dataset({.path = dir.path()}, Images::kNeeded,
-                                          {.masks = round % 2 == 0 ? MaskUse::kNeeded : MaskUse::kNone})));
+        EXPECT_TRUE(is_sound(load_dataset({.path = dir.path()}, Images::kNeeded, sample_use(round))));
         ++loaded;
       } catch (const InputError& error) {
         EXPECT_NE(std::string_view(error.what()).find(dir.path().string()), std::string_view::npos)

@@ -42,9 +42,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     options.train = options.val = options.test = ".";
   }
   write_unsynced(folder / kSamples[index].name, contents);
-  if (!is_sound(load_dataset(options, Images::kNotNeeded,
-                             {.masks = size % 2 == 0 ? MaskUse::kNeeded : MaskUse::kNone})))
-    std::abort();
+  if (!is_sound(load_dataset(options, Images::kNotNeeded, sample_use(size)))) std::abort();
   return 0;
 } catch (const frcnn::InputError&) {
   return 0;

@@ -14,12 +14,12 @@ inline bool operator==(const HostTensor& a, const HostTensor& b) {
 
 // The least model that a config allows, with seeded weights that give it detections everywhere.
 inline Model small_model(std::vector<ClassInfo> classes = {{"cat", {"7"}}, {"dog", {"90"}}},
-                         bool has_masks = false) {
+                         const std::vector<std::string>& keys = {}) {
   Model model{.config = load_config("tiny", {"model.width=8", "model.fpn_channels=8", "model.head_channels=8",
                                              "input.short_side=64"}),
               .classes = std::move(classes),
               .min_score = 0.125};
-  model.config.model.masks = has_masks;
+  apply_overrides(model.config, keys);
   std::seed_seq seed{1};
   std::mt19937 random(seed);
   std::uniform_real_distribution<float> noise(-0.15F, 0.15F);

@@ -48,7 +48,7 @@ TEST_F(PredictorTest, GivesNamedBoxesAboveTheThresholdBestFirst) {
 
 TEST_F(PredictorTest, GivesMasksOnlyFromAModelThatHasThem) {
   EXPECT_FALSE(Predictor(path).predict(view(40, 70)).at(0).mask.has_value());
-  Model model = small_model({{"cat", {"7"}}}, /*has_masks=*/true);
+  Model model = small_model({{"cat", {"7"}}}, {"model.masks=true"});
   model.weights.at("roi_heads.mask_predictor.mask_fcn_logits.bias").values<float>()[1] = 20;
   write_model(path, model);
   const std::vector<Prediction> all = Predictor(path).predict(view(40, 70));
@@ -61,6 +61,27 @@ TEST_F(PredictorTest, GivesMasksOnlyFromAModelThatHasThem) {
     EXPECT_NEAR(mask.left, found.x1, 0.6);
     EXPECT_NEAR(mask.top + mask.height, found.y2, 0.6);
     EXPECT_GT(mask.area, 0.7 * mask.width * mask.height);
+  }
+}
+
+TEST_F(PredictorTest, GivesKeypointsAndCornersOnlyFromAModelThatHasThem) {
+  const Prediction plain = Predictor(path).predict(view(40, 70)).at(0);
+  EXPECT_TRUE(plain.keypoints.empty() && plain.corners.empty());
+  write_model(path,
+              small_model({{"cat", {"7"}}},
+                          {"model.keypoints=true", "model.rotated=true", "model.skeleton.names=[ear,wing]",
+                           "model.skeleton.classes={cat: 0}", "model.keypoint_head.margin=0"}));
+  const Predictor predictor(path);
+  EXPECT_EQ(predictor.keypoint_names(), (std::vector<std::string>{"ear", "wing"}));
+  const std::vector<Prediction> all = predictor.predict(view(40, 70));
+  ASSERT_GT(all.size(), 5U);
+  for (const Prediction& found : all) {
+    const PredictedKeypoint ear = found.keypoints.at(0), wing = found.keypoints.at(1);
+    EXPECT_TRUE(ear.score > 0 && ear.x > found.x1 && ear.x < found.x2 && ear.y > found.y1 &&
+                ear.y < found.y2);
+    EXPECT_EQ(std::tuple(wing.x, wing.y, wing.score), std::tuple(0, 0, 0));
+    EXPECT_TRUE(found.corners.at(0).x < found.corners.at(1).x &&
+                found.corners.at(1).y < found.corners.at(2).y);
   }
 }
 

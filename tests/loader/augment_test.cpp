@@ -108,10 +108,10 @@ TEST_F(Augmentation, AnImageOfOnePixelSurvivesEverything) {
 
 TEST(Tile, PlacesABoxAndKnowsWhatIsLeftOfIt) {
   const Tile tile{.source = {10, 20, 50, 40}, .target = {5, 7, 100, 120}, .flip_x = true};
-  const Box placed = tile.place({0, 30, 20, 40});
+  const auto [placed, share] = tile.place({0, 30, 20, 10}, {100, 100});
   EXPECT_EQ(std::tuple(placed.x1, placed.y1, placed.x2, placed.y2), std::tuple(85.0F, 37.0F, 105.0F, 67.0F));
-  EXPECT_EQ(tile.visible_share({0, 30, 20, 40}, {100, 100}), 0.5);
-  EXPECT_EQ(tile.visible_share({-60, 30, 20, 40}, {100, 100}), 0.5);
+  EXPECT_EQ(share, 0.5);
+  EXPECT_EQ(tile.place({-60, 30, 80, 10}, {100, 100}).visible_share, 0.5);
 }
 
 TEST(Recolor, EachChangeDoesWhatItSays) {

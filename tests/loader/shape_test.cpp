@@ -26,7 +26,7 @@ Object with_outline(Object object, int number) {
   return object;
 }
 
-Box bounds_of(const std::vector<Point>& points) {
+Box box_around(const std::vector<Point>& points) {
   const auto [left, right] = std::ranges::minmax(points, {}, &Point::x);
   const auto [top, bottom] = std::ranges::minmax(points, {}, &Point::y);
   return Object::from_corners(left.x, top.y, right.x, bottom.y).box();
@@ -93,10 +93,10 @@ TEST_P(Shapes, LandOnTheirBoxes) {
       if (!rows[row].shape) continue;
       const Shape& shape = *rows[row].shape;
       EXPECT_EQ(shape.keypoints.at(0).score, number_in(row));
-      const Box box = box_in(row), outer = bounds_of(corners_by_image.at(number_in(row) / kObjectsPerImage));
+      const Box box = box_in(row), outer = box_around(corners_by_image.at(number_in(row) / kObjectsPerImage));
       Polygon outline = shape.mask->polygons.at(0);
       for (Point& corner : outline) corner = shape.mask_axes.place(corner);
-      for (const Box& bounds : {bounds_of(outline), bounds_of(shape.corners)}) {
+      for (const Box& bounds : {box_around(outline), box_around(shape.corners)}) {
         const auto expect_side = [](float of_shape, float of_box, float outermost, float outwards) {
           const bool is_cut =
               of_box == outermost && of_box == std::round(of_box) && outwards * (of_shape - of_box) > 0;
@@ -109,7 +109,7 @@ TEST_P(Shapes, LandOnTheirBoxes) {
         EXPECT_NEAR(shape.keypoints[0].at.x, (bounds.x1 + bounds.x2) / 2, kTolerance);
         EXPECT_NEAR(shape.keypoints[0].at.y, (bounds.y1 + bounds.y2) / 2, kTolerance);
       }
-      whole += iou(bounds_of(shape.corners), box) > 0.999F ? 1 : 0;
+      whole += iou(box_around(shape.corners), box) > 0.999F ? 1 : 0;
     }
   }
   EXPECT_GT(whole, 100);

@@ -49,7 +49,7 @@ TEST(MaskTargets, ShowWhatTheCanvasShowsAfterEveryAugmentation) {
                             .max_boxes = kMosaicImages,
                             .anchor_samples = 2,
                             .canvas = {192, 256},
-                            .has_masks = true});
+                            .targets = {.masks = true}});
   const at::Tensor buffer = at::empty({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const DeviceBatch batch(buffer, layout, 0, 1);
   int compared = 0;

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "data/dataset/corners.h"
 #include "detection/infer/merge.h"
 
 namespace frcnn {
@@ -55,7 +56,36 @@ TEST(Tiles, AMergedObjectKeepsItsShape) {
   const auto shape = std::make_shared<const Shape>(Shape{.keypoints = {{{190, 30}, 1}}});
   const std::vector<Detection> merged = merge_tiles(levels_of({{{170, 20, 230, 60}, 0.9F, 0, shape}}));
   ASSERT_EQ(merged.size(), 1U);
-  EXPECT_EQ(merged.front().shape, shape);
+  EXPECT_EQ(merged.front().shape->keypoints.at(0).at.x, 190);
+}
+
+TEST(Tiles, RowsOfTouchingSlantedObjectsKeepEveryOne) {
+  for (const double length : {40, 150}) {
+    std::vector<Detection> objects;
+    for (int number = 0; number < 60; ++number) {
+      const ExactRotatedBox bar{700.0 - 8 * number, 200.0 + 8 * number, length, length, -4, 4};
+      objects.push_back({bar.as<float>().bounds(), 0.9F - 0.001F * static_cast<float>(number), 0,
+                         with_corners(nullptr, bar)});
+    }
+    std::vector<TileLevel> levels = levels_of(objects);
+    for (TileLevel& level : levels) {
+      for (View& view : level.tiles) {
+        std::erase_if(view.detections,
+                      [&](const Detection& each) { return clip(each.shape->corners, view.part).empty(); });
+        for (Detection& piece : view.detections) {
+          const auto [x1, y1, x2, y2] = bounds_of(clip(piece.shape->corners, view.part));
+          piece.box = Object::from_corners(x1, y1, x2, y2).box();
+          piece.shape = with_corners(nullptr, part_within(rotated_box_of(piece), view.part));
+        }
+      }
+    }
+    std::vector<Detection> merged = merge_tiles(levels);
+    suppress_overlaps(merged, 0.5F, /*across_classes=*/true);
+    EXPECT_EQ(merged.size(), objects.size());
+    for (const Detection& object : objects)
+      EXPECT_TRUE(
+          std::ranges::any_of(merged, [&](const Detection& found) { return iou(found, object) > 0.9F; }));
+  }
 }
 
 TEST(Tiles, LevelsHalveTheImageUntilItFits) {

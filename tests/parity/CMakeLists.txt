@@ -9,3 +9,7 @@ target_link_libraries(frcnn_graph_probe PRIVATE frcnn_infer frcnn_export)
 add_executable(frcnn_mask_probe mask_probe.cpp)
 frcnn_configure(frcnn_mask_probe)
 target_link_libraries(frcnn_mask_probe PRIVATE frcnn_train)
+
+add_executable(frcnn_rotated_iou_probe rotated_iou_probe.cpp)
+frcnn_configure(frcnn_rotated_iou_probe)
+target_link_libraries(frcnn_rotated_iou_probe PRIVATE frcnn_kernels frcnn_emulated_kernels)

@@ -45,7 +45,7 @@ void add_image(const ImageRecord& record, size_t classes, RandomStream& random, 
                             .max_boxes = static_cast<int>(record.objects.size()) + 1,
                             .anchor_samples = 2,
                             .canvas = canvas_size(resized),
-                            .has_masks = true});
+                            .targets = {.masks = true}});
   const at::Tensor buffer = at::empty({static_cast<int64_t>(layout.bytes)}, at::kByte);
   const LabelledImage image{cv::Mat::zeros(record.size.height, record.size.width, CV_8UC3), record.objects};
   const std::vector<TruthRow> rows =
@@ -74,7 +74,7 @@ void add_image(const ImageRecord& record, size_t classes, RandomStream& random, 
 int main(int argc, char** argv) {
   using namespace frcnn;
   if (argc != 3) return 2;
-  const Dataset dataset = load_dataset({.path = argv[1]}, Images::kNotNeeded, {.masks = MaskUse::kNeeded});
+  const Dataset dataset = load_dataset({.path = argv[1]}, Images::kNotNeeded, {.masks = ShapeUse::kNeeded});
   RandomStream random(0);
   TensorFile file;
   for (const ImageRecord& image : dataset.splits.front().images)

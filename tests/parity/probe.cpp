@@ -61,6 +61,7 @@ void probe(const fs::path& model_file, at::ScalarType type, const fs::path& out)
                                              batch.truth, config.model.mask_head.size);
     file.tensors["mask_targets"] = as_float64(targets.masks);
   }
+  if (config.model.keypoints) file.tensors["truth_keypoints"] = as_float64(batch.truth.keypoints);
   if (config.model.backbone.starts_with("convnext")) {
     const NetworkRunner runner(step.network(), step.parameters().layers(), {{at::kCPU, type}});
     for (int level = 0; const at::Tensor& map : runner.run(step.network().backbone, saved.at("input")))

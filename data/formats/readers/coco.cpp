@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/text.h"
+#include "data/dataset/keypoints.h"
 #include "data/files/limits.h"
 #include "data/formats/readers/coco_entries.h"
 #include "data/formats/readers/readers.h"
@@ -47,6 +48,8 @@ struct Category {
   bool listed = false;
   size_t boxes = 0;
   int label = -1;
+  size_t most_keypoints = 0;  // of an annotation
+  std::vector<int> places;    // of its keypoints in the draft's
 };
 
 // One file. Its three lists may come in any order, so an id gets its slot wherever it is first seen.
@@ -157,6 +160,11 @@ class CocoFile {
         return mask;
       });
     }
+    if (!std::ranges::all_of(annotation.keypoints, [](double value) { return value == 0; })) {
+      draft_.add_keypoints(object, path_, where, [&] { return annotation.keypoints; });
+      size_t& most = categories_[object.label].most_keypoints;
+      if (object.shape) most = std::max(most, object.shape->keypoints.size());
+    }
     boxes_.emplace_back(std::move(object), slot);
   }
 
@@ -205,11 +213,31 @@ class CocoFile {
     std::vector<std::vector<Object>> objects(images_.size());
     for (size_t slot = 0; slot < objects.size(); ++slot) objects[slot].reserve(box_counts_[slot]);
     for (auto& [object, slot] : std::exchange(boxes_, {})) {
-      object.label = categories_[object.label].label;
+      const Category& category = categories_[object.label];
+      object.label = category.label;
+      if (object.label >= 0) place_keypoints(object, category, images_[slot].record.id);
       if (object.label >= 0) objects[slot].push_back(std::move(object));
     }
     for (size_t slot = 0; slot < objects.size(); ++slot)
       images_[slot].record.objects = std::move(objects[slot]);
+  }
+
+  void place_keypoints(Object& object, const Category& category, const Id& image) {
+    if (!object.shape || object.shape->keypoints.empty()) return;
+    const size_t count = object.shape->keypoints.size();
+    if (count == category.places.size())
+      return move_keypoints(object, category.places, draft_.skeleton.size());
+    draft_.note(path_, kInvalidKeypoints,
+                "an annotation of image {} has {} keypoints, but '{}' has {}; they are not learnt",
+                excerpt(image.text), count, excerpt(category.entry.name), category.places.size());
+    move_keypoints(object, std::vector(count, -1), 0);
+  }
+
+  void add_skeleton(Category& category) {
+    const Skeleton& own = category.entry.skeleton;
+    category.places = merge_skeleton(
+        draft_.skeleton,
+        own.names.empty() ? numbered_skeleton(static_cast<int>(category.most_keypoints)) : own);
   }
 
   // By id, numbers by value, so that the order of the file's lists changes nothing.
@@ -232,7 +260,7 @@ class CocoFile {
     std::set<std::string> parents;
     for (const Category& category : categories_) parents.insert(category.entry.supercategory);
     for (Category* category : categories_in_order()) {
-      const auto& [id, name, supercategory] = category->entry;
+      const auto& [id, name, supercategory, skeleton] = category->entry;
       if (has_list && !category->listed) {
         draft_.note(path_, "unlisted_category",
                     "{} annotations name category {}, which the file does not list; dropped", category->boxes,
@@ -242,6 +270,7 @@ class CocoFile {
                     name, id.text);
       } else {
         category->label = draft_.label_of(name, path_);
+        add_skeleton(*category);
         const auto [first, is_new] = split.class_ids.emplace(category->label, id);
         if (draft_.classes[category->label].id.text.empty()) draft_.classes[category->label].id = id;
         if (is_new) continue;

@@ -58,11 +58,39 @@ std::string_view as_written(json::value value) {
   return token == "null" ? std::string_view() : token;
 }
 
+// Of a list, or a list of lists. What is no number becomes NaN, since a model without keypoints must not stop
+// at it.
+std::vector<double> numbers_in(json::value list, int depth = 0) {
+  std::vector<double> numbers;
+  for (json::value item : list.get_array()) {
+    if (is_list(item) && depth == 0) {
+      std::ranges::copy(numbers_in(item, 1), std::back_inserter(numbers));
+    } else {
+      numbers.push_back(parse_double(as_written(item)).value_or(NAN));
+    }
+  }
+  return numbers;
+}
+
+// COCO counts the ends of a limb from 1, and a few tools from 0. Limbs only serve drawings, so bad ones are
+// dropped.
+std::vector<int> limbs_of(const std::vector<double>& ends, int points) {
+  const int first = std::ranges::count(ends, 0) > 0 ? 0 : 1;
+  const auto is_point = [&](double end) { return end >= first && end < first + points; };
+  std::vector<int> limbs;
+  for (size_t end = 0; end + 1 < ends.size(); end += 2) {
+    if (is_point(ends[end]) && is_point(ends[end + 1]))
+      limbs.insert(limbs.end(),
+                   {static_cast<int>(ends[end]) - first, static_cast<int>(ends[end + 1]) - first});
+  }
+  return limbs;
+}
+
 // Reads the entries of `annotations`, one at a time.
 class AnnotationParser {
  public:
   AnnotationParser(const CocoWriter& writer, Draft& draft)
-      : writer_(writer), unused_(draft.unused_fields), reads_masks_(draft.use.masks != MaskUse::kNone) {}
+      : writer_(writer), unused_(draft.unused_fields), reads_masks_(draft.use.reads_masks()) {}
 
   CocoAnnotation parse(json::object entry) {
     CocoAnnotation annotation;
@@ -82,6 +110,8 @@ class AnnotationParser {
         annotation.is_runs = is_object(field.value());
         if (reads_masks_) annotation.mask = read_coco_mask(field.value());
         annotation.has_mask = reads_masks_ ? annotation.mask.is_given() : is_coco_mask(field.value());
+      } else if (key == "keypoints" && is_list(field.value())) {
+        annotation.keypoints = numbers_in(field.value());
       } else if (key == "area") {
         annotation.area = number(field.value(), key);
       } else if (key == "iscrowd") {
@@ -136,7 +166,7 @@ class AnnotationParser {
           is_rotated ? " with an angle"
                      : (bbox_.size() == 5 ? "; for a centre, a size and degrees, add \"bbox_mode\": 4" : ""));
     }
-    if (is_rotated) fields.degrees = bbox_[4];
+    if (is_rotated) fields.degrees = -bbox_[4];  // detectron2 turns anticlockwise.
     if (is_rotated || mode == "cxcywh") return Object::from_centre(bbox_[0], bbox_[1], bbox_[2], bbox_[3]);
     if (mode == "xyxy") return Object::from_corners(bbox_[0], bbox_[1], bbox_[2], bbox_[3]);
     if (mode.empty() || mode == "xywh") return {bbox_[0], bbox_[1], bbox_[2], bbox_[3]};
@@ -189,18 +219,25 @@ CocoImage parse_image(json::object entry) {
   return image;
 }
 
-CocoCategory parse_category(json::object entry) {
+CocoCategory parse_category(json::object entry, bool reads_keypoints) {
   CocoCategory category;
+  std::vector<double> ends;
   for (json::field field : entry) {
     const std::string_view key = field.unescaped_key();
     if (key == "id") category.id = identifier(field.value(), key);
     if (key == "name") category.name = trim(scalar(field.value(), key).text);
+    if (reads_keypoints && key == "skeleton" && is_list(field.value())) ends = numbers_in(field.value());
+    if (reads_keypoints && key == "keypoints" && is_list(field.value())) {
+      for (const json::value name : field.value().get_array())
+        category.skeleton.names.emplace_back(trim(scalar(name, key).text));
+    }
     if (key == "supercategory" && field.value().raw_json_token().starts_with('"')) {
       category.supercategory = trim(scalar(field.value(), key).text);
     }
   }
   if (category.id.text.empty()) throw InputError("it has no 'id'");
 
+  category.skeleton.limbs = limbs_of(ends, category.skeleton.size());
   return category;
 }
 
@@ -255,7 +292,8 @@ CocoWriter visit_coco_entries(const std::string& path, Draft& draft, const CocoV
         } else if (key == "images") {
           visitor.image(parsed([&] { return parse_image(entry); }));
         } else {
-          visitor.category(parsed([&] { return parse_category(entry); }));
+          visitor.category(
+              parsed([&] { return parse_category(entry, draft.use.keypoints != ShapeUse::kNone); }));
         }
         ++count;
       }

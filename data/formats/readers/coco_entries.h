@@ -25,6 +25,7 @@ struct CocoCategory {
   Id id;
   std::string name;
   std::string supercategory;
+  Skeleton skeleton;  // only where keypoints are used
 };
 
 struct CocoAnnotation {
@@ -36,6 +37,7 @@ struct CocoAnnotation {
   ShapeFields fields;
   bool has_mask = false;
   CocoMask mask;  // only where masks are used, or the box needs it
+  std::vector<double> keypoints;
   bool is_runs = false;
   bool is_from_cvat = false;
 };

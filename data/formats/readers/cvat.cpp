@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "data/files/limits.h"
 #include "data/files/paths.h"
 #include "data/formats/readers/cvat_mask.h"
+#include "data/formats/readers/cvat_skeleton.h"
 #include "data/formats/readers/readers.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/draft.h"
@@ -95,6 +97,7 @@ class CvatFile {
     for (const pugi::xml_node owner : xml_.root().child("meta").children()) {
       for (const pugi::xml_node label : owner.child("labels").children("label")) declare(label);
     }
+    if (draft.use.keypoints == ShapeUse::kNeeded) skeletons_.emplace(draft, xml_, path);
     for (const pugi::xml_node image : xml_.root().children("image")) read_image(image);
     if (!xml_.root().child("track").empty()) read_video();
     draft.note_shapes(path, counts_);
@@ -142,8 +145,9 @@ class CvatFile {
 
   // CVAT's users group the parts of one object, and its own COCO export joins them.
   void join_group(DraftImage& image, std::string_view group) {
-    if (draft_.use.masks != MaskUse::kNeeded || parse_integer(group).value_or(0) == 0) return;
-    groups_.join_last(image.record.objects, std::string(group), !image.record.objects.back().shape);
+    if (draft_.use.masks != ShapeUse::kNeeded || parse_integer(group).value_or(0) == 0) return;
+    groups_.join_last(image.record.objects, std::string(group),
+                      mask_of(image.record.objects.back().shape) == nullptr);
   }
 
   ShapeFields read_fields(pugi::xml_node shape) {
@@ -161,8 +165,31 @@ class CvatFile {
     return fields;
   }
 
+  // Empty for none. In a video it is that of the track.
+  static std::string_view group_of(pugi::xml_node shape) {
+    const std::string_view group =
+        (is_named(shape.parent(), "track") ? shape.parent() : shape).attribute("group_id").value();
+    return group == "0" ? "" : group;
+  }
+
+  // Waits until the image's other shapes are read, since one of them may share its group.
+  void read_skeleton(DraftImage& image, pugi::xml_node shape, std::string_view label) {
+    if (skeletons_) return waiting_.push_back({&image, shape, label});
+    draft_.note(path_, "unsupported_shape",
+                "{}: <skeleton> has no box, and needs model.keypoints=true; dropped", xml_.where(shape));
+  }
+
+  void read_waiting_skeletons() {
+    for (const auto& [image, shape, label] : std::exchange(waiting_, {})) {
+      auto owner = owners_[image].extract(group_of(shape));
+      skeletons_->read(*image, shape, label, owner ? &image->record.objects.at(owner.mapped()) : nullptr);
+    }
+    owners_.clear();
+  }
+
   void read_shape(DraftImage& image, pugi::xml_node shape, std::string_view label) {
     const std::string_view type = shape.name();
+    if (type == "skeleton") return read_skeleton(image, shape, label);
     if (type != "box" && type != "ellipse" && type != "polygon" && type != "mask") {
       if (!type.empty())
         draft_.note(path_, "unsupported_shape", "{}: <{}> has no box; dropped", xml_.where(shape), type);
@@ -181,10 +208,15 @@ class CvatFile {
     if (!draft_.apply(fields, object, counts_)) return;
     object.label = draft_.label_of(label, path_);
     const auto where = [&] { return xml_.where(shape); };
-    if (!draft_.add_object(image, object, where) || type == "box") return;
-    draft_.add_mask(image.record.objects.back(), path_, where,
-                    [&] { return read_mask(shape, object, radians); });
-    if (is_named(shape.parent(), "image")) join_group(image, shape.attribute("group_id").value());
+    if (!draft_.add_object(image, object, where)) return;
+    const size_t index = image.record.objects.size() - 1;
+    if (type != "box") {
+      draft_.add_mask(image.record.objects.back(), path_, where,
+                      [&] { return read_mask(shape, object, radians); });
+      if (is_named(shape.parent(), "image")) join_group(image, shape.attribute("group_id").value());
+    }
+    if (!group_of(shape).empty() && index < image.record.objects.size())
+      owners_[&image].emplace(group_of(shape), index);
   }
 
   // A project's file holds all of its subsets.
@@ -205,6 +237,7 @@ class CvatFile {
     for (const pugi::xml_node shape : node.children())
       read_shape(image, shape, shape.attribute("label").value());
     std::exchange(groups_, {}).finish(draft_, image);
+    read_waiting_skeletons();
     splits[split_of(node)].push_back(std::move(image));
   }
 
@@ -231,6 +264,7 @@ class CvatFile {
         read_shape(image, shape, track.attribute("label").value());
       }
     }
+    read_waiting_skeletons();
     name_frames(draft_, path_, xml_.root(), frames);
     for (auto& [index, image] : frames) {
       image.record.size = {side("height"), side("width")};
@@ -246,6 +280,9 @@ class CvatFile {
   std::set<std::pair<std::string, std::string>> names_;
   ShapeGroups groups_;  // of the image that is being read
   ShapeCounts counts_;
+  std::optional<CvatSkeletons> skeletons_;                                          // if they are read
+  std::vector<std::tuple<DraftImage*, pugi::xml_node, std::string_view>> waiting_;  // with their labels
+  std::map<const DraftImage*, std::map<std::string_view, size_t>> owners_;  // the first object of each group
 };
 
 }  // namespace

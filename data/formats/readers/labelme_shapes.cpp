@@ -9,6 +9,7 @@
 #include "data/files/limits.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/masks.h"
+#include "data/formats/support/points.h"
 #include "data/images/decoders.h"
 #include "data/images/mask_pixels.h"
 
@@ -111,11 +112,15 @@ void add_labelme_shapes(Draft& draft, DraftImage& image, const std::vector<Label
     }
     Object box = bounds_of(shape);
     if (!draft.apply(shape.fields, box, counts) || !draft.admits(box, number, image.source, where)) continue;
-    counts.reshaped += shape.type == "rotation" || shape.type == "oriented_rectangle" ? 1 : 0;
+    if (shape.type == "rotation" || shape.type == "oriented_rectangle") {
+      ++counts.reshaped;
+      draft.add_corners(box, points_of_pairs(shape.points));
+    }
     if (has_mask(shape)) draft.add_mask(box, image.source, where, [&] { return read_mask(shape, box); });
     box.label = shape.label == "__ignore__" ? kOfAnyClass : draft.label_of(shape.label, image.source);
     objects.push_back(box);
-    if (!shape.group.empty() && groups.join_last(objects, shape.group, has_mask(shape) && !box.shape))
+    if (!shape.group.empty() &&
+        groups.join_last(objects, shape.group, has_mask(shape) && mask_of(box.shape) == nullptr))
       ++parts;
   }
   groups.finish(draft, image);

@@ -9,6 +9,7 @@ namespace frcnn {
 void read_coco(Draft& draft, const Layout& layout);
 void read_csv(Draft& draft, const Layout& layout);
 void read_cvat(Draft& draft, const Layout& layout);
+void read_dota(Draft& draft, const Layout& layout);
 void read_labelme(Draft& draft, const Layout& layout);
 void read_voc(Draft& draft, const Layout& layout);
 void read_yolo(Draft& draft, const Layout& layout);

@@ -12,6 +12,7 @@
 #include "data/formats/support/file_per_image.h"
 #include "data/formats/support/locate.h"
 #include "data/formats/support/masks.h"
+#include "data/formats/support/points.h"
 #include "data/formats/syntax/text_file.h"
 #include "data/formats/syntax/xml_file.h"
 #include "data/formats/writers/label_journal.h"
@@ -37,12 +38,16 @@ Object upright_box(XmlFile& xml, pugi::xml_node box, bool one_based) {
   return Object::from_corners(left, top, at("xmax"), at("ymax"));
 }
 
-// roLabelImg's: a centre, a size and radians.
-Object rotated_box(XmlFile& xml, pugi::xml_node box) {
+// roLabelImg's: a centre, a size and clockwise radians.
+std::pair<Object, double> box_and_angle(XmlFile& xml, pugi::xml_node box) {
   const auto at = [&](const char* name) { return number_in(xml, box, name); };
   const double angle = at("angle");
-  return rotated_bounds(Object::from_centre(at("cx"), at("cy"), at("w"), at("h")),
-                        std::isnan(angle) ? 0 : angle);
+  return {Object::from_centre(at("cx"), at("cy"), at("w"), at("h")), std::isnan(angle) ? 0 : angle};
+}
+
+Object rotated_box(XmlFile& xml, pugi::xml_node box) {
+  const auto [unturned, radians] = box_and_angle(xml, box);
+  return rotated_bounds(unturned, radians);
 }
 
 // Each tool has its own layout: <x1> and <y1>, <pt> with <x> and <y>, or <point0> with both.
@@ -90,6 +95,17 @@ Object bounds_of(XmlFile& xml, pugi::xml_node shape) {
   std::vector<double> points;
   collect_points(xml, shape, points);
   return bounding_box(points);
+}
+
+// Of a <robndbox>, or of a <bndbox> that lists points; empty for any other.
+std::vector<Point> corners_in(XmlFile& xml, pugi::xml_node shape) {
+  if (!child_named(shape, "cx").empty()) {
+    const auto [unturned, radians] = box_and_angle(xml, shape);
+    return turned_corners(unturned, radians);
+  }
+  std::vector<double> points;
+  if (is_named(shape, "robndbox") || child_named(shape, "xmin").empty()) collect_points(xml, shape, points);
+  return points_of_pairs(points);
 }
 
 std::vector<double> outline_of(XmlFile& xml, pugi::xml_node object) {
@@ -161,6 +177,11 @@ void read_voc_object(Draft& draft, XmlFile& xml, pugi::xml_node node, DraftImage
   }
   for (Object& box : boxes) {
     if (!draft.apply(fields, box, counts)) continue;
+    for (const char* tag : {"robndbox", "bndbox"}) {
+      if (draft.use.rotated == ShapeUse::kNone || boxes.size() > 1 || box.shape) break;
+      if (std::vector<Point> corners = corners_in(xml, child_named(node, tag)); !corners.empty())
+        draft.add_corners(box, std::move(corners));
+    }
     box.label = draft.label_of(name, image.source);
     const bool is_added = draft.add_object(
         image, box, [&] { return shape.empty() ? where() : fmt::format("{}: <{}>", where(), shape.name()); });
@@ -203,10 +224,7 @@ void locate_image(const Draft& draft, DraftImage& image, const std::string& file
   }
   image.written =
       fmt::format("{}.{}", stem_of(image.source), is_image_name(filename) ? extension_of(filename) : "jpg");
-  image.record.path = fits.size() == 1 ? fits.front() : resolve_path(parent_of(image.source), image.written);
-  if (fits.size() > 1) image.rivals = name_some(fits, draft.folder);
-  if (fits.size() != 1) return;
-  image.location = stem_of(fits.front()) == stem_of(image.source) ? Location::kAsWritten : Location::kGuessed;
+  place_image(draft, image, fits);
 }
 
 DraftImage read_entry(Draft& draft, const std::string& file) {

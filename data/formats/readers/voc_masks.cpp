@@ -73,7 +73,7 @@ Box box_of(const Mask& mask) {
 size_t hand_out(Regions regions, std::vector<Object>& objects, ImageSize size) {
   using Entry = std::map<int, Mask>::iterator;
   const auto give = [&](Object& object, Entry region) {
-    object.shape = with_mask(nullptr, {.image = size, .runs = std::move(region->second)});
+    object.shape = with_mask(object.shape, {.image = size, .runs = std::move(region->second)});
     regions.masks.erase(region);
   };
   const auto own_region = [&](size_t number) {
@@ -92,13 +92,13 @@ size_t hand_out(Regions regions, std::vector<Object>& objects, ImageSize size) {
   for (size_t number = 0; number < objects.size(); ++number) {
     for (const auto& [value, mask] : regions.masks) {
       const Box bounds = box_of(mask), box = objects[number].box();
-      if (!objects[number].shape && mostly_inside(bounds, box))
+      if (mask_of(objects[number].shape) == nullptr && mostly_inside(bounds, box))
         pairs.emplace_back(iou(bounds, box), number, value);
     }
   }
   std::ranges::sort(pairs, std::greater());
   for (const auto& [overlap, number, value] : pairs) {
-    if (!objects[number].shape && regions.masks.contains(value))
+    if (mask_of(objects[number].shape) == nullptr && regions.masks.contains(value))
       give(objects[number], regions.masks.find(value));
   }
   return regions.masks.size();
@@ -120,7 +120,7 @@ void read_voc_masks(Draft& draft) {
     if (std::string file = mask_file_of(image->source); is_file(file))
       files.emplace_back(image, std::move(file));
   }
-  if (draft.use.masks == MaskUse::kNone) {
+  if (!draft.use.reads_masks()) {
     for (const auto& [image, file] : files) draft.unread_masks += image->record.objects.size();
     return;
   }

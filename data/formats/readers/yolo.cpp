@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "data/dataset/folder_names.h"
+#include "data/dataset/keypoints.h"
 #include "data/files/fold.h"
 #include "data/formats/readers/readers.h"
 #include "data/formats/readers/yolo_description.h"
@@ -221,13 +222,25 @@ void name_classes_by_index(Draft& draft, const Layout& layout) {
   draft.note(layout.folder, "unnamed_classes", "has no class names; add a classes.txt, or set data.classes");
 }
 
+// A class that kpt_names leaves out has the points of the first that it lists.
+void add_skeletons(Draft& draft, YoloRows& rows) {
+  const YoloKeypoints& keypoints = rows.keypoints;
+  if (keypoints.count == 0) return;
+  for (const auto& [index, names] : keypoints.names)
+    rows.places[index] = merge_skeleton(draft.skeleton, keypoints.skeleton_of(index));
+  rows.places.try_emplace(-1, rows.places.empty() ? merge_skeleton(draft.skeleton, keypoints.skeleton_of(-1))
+                                                  : rows.places.begin()->second);
+}
+
 }  // namespace
 
 void read_yolo(Draft& draft, const Layout& layout) {
   draft.images = Images::kNeeded;  // Only an image's size turns its boxes into pixels.
   const YoloDescription description = read_yolo_description(draft, layout);
   YoloRows rows{.tail = description.has_keypoints ? RowTail::kKeypoints : RowTail::kNone,
-                .is_described = !description.file.empty()};
+                .is_described = !description.file.empty(),
+                .keypoints = description.keypoints};
+  add_skeletons(draft, rows);
   for (const std::string& name : description.names.empty() ? draft.options.classes : description.names) {
     const size_t known = draft.classes.size();
     rows.labels.push_back(draft.label_of(name, description.names_file));

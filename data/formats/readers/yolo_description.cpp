@@ -121,6 +121,31 @@ void set_key(YoloDescription& description, const std::string& key, const std::ve
   if (const std::string name = split_named(key); !name.empty()) description.places[name] = values;
 }
 
+YoloKeypoints read_keypoints(const YAML::Node& root, const std::string& file) {
+  YoloKeypoints keypoints;
+  for (const char* key : {"kpt_shape", "flip_idx", "kpt_oks_sigmas", "kpt_limbs"}) {
+    if (!root[key]) continue;
+    const std::vector<std::string> texts = texts_of(root[key], key, file);
+    try {
+      keypoints.read(key, texts);
+    } catch (const InputError& error) {
+      throw InputError("{}: line {}: {}", file, root[key].Mark().line + 1, error.what());
+    }
+  }
+  if (keypoints.count == 0) return {};
+  if (const YAML::Node names = root["kpt_names"]; names && names.IsMap()) {
+    for (const auto& entry : names) {
+      const auto index = static_cast<int>(
+          std::clamp<int64_t>(parse_integer(entry.first.Scalar()).value_or(-1), -1, kMaxClasses));
+      keypoints.names[index] = texts_of(entry.second, "kpt_names", file);
+    }
+  } else if (names) {
+    keypoints.names[-1] = texts_of(names, "kpt_names", file);
+  }
+  keypoints.validate(file);
+  return keypoints;
+}
+
 void read_yaml(Draft& draft, YoloDescription& description) {
   const std::string& file = description.file;
   const std::string text = draft.texts.read(file, kMaxDescriptionBytes);
@@ -142,6 +167,12 @@ void read_yaml(Draft& draft, YoloDescription& description) {
     } else {
       description.names = value.IsMap() ? names_of_map(value, file) : texts_of(value, key, file);
     }
+  }
+  try {
+    if (draft.use.keypoints != ShapeUse::kNone) description.keypoints = read_keypoints(root, file);
+  } catch (const InputError& error) {
+    if (draft.use.keypoints == ShapeUse::kNeeded) throw;
+    draft.note(file, kInvalidKeypoints, "{}", cause_of(error, file));
   }
   auto& places = description.places;
   if (text.find(kNoValidationSplit) != text.npos && places.contains("train") &&

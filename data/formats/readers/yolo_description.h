@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/formats/readers/yolo_keypoints.h"
 #include "data/formats/support/draft.h"
 #include "data/formats/support/layout.h"
 
@@ -23,6 +24,7 @@ struct YoloDescription {
   std::string names_file;
   std::string class_count;
   bool has_keypoints = false;
+  YoloKeypoints keypoints;  // only where they are used
 };
 
 YoloDescription read_yolo_description(Draft& draft, const Layout& layout);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "common/text.h"
+#include "data/dataset/keypoints.h"
 #include "data/files/limits.h"
 #include "data/formats/support/bounds.h"
 #include "data/formats/support/masks.h"
@@ -100,6 +101,37 @@ Fit fit_of_radians(std::span<const double> values) {
 // Rows fit together if each does, and surely if one of them leaves no doubt.
 Fit together(Fit a, Fit b) { return std::min(a, b) == Fit::kNo ? Fit::kNo : std::max(a, b); }
 
+// A row that the description and the model's heads leave in doubt is refused. `tail` is what follows the box.
+void require_settled_row(const Draft& draft, const YoloRows& rows, size_t tail) {
+  if (draft.use.rotated == ShapeUse::kNeeded && tail == 1 && rows.tail == RowTail::kNone)
+    throw InputError("the value after the box may be an angle; write a turned box as its four corners");
+  if (draft.use.keypoints != ShapeUse::kNeeded || tail == 0) return;
+  const YoloKeypoints& keypoints = rows.keypoints;
+  if (keypoints.count == 0 && tail > 1)
+    throw InputError(
+        "the row may be a polygon, a rotated box or a box with keypoints; give kpt_shape in a data.yaml");
+  const size_t wanted = static_cast<size_t>(keypoints.count) * keypoints.values;
+  // A prediction may end in a confidence.
+  if (tail < wanted || tail > wanted + 1)
+    throw InputError("{} values follow the box, but kpt_shape [{}, {}] needs {}", tail, keypoints.count,
+                     keypoints.values, wanted);
+}
+
+void add_keypoints(Draft& draft, DraftImage& image, const YoloRows& rows, const std::vector<double>& row,
+                   const Draft::Where& where) {
+  const YoloKeypoints& keypoints = rows.keypoints;
+  const std::span tail = std::span(row).subspan(5);
+  if (std::ranges::all_of(tail, [](double value) { return value == 0; })) return;
+  if (keypoints.count == 0 || std::ssize(tail) < keypoints.count * keypoints.values) {
+    ++draft.unread_keypoints;
+    return;
+  }
+  Object& object = image.record.objects.back();
+  draft.add_keypoints(object, image.source, where, [&] { return keypoints.triples_of(tail); });
+  const auto own = rows.places.find(static_cast<int>(row.front()));
+  move_keypoints(object, own != rows.places.end() ? own->second : rows.places.at(-1), draft.skeleton.size());
+}
+
 }  // namespace
 
 std::vector<std::string> row_fields(std::string_view line) {
@@ -151,10 +183,12 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
     const std::vector<std::string> fields = row_fields(line);
     if (fields.empty()) continue;
     Object object;
-    std::vector<double> outline;
+    std::vector<double> row, outline;
+    bool is_pose = false;
     try {
-      const std::vector<double> row = parse_row(line, fields);
+      row = parse_row(line, fields);
       const std::span values = std::span(row).subspan(1);
+      require_settled_row(draft, rows, values.size() - 4);
       const size_t coordinates = coordinate_count(values, rows.tail);
       object = row_box({values.data(), values.data() + coordinates});
       object.label = row_label(row.front(), rows);
@@ -163,18 +197,22 @@ void read_yolo_labels(Draft& draft, DraftImage& image, const YoloRows& rows) {
                          values.back());
       }
       if (coordinates > 4) outline.assign(values.data(), values.data() + coordinates);
-      with_extras += values.size() > coordinates ? 1 : 0;
-      has_keypoints = has_keypoints || values.size() > coordinates + 2;
+      is_pose = values.size() > coordinates + (rows.tail == RowTail::kKeypoints ? 0 : 2);
+      with_extras += values.size() > coordinates && rows.keypoints.count == 0 ? 1 : 0;
+      has_keypoints = has_keypoints || is_pose;
     } catch (const InputError& error) {
       throw InputError("{}: line {}: {}", image.source, line_number, error.what());
     }
     const auto where = [&] { return fmt::format("line {}", line_number); };
-    if (!draft.add_object(image, object, where) || outline.empty()) continue;
+    if (!draft.add_object(image, object, where)) continue;
+    if (is_pose) add_keypoints(draft, image, rows, row, where);
+    if (outline.empty()) continue;
     ++polygons;
     draft.add_mask(image.record.objects.back(), image.source, where,
                    [&] { return Segmentation{.polygons = {polygon_of(outline)}}; });
   }
-  if (polygons > 0 && !rows.is_described && draft.use.masks != MaskUse::kNeeded) {
+  if (polygons > 0 && !rows.is_described &&
+      std::max(draft.use.masks, draft.use.rotated) != ShapeUse::kNeeded) {
     draft.note(
         image.source, "polygon_rows",
         "{} rows are read as polygons; if they are boxes with keypoints, give kpt_shape in a data.yaml",

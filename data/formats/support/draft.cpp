@@ -9,6 +9,7 @@
 #include "data/files/limits.h"
 #include "data/files/paths.h"
 #include "data/formats/support/bounds.h"
+#include "data/formats/support/points.h"
 
 namespace frcnn {
 namespace {
@@ -127,6 +128,7 @@ bool Draft::apply(const ShapeFields& fields, Object& object, ShapeCounts& counts
     ++counts.deleted;
     return false;
   }
+  if (fields.degrees != 0) add_corners(object, turned_corners(object, radians_of(fields.degrees)));
   object = rotated_bounds(std::move(object), radians_of(fields.degrees));
   if (fields.degrees != 0) ++counts.reshaped;
   if (!fields.doubtful.empty() && counts.doubtful++ == 0) counts.doubtful_field = fields.doubtful;
@@ -137,8 +139,9 @@ bool Draft::apply(const ShapeFields& fields, Object& object, ShapeCounts& counts
 }
 
 void Draft::note_shapes(const std::string& file, const ShapeCounts& counts) {
-  if (counts.reshaped > 0) {
-    note(file, "shape_as_box", "{} rotated boxes are read as their bounds", counts.reshaped);
+  if (counts.reshaped > 0 && use.rotated != ShapeUse::kNeeded) {
+    note(file, "shape_as_box", "{} rotated boxes are read as their bounds; model.rotated=true learns them",
+         counts.reshaped);
   }
   if (counts.deleted > 0)
     note(file, "deleted_shape", "{} shapes are marked as deleted; dropped", counts.deleted);
@@ -173,7 +176,7 @@ bool Draft::add_object(DraftImage& image, const Object& object, const Where& whe
 
 void Draft::add_mask(Object& object, const std::string& file, const Where& where,
                      const std::function<Segmentation()>& read) {
-  if (use.masks == MaskUse::kNone) {
+  if (!use.reads_masks()) {
     unread_masks += object.ignored() ? 0 : 1;
     return;
   }
@@ -186,6 +189,28 @@ void Draft::add_mask(Object& object, const std::string& file, const Where& where
   } catch (const InputError& error) {
     note(file, kInvalidMask, "{}: {}; only its box is learnt", where(), error.what());
   }
+}
+
+void Draft::add_keypoints(Object& object, const std::string& file, const Where& where,
+                          const std::function<std::vector<double>()>& read) {
+  if (use.keypoints == ShapeUse::kNone) {
+    unread_keypoints += object.ignored() ? 0 : 1;
+    return;
+  }
+  try {
+    auto shape = object.shape ? std::make_shared<Shape>(*object.shape) : std::make_shared<Shape>();
+    shape->keypoints = keypoints_of(read());
+    object.shape = std::move(shape);
+  } catch (const InputError& error) {
+    note(file, kInvalidKeypoints, "{}: {}; its keypoints are not learnt", where(), error.what());
+  }
+}
+
+void Draft::add_corners(Object& object, std::vector<Point> points) const {
+  if (use.rotated == ShapeUse::kNone) return;
+  auto shape = object.shape ? std::make_shared<Shape>(*object.shape) : std::make_shared<Shape>();
+  shape->corners = std::move(points);
+  object.shape = std::move(shape);
 }
 
 std::vector<DraftImage*> Draft::all_images() {

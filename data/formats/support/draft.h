@@ -38,7 +38,7 @@ struct DraftSplit {
 // What the fields beside a shape's class and geometry say about it. Converters carry a field from one format
 // into any other under its own name, so all readers share this one table.
 struct ShapeFields {
-  double degrees = 0;  // a turn about the centre, which the geometry does not include
+  double degrees = 0;  // a clockwise turn about the centre, which the geometry does not include
   bool crowd = false;
   bool ignore = false;
   bool difficult = false;
@@ -56,7 +56,7 @@ void count_unused(std::string_view name, UnusedFields& unused);
 
 // What became of the shapes of one file.
 struct ShapeCounts {
-  size_t reshaped = 0;  // rotated boxes, which are read as their bounds
+  size_t reshaped = 0;  // rotated boxes, whose bounds are their upright boxes
   size_t deleted = 0;
   size_t doubtful = 0;
   std::string doubtful_field;
@@ -77,7 +77,9 @@ class Draft {
   std::map<std::string, DraftSplit> splits;  // by the names in kSplitNames
   std::vector<Problem> problems;
   UnusedFields unused_fields;
+  Skeleton skeleton;  // While it grows, an object may have fewer keypoints.
   size_t unread_masks = 0;
+  size_t unread_keypoints = 0;
   TextFiles texts;
 
   template <typename... Args>
@@ -104,6 +106,13 @@ class Draft {
   // `read` becomes a note, and leaves the box.
   void add_mask(Object& object, const std::string& file, const Where& where,
                 const std::function<Segmentation()>& read);
+
+  // Likewise for keypoints, which `read` gives as x, y and COCO's visibility for each.
+  void add_keypoints(Object& object, const std::string& file, const Where& where,
+                     const std::function<std::vector<double>()>& read);
+
+  // Unless rotated boxes are not used. `settle_corners` later puts the smallest rectangle around `points`.
+  void add_corners(Object& object, std::vector<Point> points) const;
 
   std::vector<DraftImage*> all_images();  // split by split
 

@@ -103,6 +103,13 @@ void add_unannotated_images(Draft& draft, const FilePerImage& format, const std:
 
 }  // namespace
 
+void place_image(const Draft& draft, DraftImage& image, const std::vector<std::string>& fits) {
+  image.record.path = fits.size() == 1 ? fits.front() : resolve_path(parent_of(image.source), image.written);
+  if (fits.size() > 1) image.rivals = name_some(fits, draft.folder);
+  if (fits.size() != 1) return;
+  image.location = stem_of(fits.front()) == stem_of(image.source) ? Location::kAsWritten : Location::kGuessed;
+}
+
 void read_file_per_image(Draft& draft, const Layout& layout, const FilePerImage& format) {
   index_images(draft, draft.folder);
   const std::vector<std::string> annotations =

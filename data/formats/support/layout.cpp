@@ -13,8 +13,8 @@ namespace frcnn {
 namespace {
 
 // Of formats that agree, the first is read.
-constexpr std::array kPrecedence{DataFormat::kYolo, DataFormat::kVoc,     DataFormat::kCvat,
-                                 DataFormat::kCoco, DataFormat::kLabelme, DataFormat::kCsv};
+constexpr std::array kPrecedence{DataFormat::kYolo,    DataFormat::kVoc, DataFormat::kCvat, DataFormat::kCoco,
+                                 DataFormat::kLabelme, DataFormat::kCsv, DataFormat::kDota};
 
 // The folder of `file`, cut off before the first name such as "labels" or "train".
 std::string top_of(const std::string& file, const std::string& folder) {
@@ -26,10 +26,22 @@ std::string top_of(const std::string& file, const std::string& folder) {
   return top;
 }
 
+// DOTA's files often stay beside a conversion, and are then passed over. Roboflow adds a data.yaml without
+// labels.
+void settle_dota(std::vector<Layout>& layouts, bool has_yolo_rows) {
+  const auto is_dota = [](const Layout& layout) { return layout.format == DataFormat::kDota; };
+  if (std::ranges::none_of(layouts, is_dota)) return;
+  const bool has_others = has_yolo_rows || std::ranges::any_of(layouts, [&](const Layout& layout) {
+                            return !is_dota(layout) && layout.format != DataFormat::kYolo;
+                          });
+  std::erase_if(layouts, [&](const Layout& layout) { return is_dota(layout) == has_others; });
+}
+
 std::vector<Layout> find_layouts(const Draft& draft) {
   constexpr int kMostSniffed = 64;  // of one extension in one folder
   std::map<std::pair<DataFormat, std::string>, std::vector<std::string>> found;
   std::map<std::pair<std::string, std::string>, int> sniffed;
+  bool has_yolo_rows = false;
   for (const std::string& file : draft.files.under(draft.folder)) {
     if (is_image_name(file)) continue;
     int& count = sniffed[{std::string(parent_of(file)), extension_of(file)}];
@@ -39,6 +51,7 @@ std::vector<Layout> find_layouts(const Draft& draft) {
     if (kind.format == DataFormat::kAuto) continue;
     if (draft.options.format != DataFormat::kAuto && draft.options.format != kind.format) continue;
     const bool is_description = kind.format == DataFormat::kYolo && !kind.of_one_image;
+    has_yolo_rows |= kind.format == DataFormat::kYolo && kind.of_one_image;
     auto& sources =
         found[{kind.format, is_description ? std::string(parent_of(file)) : top_of(file, draft.folder)}];
     if (!kind.of_one_image) sources.push_back(file);
@@ -49,6 +62,7 @@ std::vector<Layout> find_layouts(const Draft& draft) {
       if (key.first == format) layouts.push_back({format, key.second, sources});
     }
   }
+  settle_dota(layouts, has_yolo_rows);
   return layouts;
 }
 
@@ -95,7 +109,8 @@ Layout layout_of_file(const Draft& draft) {
   if (format == DataFormat::kAuto &&
       (is_table_name(draft.path) || (extension == "txt" && find_columns(peek_text(draft.path)))))
     format = DataFormat::kCsv;
-  if (kind.of_one_image || format == DataFormat::kVoc || format == DataFormat::kLabelme) {
+  if (kind.of_one_image || format == DataFormat::kVoc || format == DataFormat::kLabelme ||
+      format == DataFormat::kDota) {
     throw InputError("{}: annotates a single image; give the dataset's folder", draft.path);
   }
   if (format == DataFormat::kAuto && is_ndjson_name(draft.path))
@@ -119,8 +134,9 @@ DataFormat format_of_given(const Draft& draft) {
 }
 
 // COCO's own download has captions, keypoints and more beside the boxes.
-int fitness_for_detection(const std::string& file) {
+int fitness_of(const std::string& file, const DataUse& use) {
   const std::string name = lower_case(name_of(file));
+  if (use.keypoints == ShapeUse::kNeeded && contains(name, "keypoints")) return 3;
   for (const char* task : {"captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_"}) {
     if (name.starts_with(task)) return 0;
   }
@@ -148,10 +164,10 @@ Layout detect_layout(Draft& draft) {
   }
   if (layouts.empty()) {
     const DataFormat format = draft.options.format;
-    throw InputError(
-        "{}: holds no {} annotations{}", draft.options.path,
-        format == DataFormat::kAuto ? "COCO, Pascal VOC, YOLO, CVAT, labelme or CSV" : format_name(format),
-        unsupported_contents(draft.files.under(draft.folder)));
+    throw InputError("{}: holds no {} annotations{}", draft.options.path,
+                     format == DataFormat::kAuto ? "COCO, Pascal VOC, YOLO, CVAT, labelme, DOTA or CSV"
+                                                 : format_name(format),
+                     unsupported_contents(draft.files.under(draft.folder)));
   }
   drop_described_labels(draft, layouts);
   const std::vector<Layout> datasets = separate_datasets(draft, layouts);
@@ -194,6 +210,7 @@ std::vector<std::pair<std::string, std::string>> split_files(Draft& draft, const
       found[file == draft.path ? "all" : split_of_file(file, layout.folder)].push_back(file);
   }
   if (found.contains("train") || chosen.contains("train")) found.erase("all");
+  const auto fitness_for_detection = [&](const std::string& file) { return fitness_of(file, draft.use); };
   const bool has_detection_file = std::ranges::any_of(layout.sources, fitness_for_detection);
   for (auto& [name, files] : found) {
     keep_best(files, fitness_for_detection);

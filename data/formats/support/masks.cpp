@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "data/dataset/corners.h"
 #include "data/files/paths.h"
 #include "data/formats/support/bounds.h"
 
@@ -62,6 +63,14 @@ void add_part(Object& whole, const Object& part) {
                                     part.y, part.x + part.width, part.y + part.height});
   whole = {both.x,      both.y,      both.width,      both.height, both.area,
            whole.label, whole.crowd, whole.difficult, whole.shape};
+  if (has_corners(whole.shape)) {
+    const Box box = part.box();
+    std::vector<Point> corners = has_corners(part.shape) ? part.shape->corners : corners_of(box);
+    corners.insert(corners.end(), whole.shape->corners.begin(), whole.shape->corners.end());
+    Shape shape = *whole.shape;
+    shape.corners = std::move(corners);
+    whole.shape = shared_shape(std::move(shape));
+  }
   if (mask_of(part.shape) == nullptr) return;
   Segmentation mask = mask_of(whole.shape) != nullptr ? *whole.shape->mask : Segmentation();
   const Segmentation& added = *part.shape->mask;
@@ -78,7 +87,9 @@ void drop_mask(Draft& draft, const DraftImage& image, Object& object, std::strin
   const std::string_view file = name_of(image.record.path);
   draft.note(image.source, kInvalidMask, "{}{}{}: {}; only its box is learnt", name,
              file.empty() ? "" : " of ", file, fault);
-  object.shape = nullptr;
+  Shape rest = *object.shape;
+  rest.mask = nullptr;
+  object.shape = shared_shape(std::move(rest));
 }
 
 }  // namespace
@@ -110,7 +121,7 @@ bool ShapeGroups::join_last(std::vector<Object>& objects, const std::string& gro
   const auto [entry, is_new] = groups_.try_emplace({objects.back().label, group}, Group{objects.size() - 1});
   Group& own = entry->second;
   own.has_broken_mask |= has_broken_mask;
-  own.has_plain_box |= !objects.back().shape;
+  own.has_plain_box |= mask_of(objects.back().shape) == nullptr;
   if (is_new) return false;
   add_part(objects[own.object], objects.back());
   objects.pop_back();

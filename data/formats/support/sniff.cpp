@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "data/dataset/folder_names.h"
 #include "data/formats/readers/csv_columns.h"
+#include "data/formats/readers/dota.h"
 #include "data/formats/readers/yolo_labels.h"
 #include "data/formats/syntax/text_file.h"
 #include "data/images/image_header.h"
@@ -111,6 +112,7 @@ Sniffed sniff(const std::string& file) {
   }
   if (extension == "xml" && contains(head, "<annotation")) return {DataFormat::kVoc, true};
   if (extension == "txt" && starts_with_yolo_row(head)) return {DataFormat::kYolo, true};
+  if (extension == "txt" && starts_as_dota(head)) return {DataFormat::kDota, true};
   if (extension == "data" && has_key(head, "names", '=')) return {DataFormat::kYolo};
   if (is_yaml && (has_key(head, "names", ':') || has_key(head, "nc", ':') || stem_of(file) == "data") &&
       !has_key(head, "backbone", ':')) {

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "data/dataset/corners.h"
 #include "data/dataset/run_lengths.h"
 #include "data/files/digest.h"
 #include "data/files/fold.h"
 #include "data/files/limits.h"
 #include "data/files/portable_names.h"
+#include "data/formats/support/points.h"
 #include "data/formats/syntax/text_file.h"
 
 namespace frcnn {
@@ -26,6 +28,28 @@ std::string text_of_name(const std::string& name) {
   return escaped_path(text);
 }
 
+// After a box's five values come its mask's runs or null, its keypoints and its corners, as far as it has
+// any.
+void append_shape(Json& box, const Shape& shape, ImageSize size) {
+  box.push_back(shape.mask ? Json(run_lengths(shape.mask->runs, size)) : Json());
+  std::vector<double> keypoints, corners;
+  for (const auto& [at, visibility] : shape.keypoints)
+    keypoints.insert(keypoints.end(), {at.x, at.y, visibility});
+  for (const Point corner : shape.corners) corners.insert(corners.end(), {corner.x, corner.y});
+  box.insert(box.end(), {Json(keypoints), Json(corners)});
+}
+
+SharedShape shape_of(const Json& box, ImageSize size) {
+  const auto numbers = [&](size_t index) {
+    return index < box.size() && !box[index].is_null() ? box[index].get<std::vector<double>>()
+                                                       : std::vector<double>();
+  };
+  SharedShape points =
+      shared_shape({.keypoints = keypoints_of(numbers(6)), .corners = points_of_pairs(numbers(7))});
+  if (numbers(5).empty()) return points;
+  return with_mask(points, {.image = size, .runs = mask_of_run_lengths(numbers(5), size)});
+}
+
 LabelJournal::Entry entry_of(const Json& line) {
   LabelJournal::Entry entry;
   entry.origin = line.at("origin");
@@ -34,10 +58,7 @@ LabelJournal::Entry entry_of(const Json& line) {
   for (const Json& box : line.at("boxes")) {
     entry.image.objects.push_back(
         {.x = box.at(0), .y = box.at(1), .width = box.at(2), .height = box.at(3), .label = box.at(4)});
-    if (box.size() <= 5) continue;
-    const ImageSize size = entry.image.size;
-    entry.image.objects.back().shape = with_mask(
-        nullptr, {.image = size, .runs = mask_of_run_lengths(box.at(5).get<std::vector<double>>(), size)});
+    entry.image.objects.back().shape = shape_of(box, entry.image.size);
   }
   return entry;
 }
@@ -115,8 +136,7 @@ void LabelJournal::add(const ImageRecord& image, const std::string& origin) {
   Json boxes = Json::array();
   for (const Object& box : image.objects) {
     boxes.push_back({box.x, box.y, box.width, box.height, box.label});
-    if (const Segmentation* mask = mask_of(box.shape))
-      boxes.back().push_back(run_lengths(mask->runs, image.size));
+    if (box.shape) append_shape(boxes.back(), *box.shape, image.size);
   }
   append({{"image", text_of_name(image.path)},
           {"origin", origin},

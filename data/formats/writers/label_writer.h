@@ -10,7 +10,8 @@ namespace frcnn {
 // image's `path` is its name within `folder`/images.
 class LabelWriter {
  public:
-  LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes, bool has_masks);
+  // InputError if the format cannot hold the shapes.
+  LabelWriter(fs::path folder, DataFormat format, std::vector<std::string> classes, ShapeKinds shapes);
 
   const fs::path& folder() const { return folder_; }
   std::string new_name(const std::string& stem) const;  // for an image that is added, without its extension
@@ -37,7 +38,7 @@ class LabelWriter {
   fs::path folder_;
   DataFormat format_;
   std::vector<std::string> classes_;
-  bool has_masks_;
+  ShapeKinds shapes_;
 };
 
 }  // namespace frcnn

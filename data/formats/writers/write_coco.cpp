@@ -8,6 +8,7 @@
 #include "data/dataset/classes.h"
 #include "data/dataset/run_lengths.h"
 #include "data/files/portable_names.h"
+#include "data/formats/writers/coco_shapes.h"
 
 namespace frcnn {
 namespace {
@@ -39,10 +40,17 @@ std::string segmentation_field(const Segmentation* mask, ImageSize image) {
   return fmt::format(R"(,"segmentation":[[{}]])", join(polygons, "],["));
 }
 
+// To follow other fields of an object.
+std::string as_fields(const nlohmann::ordered_json& fields) {
+  if (fields.empty()) return {};
+  const std::string text = json_text(fields);
+  return "," + text.substr(1, text.size() - 2);
+}
+
 }  // namespace
 
 void write_coco_file(const fs::path& path, std::string_view head, const Split& split,
-                     const std::vector<ClassInfo>& classes) {
+                     const std::vector<ClassInfo>& classes, const Skeleton& skeleton) {
   constexpr size_t kPieceBytes = 1 << 20;
   AtomicFile file(path);
   std::string unwritten(head);
@@ -54,7 +62,10 @@ void write_coco_file(const fs::path& path, std::string_view head, const Split& s
 
   unwritten += ",\n\"categories\":[";
   for (const ClassInfo& entry : classes) {
-    add_entry(fmt::format(R"({{"id":{},"name":{}}})", entry.id.json(), json_string(entry.name)));
+    nlohmann::ordered_json points;
+    add_skeleton(points, skeleton, entry.name);
+    add_entry(fmt::format(R"({{"id":{},"name":{}{}}})", entry.id.json(), json_string(entry.name),
+                          as_fields(points)));
   }
 
   unwritten += "\n],\n\"images\":[";
@@ -67,12 +78,14 @@ void write_coco_file(const fs::path& path, std::string_view head, const Split& s
   unwritten += "\n],\n\"annotations\":[";
   for (size_t count = 0; const ImageRecord& image : split.images) {
     for (const Object& box : image.objects) {
+      nlohmann::ordered_json points;
+      add_points(points, box, skeleton, classes[box.label].name);
       // pycocotools knows only crowds as boxes to ignore.
       add_entry(fmt::format(
-          R"({{"id":{},"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"area":{},"iscrowd":{:d}{}{}}})",
+          R"({{"id":{},"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"area":{},"iscrowd":{:d}{}{}{}}})",
           ++count, image.id.json(), classes[box.label].id.json(), box.x, box.y, box.width, box.height,
           box.area, box.ignored(), box.difficult ? R"(,"difficult":1)" : "",
-          segmentation_field(mask_of(box.shape), image.size)));
+          segmentation_field(mask_of(box.shape), image.size), as_fields(points)));
     }
   }
   file.write(unwritten + "\n]}\n");
@@ -81,7 +94,8 @@ void write_coco_file(const fs::path& path, std::string_view head, const Split& s
 
 void write_coco(const Dataset& dataset, const fs::path& folder) {
   for (const Split& split : dataset.splits)
-    write_coco_file(coco_file(folder, split), kWrittenByCheck, split, classes_of(dataset, split));
+    write_coco_file(coco_file(folder, split), kWrittenByCheck, split, classes_of(dataset, split),
+                    dataset.skeleton);
 }
 
 }  // namespace frcnn

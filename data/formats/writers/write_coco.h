@@ -14,7 +14,7 @@ inline fs::path coco_file(const fs::path& folder, const Split& split) {
 
 // `head` opens the JSON object, and holds all that comes before its three lists.
 void write_coco_file(const fs::path& path, std::string_view head, const Split& split,
-                     const std::vector<ClassInfo>& classes);
+                     const std::vector<ClassInfo>& classes, const Skeleton& skeleton);
 
 // Writes each split to its `coco_file`, with the dataset's ids and the images' full paths.
 void write_coco(const Dataset& dataset, const fs::path& folder);

@@ -61,9 +61,6 @@ OnnxBoxes suppress_across_groups(const OnnxBoxes& list, float iou, int length) {
 // Box voting (Gidaris and Komodakis, 2015).
 OnnxValue vote(const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
                const DetectionOptions& options) {
-  const auto divide = [](const OnnxValue& value, const OnnxValue& by) {
-    return value / maximum(by, kLeastDivisor);
-  };
   const auto total = [](const OnnxValue& value) { return value.sum(2, /*keeps_axis=*/true); };
   const OnnxValue own = list.boxes.transpose({1, 0}).unsqueeze(2);  // [4, n, 1]
   const OnnxValue votes = planes.gather(list.groups, 1);            // [4, n, R]
@@ -76,12 +73,18 @@ OnnxValue vote(const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& 
   };
   const OnnxValue shared =
       area(relu(minimum(back_of(own), back_of(votes)) - maximum(front_of(own), front_of(votes))));
-  const OnnxValue ious = divide(shared, area(own_sides) + area(their_sides) - shared);
+  const OnnxValue ious = shared / maximum(area(own_sides) + area(their_sides) - shared, kLeastDivisor);
   const OnnxValue weights =
       relu(ious - options.voting_iou) * relu(scores.gather(list.groups) - options.min_score);
-  // Two steps, so that weights under the least divisor still add up to 1.
-  const OnnxValue raised = divide(weights, total(weights));
-  return list.boxes + total((votes - own) * divide(raised, total(raised))).squeeze(2).transpose({1, 0});
+  return list.boxes + total((votes - own) * shares_of_votes(weights, 2)).squeeze(2).transpose({1, 0});
+}
+
+// In two steps, so that weights under the least divisor still add up to 1.
+OnnxValue shares_of_votes(const OnnxValue& weights, int axis) {
+  const auto divided = [axis](const OnnxValue& values) {
+    return values / maximum(values.sum(axis, /*keeps_axis=*/true), kLeastDivisor);
+  };
+  return divided(divided(weights));
 }
 
 OnnxBoxes keep_best(const std::vector<OnnxBoxes>& lists, int count, Padding padding) {
@@ -101,9 +104,12 @@ OnnxBoxes keep_best(const std::vector<OnnxBoxes>& lists, int count, Padding padd
 
 OnnxRanking top_k(const OnnxValue& scores, int count, bool may_be_shorter) {
   const OnnxValue most = scores.graph->ints({count});
+  return top_k(scores, may_be_shorter ? minimum(most, scores.op("Shape")) : most);
+}
+
+OnnxRanking top_k(const OnnxValue& scores, const OnnxValue& count) {
   const std::vector<OnnxValue> outputs =
-      scores.graph->add_node("TopK", {scores, may_be_shorter ? minimum(most, scores.op("Shape")) : most},
-                             {{"axis", 0}, {"largest", 1}, {"sorted", 1}}, 2);
+      scores.graph->add_node("TopK", {scores, count}, {{"axis", 0}, {"largest", 1}, {"sorted", 1}}, 2);
   return {outputs[0], outputs[1]};
 }
 

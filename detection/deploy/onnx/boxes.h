@@ -46,6 +46,9 @@ OnnxBoxes suppress_across_groups(const OnnxBoxes& list, float iou, int length);
 OnnxValue vote(const OnnxBoxes& list, const OnnxValue& planes, const OnnxValue& scores,
                const DetectionOptions& options);
 
+// Scales `weights` so that they add up to 1 along `axis`, unless they are all zero.
+OnnxValue shares_of_votes(const OnnxValue& weights, int axis);
+
 enum class Padding {
   kToCount,
   kOneRow,  // as little as keeps the list from being empty
@@ -61,6 +64,7 @@ struct OnnxRanking {
 
 // The `count` best of a list, or all of it if it `may_be_shorter`.
 OnnxRanking top_k(const OnnxValue& scores, int count, bool may_be_shorter);
+OnnxRanking top_k(const OnnxValue& scores, const OnnxValue& count);  // int64 [1]
 
 // bool: the scores that are neither dropped nor padding.
 inline OnnxValue is_real(const OnnxValue& scores) { return scores.op("Greater", {kNoScore}); }

@@ -12,8 +12,8 @@ void add_head(OnnxPass& pass, const Cascade& cascade) {
     if (!logits.empty() && !rois.order.empty()) logits = logits.gather(rois.order);
     logits = logits.empty() ? head.logits : head.logits + logits;
     if (&stage == &cascade.stages().back()) {
-      pass.detections = add_detections(
-          pass, stage, {logits / static_cast<float>(cascade.stages().size()), head.deltas}, rois);
+      finish_boxes(pass, stage,
+                   {logits / static_cast<float>(cascade.stages().size()), head.deltas, head.hidden}, rois);
     } else {
       const OnnxValue planes = decode_planes(as_planes(head.deltas), as_planes(rois.boxes), stage.coder(),
                                              pass.input.resized_size);

@@ -1,8 +1,12 @@
 #include "detection/deploy/onnx/export.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <functional>
 
 #include "common/require.h"
+#include "common/text.h"
 #include "detection/config/limits.h"
 #include "detection/deploy/onnx/heads.h"
 
@@ -39,13 +43,6 @@ void add_one_of(OnnxPass& pass, const RoiHead& head) {
                      head.name());
 }
 
-// This follows the box head, since box voting also listens to the lower scores.
-OnnxBoxes from_score(const OnnxBoxes& list, float min_score) {
-  const OnnxValue is_dropped = list.scores.op("Less", {min_score});
-  return {is_dropped.unsqueeze(1).op("Where", {0.0F, list.boxes}),
-          is_dropped.op("Where", {kNoScore, list.scores}), is_dropped.op("Where", {0, list.groups})};
-}
-
 void add_outputs(OnnxGraph& graph, const std::vector<OnnxPass>& images, const OnnxInput& input,
                  const Config& config) {
   const int batch = static_cast<int>(images.size()), rows = config.test.detections.max_detections;
@@ -66,7 +63,8 @@ void add_outputs(OnnxGraph& graph, const std::vector<OnnxPass>& images, const On
   };
 
   const OnnxValue border = as_corners(input.original_size);
-  const OnnxValue boxes = of_boxes(&OnnxBoxes::boxes) * (border / as_corners(input.resized_size));
+  const OnnxValue scale = border / as_corners(input.resized_size);
+  const OnnxValue boxes = of_boxes(&OnnxBoxes::boxes) * scale;
   const OnnxValue scores = of_boxes(&OnnxBoxes::scores);
   graph.output("boxes", minimum(boxes, border), DType::kF32, shape({4}));
   graph.output("scores", relu(scores), DType::kF32, shape());
@@ -75,6 +73,12 @@ void add_outputs(OnnxGraph& graph, const std::vector<OnnxPass>& images, const On
                {batch});
   if (const int side = config.model.mask_head.size; config.model.masks)
     graph.output("masks", stacked(&OnnxPass::masks), DType::kF32, shape({side, side}));
+  if (const int points = config.model.shapes().skeleton.size(); points > 0) {
+    const OnnxValue of_point = concat({scale.slice(0, 0, 2), graph.floats({1}, {1})}, 0);
+    graph.output("keypoints", stacked(&OnnxPass::keypoints) * of_point, DType::kF32, shape({points, 3}));
+  }
+  if (config.model.rotated)
+    graph.output("corners", stacked(&OnnxPass::corners) * scale.slice(0, 0, 2), DType::kF32, shape({4, 2}));
 }
 
 // With the keys that a caller needs around the graph, so that it need not read YAML.
@@ -88,6 +92,12 @@ std::map<std::string, std::string> metadata_of(const Model& model) {
   metadata["nms_across_classes"] = fmt::format("{}", config.test.nms_across_classes);
   if (config.model.masks)
     metadata["mask_pasting"] = config.test.mask_pasting == MaskPasting::kExact ? "exact" : "rounded";
+  if (const Skeleton skeleton = config.model.shapes().skeleton; skeleton.size() > 0) {
+    std::vector<std::string> names(skeleton.names.size());
+    std::ranges::transform(skeleton.names, names.begin(), json_string);
+    metadata["keypoint_names"] = fmt::format("[{}]", join(names, ", "));
+    metadata["keypoint_limbs"] = fmt::format("{}", skeleton.limbs);
+  }
   return metadata;
 }
 
@@ -110,13 +120,10 @@ void export_onnx(const Model& model, const OnnxOptions& options, const fs::path&
 
   std::vector<OnnxPass> passes;
   for (int image = 0; image < batch; ++image) {
-    OnnxPass pass{layers, network, model, input, maps, image};
+    OnnxPass pass{layers, network, model, input, maps, image, options.min_score};
     pass.proposals = add_proposals(pass, batch == 1 ? heads : of_one_image(heads, image));
-    for (const auto& head : network.roi_heads) {
-      add_one_of<BoxHead, Cascade, MaskHead>(pass, *head);
-      if (options.min_score && head == network.roi_heads.front())
-        pass.detections = from_score(pass.detections, static_cast<float>(*options.min_score));
-    }
+    for (const auto& head : network.roi_heads)
+      add_one_of<BoxHead, Cascade, RotatedHead, MaskHead, KeypointHead>(pass, *head);
     passes.push_back(pass);
   }
   add_outputs(graph, passes, input, config);

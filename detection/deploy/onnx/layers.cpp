@@ -40,7 +40,7 @@ OnnxValue flatten(const OnnxValue& value) { return value.op("Flatten", {}, {{"ax
 OnnxHead OnnxLayers::apply(const Graph& body, BoxPredictor predictor, const OnnxValue& input) {
   const OnnxValue hidden = apply(body, input).front();
   return {apply(network_.layers.at(predictor.logits), hidden),
-          apply(network_.layers.at(predictor.deltas), hidden)};
+          apply(network_.layers.at(predictor.deltas), hidden), hidden};
 }
 
 std::vector<OnnxValue> OnnxLayers::apply(const Graph& part, const OnnxValue& input) {

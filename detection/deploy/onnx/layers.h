@@ -5,10 +5,11 @@
 
 namespace frcnn {
 
-// A BoxPredictor's two outputs.
+// A BoxPredictor's outputs.
 struct OnnxHead {
   OnnxValue logits;
   OnnxValue deltas;
+  OnnxValue hidden;  // what it reads
 };
 
 // Writes the dense layers, with batch norms folded in. A layer's weights are stored once, however often it is

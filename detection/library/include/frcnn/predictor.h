@@ -33,12 +33,23 @@ struct PredictedMask {
   int64_t area = 0;             // the number of ones
 };
 
+struct PredictedKeypoint {
+  float x, y;
+  float score;  // from 0 to 1; all three are 0 for a point that the class lacks
+};
+
+struct PredictedCorner {
+  float x, y;
+};
+
 struct Prediction {
   float x1, y1, x2, y2;  // in pixels of the given image, which spans 0 to its width and height
   float score;
   int label;  // an index into Predictor::classes()
   std::string name;
-  std::optional<PredictedMask> mask = {};  // from a model with masks
+  std::optional<PredictedMask> mask = {};         // from a model with masks
+  std::vector<PredictedKeypoint> keypoints = {};  // one for each of Predictor::keypoint_names()
+  std::vector<PredictedCorner> corners = {};      // from a model with rotated boxes: four, clockwise
 };
 
 struct PredictorOptions {
@@ -62,6 +73,7 @@ class Predictor {
   Predictor& operator=(const Predictor&) = default;
 
   const std::vector<std::string>& classes() const;
+  const std::vector<std::string>& keypoint_names() const;  // empty for a model without keypoints
 
   std::vector<Prediction> predict(const ImageView& image) const;
   std::vector<std::vector<Prediction>> predict_batch(const std::vector<ImageView>& images) const;
