@@ -163,6 +163,7 @@ DetectionBatch select_detections(const HeadOutput& head, const Proposals& propos
         call.input<float>("moments", rotated.moments, at::kFloat, {job.images, job.rois, kMomentCount});
     job.overlaps =
         call.input<float>("overlaps", rotated.overlaps, at::kFloat, {job.images, job.rois, job.rois});
+    job.qualities = call.input<float>("qualities", rotated.qualities, at::kFloat, {job.images, job.rois});
     result.moments = call.output_for(job.voted_moments, {job.images, slots, kMomentCount}, at::kFloat);
   }
   call.run(&Kernels::detect, job);

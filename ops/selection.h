@@ -46,8 +46,9 @@ at::Tensor rotated_ious(const at::Tensor& first, const at::Tensor& second);
 
 // The rotated box of each proposal, for all classes.
 struct RotatedCandidates {
-  at::Tensor moments;   // [N, K, kMomentCount] float32; undefined for upright boxes
-  at::Tensor overlaps;  // [N, K, K] float32, which NMS and voting then take in place of upright IoUs
+  at::Tensor moments;    // [N, K, kMomentCount] float32; undefined for upright boxes
+  at::Tensor overlaps;   // [N, K, K] float32, which NMS and voting then take in place of upright IoUs
+  at::Tensor qualities;  // [N, K] float32, from 0 to 1, by which the scores are multiplied
 };
 
 // The box head's outputs as detections: softmax, decoding, clipping, the score threshold, NMS within each

@@ -56,8 +56,10 @@ double area_of(const Polygon& polygon) {
   return std::abs(twice) / 2;
 }
 
-Tile::Placed place_turned(const Tile& tile, const Object& object, ImageSize original) {
-  const Polygon whole = std::remainder(tile.degrees, 90) == 0 ? corners_of(object.box()) : outline_of(object);
+Tile::Placed place_outline(const Tile& tile, const Object& object, ImageSize original) {
+  const Polygon whole = std::remainder(tile.degrees, 90) == 0 && !has_corners(object.shape)
+                            ? corners_of(object.box())
+                            : outline_of(object);
   Polygon outline = clip(whole, as_box(cv::Rect(0, 0, original.width, original.height)));
   const Axes to_canvas = tile.axes();
   for (Point& point : outline) point = to_canvas.place(point);
@@ -109,7 +111,10 @@ Axes Tile::axes() const {
 }
 
 Tile::Placed Tile::place(const Object& annotated, ImageSize original) const {
-  if (degrees != 0) return place_turned(*this, annotated, original);
+  const float area = clip(annotated.box(), original).area();
+  const float share = area > 0 ? intersection(annotated.box(), as_box(source)) / area : 0;
+  if (degrees != 0 || (has_corners(annotated.shape) && share < 1))
+    return place_outline(*this, annotated, original);
   const auto moved = [](const Box& box, const cv::Point2f& by) {
     return Box{box.x1 + by.x, box.y1 + by.y, box.x2 + by.x, box.y2 + by.y};
   };
@@ -118,8 +123,7 @@ Tile::Placed Tile::place(const Object& annotated, ImageSize original) const {
   const cv::Size2f extent = target.size();
   if (flip_x) box = {extent.width - box.x2, box.y1, extent.width - box.x1, box.y2};
   if (flip_y) box = {box.x1, extent.height - box.y2, box.x2, extent.height - box.y1};
-  const float area = clip(annotated.box(), original).area();
-  return {moved(box, target.tl()), area > 0 ? intersection(annotated.box(), as_box(source)) / area : 0};
+  return {moved(box, target.tl()), share};
 }
 
 SharedShape Tile::place_shape(const SharedShape& annotated, const std::vector<int>& flip) const {

@@ -121,8 +121,9 @@ Deviation rotated_detections(Trial& trial) {
                        trial.noise.normal({kImages, kBoxes, kMomentCount})};
   return compare_op(trial.subject, inputs, 1, [](const Tensors& in) {
     const at::Tensor ious = rotated_ious(in[4], in[4]);
-    const DetectionBatch found = select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3],
-                                                   {.max_detections = 20, .voting_iou = 0.6F}, {in[5], ious});
+    const DetectionBatch found =
+        select_detections({in[0], 4, 4}, {in[1], in[2]}, in[3], {.max_detections = 20, .voting_iou = 0.6F},
+                          {in[5], ious, in[5].select(2, 0).sigmoid()});
     return Tensors{ious, found.boxes, found.scores, found.moments, found.counts};
   });
 }

@@ -1,6 +1,7 @@
 #include "detection/heads/rotated_head.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/softplus.h>
 #include <ATen/ops/stack.h>
 
 #include "data/dataset/corners.h"
@@ -12,8 +13,11 @@
 namespace frcnn {
 namespace {
 
-constexpr int kOutputs = 8;  // the moments, and one to spare for tensor cores
-double knob(const char* name, double usual) { return getenv(name) ? atof(getenv(name)) : usual; }  // XXX
+constexpr int kOutputs = kMomentCount + 1;  // the deltas, and the logit of the IoU that their box will have
+
+// Chosen on generated rows of bars.
+constexpr double kDeltaLossWeight = 0.2;
+constexpr double kQualityLossWeight = 4;
 
 // An ROI's centre and sides, each [N, K, 2]. Padding gets sides too, so that its logarithms are finite.
 struct Reference {
@@ -62,16 +66,25 @@ at::Tensor rectangles_of(const at::Tensor& moments) {
   return at::stack({parts[0], parts[1], u.mul(cos), u.mul(sin), v.mul(sin).neg(), v.mul(cos)}, 2);
 }
 
-void add_loss(ForwardPass& pass, const at::Tensor& deltas) {
+// [N, K] float32
+at::Tensor pair_ious(const at::Tensor& moments, const at::Tensor& others) {
+  const at::Tensor boxes =
+      rectangles_of(at::cat({moments, others}).to(at::kFloat)).view({2, -1, 1, kRotatedBoxFloats});
+  return rotated_ious(boxes[0], boxes[1]).view(moments.sizes().slice(0, 2));
+}
+
+void add_loss(ForwardPass& pass, const at::Tensor& outputs) {
   const SampledRois& rois = pass.losses.rois.back();
-  const at::Tensor truth = matched_rows(pass.batch->truth.moments, rois, rois.boxes.size(1));
-  const at::Tensor targets = encode_moments(truth.to(deltas.scalar_type()), Reference(rois.boxes));
+  const Reference reference(rois.boxes);
+  const at::Tensor truth =
+      matched_rows(pass.batch->truth.moments, rois, rois.boxes.size(1)).to(outputs.scalar_type());
+  const at::Tensor deltas = outputs.narrow(2, 0, kMomentCount), logits = outputs.select(2, kMomentCount);
+  const at::Tensor ious = pair_ious(decode_moments(deltas.detach(), reference), truth);
+  const at::Tensor of_deltas = deltas.sub(encode_moments(truth, reference)).abs().sum(2);
+  const at::Tensor of_quality = at::softplus(logits).sub(logits.mul(ious));  // binary cross-entropy
   const at::Tensor is_used = rois.labels.gt(0);
-  at::Tensor weights = object_loss_weights(pass, rois.weights.mul(is_used), is_used).mul(knob("RW", 0.1));
-  if (knob("RF", 0) > 0)
-    weights = rois.weights.mul(is_used).mul(knob("RF", 0) / pass.config.train.batch_size /
-                                            pass.config.train.rois.samples);  // XXX
-  pass.add_loss(deltas.sub(targets).abs().sum(2).mul(weights).sum());
+  const at::Tensor weights = object_loss_weights(pass, rois.weights.mul(is_used), is_used);
+  pass.add_loss(of_quality.mul(kQualityLossWeight).add(of_deltas, kDeltaLossWeight).mul(weights).sum());
 }
 
 }  // namespace
@@ -88,15 +101,16 @@ RotatedHead::RotatedHead(Network& network) : graph_(network.roi_graphs.size()) {
 void RotatedHead::forward(ForwardPass& pass) const {
   const NetworkRunner& runner = pass.runner;
   const at::Tensor& rois = pass.candidates.rois.boxes;
-  const at::Tensor deltas =
+  const at::Tensor outputs =
       as_rows(runner.run(runner.network().roi_graphs[graph_], pass.candidates.hidden).front())
           .view({rois.size(0), rois.size(1), kOutputs})
-          .narrow(2, 0, kMomentCount);
-  if (pass.is_training()) return add_loss(pass, deltas.to(runner.context().placement.master_type()));
+          .to(pass.is_training() ? runner.context().placement.master_type() : at::kFloat);
+  if (pass.is_training()) return add_loss(pass, outputs);
 
-  const at::Tensor moments = decode_moments(deltas.to(at::kFloat), Reference(rois));
+  const at::Tensor moments = decode_moments(outputs, Reference(rois));
   const at::Tensor rectangles = rectangles_of(moments);
-  BoxHead::detect(pass, {moments, rotated_ious(rectangles, rectangles)});
+  BoxHead::detect(pass,
+                  {moments, rotated_ious(rectangles, rectangles), outputs.select(2, kMomentCount).sigmoid()});
   pass.outputs.push_back(rectangles_of(pass.detections.moments));
 }
 

@@ -9,6 +9,10 @@
 // It regresses BoxMoments and no angle, whose target would jump where it wraps around, and where a box's
 // longer side changes. They are the box's covariance, as in Yang et al. (2021), which says nothing about how
 // a square is turned, and the direction of four times its angle, which does.
+//
+// It also predicts its box's IoU with the object, by which the score is multiplied. An upright ROI between
+// two slanted neighbours is a good positive for the box stage, and would otherwise give a confident box on
+// neither.
 namespace frcnn {
 
 constexpr std::string_view kRotatedHeadPrefix = "roi_heads.rotated_";  // of its tensors' names

@@ -84,9 +84,10 @@ struct DetectionJob {
   int* counts;  // [N]
 
   // These are null for upright boxes.
-  const float* overlaps;  // [N, rois, rois]: the IoUs of the ROIs' rotated boxes
-  const float* moments;   // [N * rois, kMomentCount]
-  float* voted_moments;   // [N, options.max_detections, kMomentCount]
+  const float* overlaps;   // [N, rois, rois]: the IoUs of the ROIs' rotated boxes
+  const float* qualities;  // [N * rois]: factors for their scores
+  const float* moments;    // [N * rois, kMomentCount]
+  float* voted_moments;    // [N, options.max_detections, kMomentCount]
 
   FRCNN_HOST_DEVICE int64_t row(int image, int roi) const { return int64_t{image} * rois + roi; }
 
@@ -100,6 +101,7 @@ struct DetectionJob {
     Softmax result{head[first], 0};
     for (int i = 1; i <= classes; ++i) result.largest = larger(result.largest, head[first + i]);
     for (int i = 0; i <= classes; ++i) result.sum += ::expf(head[first + i] - result.largest);
+    if (qualities != nullptr) result.sum /= qualities[at_row];
     return result;
   }
 

@@ -50,7 +50,7 @@ def rpn_step(model, ours, dtype):
         for boxes, labels in zip(ours["truth_boxes"], ours["truth_labels"], strict=True)
     ]
     for target, keypoints in zip(targets, ours.get("truth_keypoints", []), strict=False):
-        target["keypoints"] = keypoints.to(dtype)
+        target["keypoints"] = keypoints.float()
     features = model.backbone(images.tensors)
     features = features if isinstance(features, dict) else {"0": features}
     use_our_anchors(model, ours, list(features.values()))

@@ -221,6 +221,6 @@ def test_joined_datasets_are_aligned_by_name(frcnn, tmp_path):
         coco([{"keypoints": [*POSE[6:], *POSE[3:6], *POSE[:3]]}], [{"keypoints": NAMES[::-1]}]),
     )
     checked = Checked(
-        frcnn, write(tmp_path / "first", coco([{"keypoints": POSE}])), other, KEYPOINTS, status=None
+        frcnn, write(tmp_path / "first", coco([{"keypoints": POSE}])), KEYPOINTS, "--data", other, status=None
     )
     assert [entry["keypoints"] for entry in checked.coco["train"]["annotations"]] == [POSE] * 4

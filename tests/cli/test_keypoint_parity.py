@@ -11,6 +11,7 @@ from test_mask_parity import KEYS, SIZES
 from test_parity import FEW_ROIS, LOSSES, torchvision_step
 from test_torchvision_files import assert_identical
 from torchvision.models.detection import KeypointRCNN, keypoint_rcnn
+from torchvision.models.detection._utils import overwrite_eps
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 LAST = "roi_heads.keypoint_predictor.kps_score_lowres"
@@ -25,6 +26,7 @@ def subject(frcnn, tmp_path_factory):
         keypoint_rcnn.KeypointRCNNPredictor(48, 17),
     )
     model = KeypointRCNN(backbone, 2, keypoint_head=head, keypoint_predictor=predictor, **SIZES)
+    overwrite_eps(model, 0)  # as for its published weights, which these are taken for
     state = model.state_dict()
     tensors = random_tensors({name: tensor.shape for name, tensor in state.items() if tensor.ndim})
     tensors[f"{LAST}.weight"] *= 100
@@ -58,25 +60,37 @@ def test_the_loss_and_every_gradient_in_float64(build, subject, tmp_path):
     assert_same_gradients(ours, model, 1e-7)
 
 
-def test_keypoints_lie_within_a_cell_of_torchvisions(frcnn, subject, tmp_path):
+def test_keypoints_lie_at_the_peaks_of_torchvisions_heatmaps(frcnn, subject, tmp_path):
     image = random_image(192, 288)
     Image.fromarray(image).save(tmp_path / "a.png")
     (row,) = frcnn.json(
         "predict", subject[1] / "model", tmp_path / "a.png", "--min-score", 0, "--device", "cpu"
     )
-    with torch.no_grad():
+    heatmaps = []
+    with (
+        torch.no_grad(),
+        subject[0].roi_heads.keypoint_predictor.register_forward_hook(lambda *call: heatmaps.append(call[2])),
+    ):
         (want,) = subject[0].eval()([torch.from_numpy(image).permute(2, 0, 1) / 255])
     boxes, points = (
         torch.tensor([found[key] for found in row["detections"]]) for key in ("box", "keypoints")
     )
     points = points[torch.cdist(want["boxes"], boxes).argmin(1)]
-    # torchvision rounds to whole pixels of the box.
-    cell = (want["boxes"][:, None, 2:] - want["boxes"][:, None, :2]) / 56
-    is_near = ((points - want["keypoints"])[..., :2].abs() <= cell + 0.5).all(2)
-    is_sure = points[..., 2] > 0.99
-    print(f"{is_near[is_sure].float().mean():.3f} of {is_sure.sum()} sure points")
+    cells = (
+        (points[..., :2] - want["boxes"][:, None, :2])
+        / (want["boxes"][:, None, 2:] - want["boxes"][:, None, :2])
+        * 56
+    )
+    shares = heatmaps[0].flatten(2).softmax(2)
+    peaks = torch.stack(torch.unravel_index(shares.argmax(2), (56, 56))[::-1], 2) + 0.5
+    is_sharp = shares.amax(2) > 0.9
     assert {found["label"] for found in row["detections"]} == {"person"} and points.shape == (20, 17, 3)
-    assert is_sure.sum() > 100 and is_near[is_sure].float().mean() > 0.9
+    assert (
+        is_sharp.sum() > 30
+        and (cells - peaks)[is_sharp].abs().max() < 0.4
+        and (cells - peaks).abs().max() < 4
+    )
+    assert (points[..., 2] >= shares.amax(2) - 1e-3).all()
 
 
 def test_the_export_has_every_bit_and_loads_into_the_printed_model(frcnn, subject, tmp_path):

@@ -28,7 +28,9 @@ class Rotated : public OpTest {
         moments};
     return run(inputs, [&](const Tensors& in) {
       const RotatedCandidates rotated =
-          moments.numel() > 0 ? RotatedCandidates{in[5], rotated_ious(in[4], in[4])} : RotatedCandidates();
+          moments.numel() > 0
+              ? RotatedCandidates{in[5], rotated_ious(in[4], in[4]), in[5].new_ones({1, count})}
+              : RotatedCandidates();
       const DetectionBatch found = select_detections({in[0], 2, 1}, {in[1], in[2]}, in[3], options, rotated);
       return Tensors{found.counts, moments.numel() > 0 ? found.moments : found.scores};
     });
@@ -76,6 +78,22 @@ TEST_P(Rotated, NmsKeepsEachOfARowOfTouchingSlantedBoxesOnce) {
     EXPECT_EQ(values_of(got[1]), moments);
     EXPECT_LT(values_of(detect(boxes, at::zeros({0}), {})[0]).front(), 0.7 * kObjects);
   }
+}
+
+TEST_P(Rotated, QualitiesMultiplyTheScores) {
+  const Tensors inputs{at::zeros({2, 6}),
+                       tensor_of({0, 0, 9, 9, 20, 20, 29, 29}, {1, 2, 4}),
+                       ints({2}),
+                       ints({50, 50}, {1, 2}),
+                       at::zeros({1, 2, kMomentCount}),
+                       at::zeros({1, 2, 2}),
+                       tensor_of({0, 0.8}, {1, 2})};
+  const Tensors got = run(inputs, [](const Tensors& in) {
+    return Tensors{
+        select_detections({in[0], 2, 1}, {in[1], in[2]}, in[3], {.max_detections = 2}, {in[4], in[5], in[6]})
+            .scores};
+  });
+  EXPECT_TRUE(near(got[0], {0.4, 0}, 1e-6));
 }
 
 TEST_P(Rotated, OnlyBoxesThatOverlapAsRotatedOnesVote) {

@@ -58,8 +58,11 @@ OnnxRotatedBoxes rectangles_of(const OnnxValue& moments) {
 }
 
 // The pairs of an ROI and a class that pass the limits on score and size. The list is never empty.
-Ranked best_candidates(const OnnxPass& pass, const OnnxValue& moments) {
-  const auto& [rois, hidden, planes, all_scores] = pass.candidates;
+Ranked best_candidates(const OnnxPass& pass, const OnnxValue& outputs) {
+  const auto& [rois, hidden, planes, probabilities] = pass.candidates;
+  const OnnxValue moments = decode_moments(outputs, rois);
+  const OnnxValue all_scores =
+      probabilities * outputs.slice(1, kMomentCount, kMomentCount + 1).squeeze(1).op("Sigmoid");
   const TestOptions& test = pass.model.config.test;
   const OnnxValue sides = planes.slice(0, 2, 4) - planes.slice(0, 0, 2);
   const OnnxValue scores = minimum(sides.slice(0, 0, 1), sides.slice(0, 1, 2))
@@ -106,9 +109,9 @@ void add_head(OnnxPass& pass, const RotatedHead& head) {
   const TestOptions& test = pass.model.config.test;
   const DetectionOptions& options = test.detections;
   const bool is_fixed = pass.input.fixed_canvas.has_value();
-  const OnnxValue deltas =
+  const OnnxValue outputs =
       pass.layers.apply(pass.network.roi_graphs[head.graph()], pass.candidates.hidden).front();
-  const Ranked all = best_candidates(pass, decode_moments(deltas, pass.candidates.rois));
+  const Ranked all = best_candidates(pass, outputs);
   const OnnxValue is_same_class = all.groups.unsqueeze(1).op("Equal", {all.groups});
   const OnnxValue ious = add_rotated_ious(rectangles_of(all.moments), is_same_class, is_fixed);
   OnnxValue rows;
