@@ -15,9 +15,9 @@ namespace {
 
 constexpr int kOutputs = kMomentCount + 1;  // the deltas, and the logit of the IoU that their box will have
 
-// Chosen on generated rows of bars.
-constexpr double kDeltaLossWeight = 0.2;
-constexpr double kQualityLossWeight = 4;
+// Larger weights help on generated rows of bars, and cost AP on real images.
+constexpr double kDeltaLossWeight = 0.1;
+constexpr double kQualityLossWeight = 1;
 
 // An ROI's centre and sides, each [N, K, 2]. Padding gets sides too, so that its logarithms are finite.
 struct Reference {

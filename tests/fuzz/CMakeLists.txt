@@ -11,7 +11,7 @@ foreach(name annotations config image_header weights)
 endforeach()
 target_link_libraries(frcnn_fuzz_config PRIVATE frcnn_config)
 
-# frcnn_io would bring in the CPU kernels, which clang cannot compile.
+# frcnn_io would bring in LibTorch and the kernels, which take far longer to build.
 foreach(name pickle safetensors state_dict torch_file)
   target_sources(frcnn_fuzz_weights PRIVATE "${PROJECT_SOURCE_DIR}/detection/io/${name}.cpp")
 endforeach()
