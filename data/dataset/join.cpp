@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/error.h"
 #include "data/dataset/classes.h"
 #include "data/dataset/coverage.h"
 #include "data/dataset/keypoints.h"
@@ -76,14 +77,39 @@ void note_unlisted_classes(Dataset& joined, const std::vector<std::vector<ClassI
   }
 }
 
-Skeleton join_skeletons(std::vector<Dataset>& parts) {
+// Numbered points take the names of a part that has as many.
+void name_keypoints(Dataset& part, const std::vector<Dataset>& parts, const std::string& path) {
+  Skeleton& own = part.skeleton;
+  const auto fits = [&](const Dataset& other) { return other.skeleton.size() == own.size(); };
+  auto model = std::ranges::find_if(
+      parts, [&](const Dataset& other) { return fits(other) && !are_numbers(other.skeleton.names); });
+  if (model == parts.end()) model = std::ranges::find_if(parts, fits);
+  if (!are_numbers(own.names) || std::ranges::is_permutation(own.names, model->skeleton.names)) return;
+  own.names = model->skeleton.names;
+  part.problems.push_back(
+      {normal_path(path), "unnamed_keypoints",
+       fmt::format("its keypoints are taken to be {}, in that order", list_some(own.names))});
+}
+
+Skeleton join_skeletons(std::vector<Dataset>& parts, const std::vector<std::string>& paths) {
+  for (Dataset& part : parts) {
+    if (part.skeleton.flip.empty()) part.skeleton.flip = flip_by_names(part.skeleton.names);
+  }
   Skeleton joined;
   std::vector<std::vector<int>> places;
-  for (Dataset& part : parts) {
-    if (joined.size() == part.skeleton.size() &&
-        std::ranges::count(match_keypoints(part.skeleton.names, joined.names), -1) == 0)
-      order_keypoints(part, joined.names);
-    places.push_back(merge_skeleton(joined, part.skeleton));
+  std::map<std::string, std::string> partners;
+  for (size_t part = 0; part < parts.size(); ++part) {
+    name_keypoints(parts[part], parts, paths[part]);
+    const Skeleton& own = parts[part].skeleton;
+    for (size_t point = 0; point < own.flip.size(); ++point) {
+      const std::string& partner = own.names[own.flip[point]];
+      if (partners.emplace(own.names[point], partner).first->second == partner) continue;
+      throw InputError(
+          "{}: a flip takes its keypoint '{}' to '{}', unlike in another dataset; give different points "
+          "different names",
+          paths[part], printable(own.names[point]), printable(partner));
+    }
+    places.push_back(merge_skeleton(joined, own));
   }
   for (size_t part = 0; part < parts.size(); ++part) move_keypoints(parts[part], places[part], joined.size());
   return joined;
@@ -93,7 +119,7 @@ Skeleton join_skeletons(std::vector<Dataset>& parts) {
 
 Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, const DataUse& use) {
   Dataset joined{.classes = join_classes(parts, options, use)};
-  joined.skeleton = join_skeletons(parts);
+  joined.skeleton = join_skeletons(parts, options.paths());
   std::vector<std::string> formats;
   bool has_train = false;
   for (const Dataset& part : parts) {

@@ -44,6 +44,19 @@ void merge_details(Skeleton& all, const Skeleton& part, const std::vector<int>& 
   }
 }
 
+std::map<int, std::set<int>> labelled_by_class(const Split& split) {
+  std::map<int, std::set<int>> labelled;
+  for (const ImageRecord& image : split.images) {
+    for (const Object& object : image.objects) {
+      std::set<int>& points = labelled[object.label];
+      for (int point = 0; object.shape && point < std::ssize(object.shape->keypoints); ++point) {
+        if (object.shape->keypoints[point].score > 0) points.insert(point);
+      }
+    }
+  }
+  return labelled;
+}
+
 }  // namespace
 
 bool is_pose(const SharedShape& shape) {
@@ -85,16 +98,23 @@ void move_keypoints(Dataset& dataset, const std::vector<int>& places, int count)
   }
 }
 
+bool are_numbers(const std::vector<std::string>& names) { return std::ranges::all_of(names, is_digits); }
+
+std::set<int> labelled_keypoints(const Dataset& dataset) {
+  std::set<int> points;
+  for (const Split& split : dataset.splits) {
+    for (const auto& [label, own] : labelled_by_class(split)) points.insert(own.begin(), own.end());
+  }
+  return points;
+}
+
 std::vector<int> match_keypoints(const std::vector<std::string>& names,
                                  const std::vector<std::string>& others) {
-  const auto is_numbered = [](const std::vector<std::string>& list) {
-    return std::ranges::all_of(list, is_digits);
-  };
   std::vector<int> places(names.size());
   std::ranges::transform(names, places.begin(),
                          [&](const std::string& name) { return index_of(name, others); });
   if (std::ranges::count(places, -1) > 0 && names.size() == others.size() &&
-      (is_numbered(names) || is_numbered(others)))
+      (are_numbers(names) || are_numbers(others)))
     std::iota(places.begin(), places.end(), 0);
   return places;
 }
@@ -106,6 +126,15 @@ void order_keypoints(Dataset& dataset, const std::vector<std::string>& names) {
   if (std::ranges::max(places) < 0) {
     throw InputError("the dataset's {} keypoints ({}) are none of the {} of model.skeleton.names ({})",
                      own.size(), printable(list_some(own.names)), names.size(), printable(list_some(names)));
+  }
+  std::vector<std::string> dropped;
+  for (const int point : labelled_keypoints(dataset)) {
+    if (places[point] < 0) dropped.push_back(own.names[point]);
+  }
+  if (!dropped.empty()) {
+    dataset.problems.push_back(
+        {"model.skeleton.names", "unmatched_keypoints",
+         fmt::format("has {}, so the dataset's {} are not used", list_some(names), list_some(dropped))});
   }
   Skeleton ordered{.names = names};
   merge_details(ordered, own, places);
@@ -126,17 +155,8 @@ Skeleton skeleton_of_class(const Skeleton& skeleton, const std::string& class_na
 }
 
 std::map<std::string, std::vector<int>> keypoints_by_class(const Dataset& dataset, const Split& split) {
-  std::map<int, std::set<int>> labelled;
-  for (const ImageRecord& image : split.images) {
-    for (const Object& object : image.objects) {
-      std::set<int>& points = labelled[object.label];
-      for (int point = 0; object.shape && point < std::ssize(object.shape->keypoints); ++point) {
-        if (object.shape->keypoints[point].score > 0) points.insert(point);
-      }
-    }
-  }
   std::map<std::string, std::vector<int>> classes;
-  for (const auto& [label, points] : labelled) {
+  for (const auto& [label, points] : labelled_by_class(split)) {
     if (std::ssize(points) < dataset.skeleton.size())
       classes[dataset.classes[label].name] = {points.begin(), points.end()};
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "data/dataset/dataset.h"
 
 // Keeps the keypoints of objects in step with the skeleton that names them.
@@ -16,13 +18,16 @@ std::vector<int> merge_skeleton(Skeleton& all, const Skeleton& part);
 void move_keypoints(Object& object, const std::vector<int>& places, int count);
 void move_keypoints(Dataset& dataset, const std::vector<int>& places, int count);
 
+bool are_numbers(const std::vector<std::string>& names);
+std::set<int> labelled_keypoints(const Dataset& dataset);  // on any object
+
 // For each of `names`, its index in `others` or -1. They go by position if both lists have one length, and
 // one of them is only numbered.
 std::vector<int> match_keypoints(const std::vector<std::string>& names,
                                  const std::vector<std::string>& others);
 
-// Makes `names` the dataset's keypoints, and drops its others. It leaves a dataset without keypoints alone.
-// InputError if they have no point in common.
+// Makes `names` the dataset's keypoints, and drops its others, which is noted if they were labelled. It
+// leaves a dataset without keypoints alone. InputError if they have no point in common.
 void order_keypoints(Dataset& dataset, const std::vector<std::string>& names);
 
 // With only the points that the class has.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <numeric>
+#include <regex>
 #include <set>
 
 #include "common/require.h"
@@ -43,6 +44,16 @@ Words mirrored(Words words) {
     }
   }
   return words;
+}
+
+// Whether two of the names that `mirrored` leaves alone may yet be a pair, such as LF and RF, or lwrist and
+// rwrist.
+bool may_hide_a_pair(const std::vector<Words>& all) {
+  std::set<std::string> seen;
+  return std::ranges::any_of(all, [&](const Words& words) {
+    return mirrored(words) == words &&
+           !seen.insert(std::regex_replace(join(words, " "), std::regex("left|right|r"), "l")).second;
+  });
 }
 
 void require_points(const std::string& key, const std::vector<int>& indices, int points) {
@@ -128,6 +139,7 @@ std::vector<int> flip_by_names(const std::vector<std::string>& names) {
   if (names.size() == 1 && mirrored(words_of(names[0])) == words_of(names[0])) return {0};
   std::vector<Words> all(names.size());
   std::ranges::transform(names, all.begin(), words_of);
+  if (may_hide_a_pair(all)) return {};
   const bool has_sides =
       std::ranges::any_of(all, [](const Words& words) { return mirrored(words) != words; });
   const auto is_unsided = [&](const std::string& word) {

@@ -30,31 +30,48 @@ void suit_head(const TrainingJob& job, Measure measure, bool& has_head, bool is_
   }
 }
 
-// The user's keys come first, then the dataset, and then the starting weights if they have the same points.
-void settle_skeleton(TrainingJob& job, const Keys& given) {
+std::vector<std::string> labelled_names(const Dataset& dataset) {
+  std::vector<std::string> names;
+  for (const int point : labelled_keypoints(dataset)) names.push_back(dataset.skeleton.names[point]);
+  return names;
+}
+
+// The user's keys come first unless they are empty, then the dataset, and then the starting weights if they
+// name the same points.
+void settle_skeleton(TrainingJob& job, const Keys& given, bool resumes) {
   Skeleton& skeleton = job.config.model.skeleton;
   const Skeleton& of_data = job.dataset.skeleton;
-  const bool is_inherited = skeleton.size() == of_data.size() &&
-                            std::ranges::count(match_keypoints(of_data.names, skeleton.names), -1) == 0;
+  const auto is_given = [&](const std::string& key, const auto& value) {
+    return !value.empty() && (resumes || given.contains("model.skeleton." + key));
+  };
+  if (!is_given("names", skeleton.names) && !job.config.data.classes.empty())
+    order_keypoints(job.dataset, labelled_names(job.dataset));
+  const bool is_inherited =
+      !are_numbers(skeleton.names) && std::ranges::is_permutation(skeleton.names, of_data.names);
   if (is_inherited) order_keypoints(job.dataset, skeleton.names);
   skeleton.names = of_data.names;
   const auto settle = [&]<typename T>(const char* key, T Skeleton::* field) {
-    if (given.contains(std::string("model.skeleton.") + key)) return;
-    if (!is_inherited || !(of_data.*field).empty()) skeleton.*field = of_data.*field;
+    if (!is_given(key, skeleton.*field) && (!is_inherited || !(of_data.*field).empty()))
+      skeleton.*field = of_data.*field;
   };
   settle("limbs", &Skeleton::limbs);
   settle("flip", &Skeleton::flip);
   settle("sigmas", &Skeleton::sigmas);
   if (skeleton.flip.empty()) skeleton.flip = flip_by_names(skeleton.names);
-  if (!given.contains("model.skeleton.classes"))
-    skeleton.classes = keypoints_by_class(job.dataset, job.train());
+  if (!is_given("classes", skeleton.classes)) skeleton.classes = keypoints_by_class(job.dataset, job.train());
   skeleton.validate();
   for (const auto& [name, points] : skeleton.classes) {
     if (std::ranges::count(job.dataset.classes, name, &ClassInfo::name) == 0)
       throw InputError("model.skeleton.classes names '{}', which is no class of the dataset",
                        printable(name));
   }
-  log_info("  {} keypoints ({})", skeleton.size(), printable(list_some(skeleton.names)));
+  std::vector<std::string> pairs;
+  for (int point = 0; point < std::ssize(skeleton.flip); ++point) {
+    if (point < skeleton.flip[point])
+      pairs.push_back(skeleton.names[point] + " with " + skeleton.names[skeleton.flip[point]]);
+  }
+  log_info("  {} keypoints ({}){}", skeleton.size(), printable(list_some(skeleton.names)),
+           pairs.empty() ? "" : "; a flip exchanges " + printable(list_some(pairs)));
 }
 
 void suit_flips(Config& config, const Keys& given) {
@@ -64,7 +81,8 @@ void suit_flips(Config& config, const Keys& given) {
   AugmentOptions& augment = config.augment;
   for (const auto& [key, chance] : {std::pair{"augment.horizontal_flip", augment.horizontal_flip},
                                     {"augment.vertical_flip", augment.vertical_flip}}) {
-    if (chance > 0 && given.contains(key)) throw InputError("{} is {}, but {}", key, chance, kReason);
+    if (chance > 0 && given.contains(key))
+      throw InputError("{} is {}, but must be 0 while {}", key, chance, kReason);
   }
   if (augment.horizontal_flip + augment.vertical_flip > 0)
     log_info("  images are not flipped, since {}", kReason);
@@ -89,7 +107,7 @@ void suit_shapes(TrainingJob& job, const Keys& given, bool resumes) {
   suit_head(job, Measure::kKeypoints, model.keypoints, resumes || given.contains("model.keypoints"));
   suit_head(job, Measure::kRotated, model.rotated, resumes || given.contains("model.rotated"));
   if (!model.keypoints) return;
-  settle_skeleton(job, given);
+  settle_skeleton(job, given, resumes);
   suit_flips(job.config, given);
 }
 

@@ -1,6 +1,7 @@
 """Keypoints in COCO, YOLO and CVAT, and the skeleton that training takes from them."""
 
 import json
+import shutil
 from xml.sax.saxutils import escape
 
 import pytest
@@ -101,8 +102,26 @@ def trained(frcnn, tmp_path):
             f"{ROW} 0.2 0.3 2 0.4 0.35 1 0.9 0.9 0", kpt_shape=[3, 3], kpt_names={0: NAMES}, kpt_limbs=[0, 2]
         ),
         cvat(f'<skeleton label="pose" group_id="4">{POINTS}</skeleton><box label="cat" {BOX} group_id="4"/>'),
+        coco(
+            [{"keypoints": POSE}],
+            [{"keypoints": [{"id": 1, "name": name} for name in NAMES], "skeleton": [[1, 3]]}],
+        ),
+        yolo(
+            f"{ROW} 0.2 0.3 0.9 0.4 0.35 1 0 0 0.01",
+            kpt_shape=[3, 3],
+            kpt_names={"cat": NAMES},
+            kpt_limbs=[0, 2],
+        ),
     ],
-    ids=["coco", "coco in triples", "coco in shares", "yolo", "cvat"],
+    ids=[
+        "coco",
+        "coco in triples",
+        "coco in shares",
+        "yolo",
+        "cvat",
+        "coco with objects",
+        "yolo with confidences",
+    ],
 )
 def test_each_reader_gives_seen_hidden_and_unlabelled_points(frcnn, tmp_path, files):
     checked, (entry, _), (category,) = read(frcnn, tmp_path, files)
@@ -115,6 +134,15 @@ def test_a_skeleton_alone_gets_a_box_and_needs_the_key(frcnn, tmp_path):
     checked, (entry, _), _ = read(frcnn, tmp_path, cvat(f'<skeleton label="pose">{POINTS}</skeleton>'))
     assert entry["bbox"] == [20, 22, 20, 8] and entry["keypoints"] == POSE and checked.classes == ["pose"]
     assert KEYPOINTS in frcnn("check", tmp_path, status=2).stdout
+
+
+def test_a_skeleton_goes_to_the_shape_of_its_group_that_holds_it(frcnn, tmp_path):
+    boxes = ['xtl="60" ytl="0" xbr="90" ybr="20"', 'xtl="0" ytl="0" xbr="99" ybr="70"', BOX]
+    shapes = "".join(f'<box label="cat" {box} group_id="1"/>' for box in boxes)
+    _, entries, _ = read(
+        frcnn, tmp_path, cvat(f'{shapes}<skeleton label="pose" group_id="1">{POINTS}</skeleton>')
+    )
+    assert [entry["num_keypoints"] for entry in entries] == [0, 0, 2] * 2
 
 
 def test_skeletons_in_the_tracks_of_a_video(frcnn, tmp_path):
@@ -162,6 +190,7 @@ def test_a_description_that_does_not_fit_is_refused(trained, description, messag
     [
         (POSE[:6], "has 2 keypoints"),
         (POSE[:8], "8 numbers"),
+        ([20, 24, 40] * 3, "visibility 40"),
         ([None, 3, 2, *POSE[3:]], "a keypoint at"),
         ([900, 900, 2] * 3, "far from"),
     ],
@@ -224,3 +253,36 @@ def test_joined_datasets_are_aligned_by_name(frcnn, tmp_path):
         frcnn, write(tmp_path / "first", coco([{"keypoints": POSE}])), KEYPOINTS, "--data", other, status=None
     )
     assert [entry["keypoints"] for entry in checked.coco["train"]["annotations"]] == [POSE] * 4
+
+
+def test_numbered_points_that_are_joined_take_the_names_unless_they_flip_otherwise(frcnn, tmp_path):
+    named, row = write(tmp_path / "named", coco([{"keypoints": POSE}])), f"{ROW} 0.2 0.3 2 0.4 0.35 1 0 0 0"
+    numbered = write(tmp_path / "numbered", yolo(row, kpt_shape=[3, 3]))
+    checked = Checked(frcnn, numbered, KEYPOINTS, "--data", named, status=None)
+    assert checked.report["keypoints"] == NAMES and "in that order" in checked.said("unnamed_keypoints")
+    write(numbered, yolo(row, kpt_shape=[3, 3], flip_idx=[0, 1, 2]))
+    frcnn.refuses("check", named, KEYPOINTS, "--data", numbered, naming=["left_ear", "flip"])
+
+
+def test_empty_keys_and_numbered_starting_weights_leave_the_skeleton_to_the_data(trained, tmp_path):
+    trained(yolo(f"{ROW} 0.2 0.3 2 0.4 0.35 1 0.3 0.4 2", kpt_shape=[3, 3], flip_idx=[0, 1, 2]))
+    start = (tmp_path / "run").rename(tmp_path / "start") / "last.safetensors"
+    shutil.rmtree(tmp_path / "data")
+    keys = [f"model.weights={start}", "model.skeleton.limbs=[]", "model.skeleton.classes={}"]
+    skeleton = trained(coco([{"keypoints": POSE}]), *keys)["model"]["skeleton"]
+    assert skeleton == {
+        "names": NAMES,
+        "limbs": [0, 2],
+        "flip": [1, 0, 2],
+        "sigmas": [],
+        "classes": {"cat": "0 1"},
+    }
+
+
+def test_points_go_with_their_class_and_are_not_dropped_in_silence(frcnn, trained, tmp_path):
+    entries = [{"keypoints": [20, 24, 2] * 3}, {"category_id": 2, "keypoints": [30, 30, 2] * 2}]
+    config = trained(coco(entries, [{"keypoints": NAMES}, {"keypoints": ["p1", "p2"]}]), "data.classes=[cat]")
+    assert config["model"]["skeleton"]["names"] == NAMES and config["augment"]["horizontal_flip"] == 0.5
+    assert "unmatched" not in frcnn("eval", tmp_path / "run/last.safetensors").stderr
+    other = write(tmp_path / "other", coco(entries[:1], [{"keypoints": ["LeftEar", *NAMES[1:]]}]))
+    assert "LeftEar are not used" in frcnn("eval", tmp_path / "run/last.safetensors", "--data", other).stderr

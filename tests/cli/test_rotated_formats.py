@@ -173,3 +173,22 @@ def test_what_gives_no_sure_angle_is_refused(frcnn, tmp_path, files, naming):
 def test_a_flat_polygon_leaves_the_upright_box(frcnn, tmp_path):
     files = coco(bbox=[10, 10, 20, 20], segmentation=[[10, 10, 20, 20, 30, 30]])
     assert "flat" in Checked(frcnn, write(tmp_path, files), ROTATED, status=None).said("invalid_box")
+
+
+def test_dotas_download_has_upright_boxes_and_other_versions_beside_its_labels(frcnn, tmp_path):
+    def add(folder, row):
+        for name in ("train", "val"):
+            put_image(tmp_path / f"{name}/images/{name}1.png")
+            put(tmp_path / f"{name}/{folder.format(name)}/{name}1.txt", f"gsd:0.1\n{row}\n")
+
+    add("labelTxt-v1.0/labelTxt", f"{words(CORNERS)} old 0")
+    add("labelTxt-v1.0/{}_Task2_gt/reclabelTxt", "24 17 76 17 76 63 24 63 upright 0")
+    checked = Checked(frcnn, tmp_path, ROTATED)
+    assert checked.classes == ["old"] and checked.counts == {"train": (1, 1), "val": (1, 1)}
+    add("labelTxt-v1.5/DOTA-v1.5_{}", f"{words(CORNERS)} new 0")
+    add("labelTxt-v1.5/DOTA-v1.5_{}_hbb", "24 17 76 17 76 63 24 63 upright 0")
+    frcnn.refuses("check", tmp_path, naming=["v1.0", "v1.5", "data.train"])
+    checked = Checked(
+        frcnn, tmp_path, ROTATED, "data.train=train/labelTxt-v1.5", "data.val=val/labelTxt-v1.5"
+    )
+    assert checked.classes == ["new"] and checked.counts == {"train": (1, 1), "val": (1, 1)}

@@ -27,7 +27,8 @@ TEST(Skeleton, NamesTellWhichPointsChangePlaces) {
 
 TEST(Skeleton, NamesThatDoNotTellGiveNoFlip) {
   for (const char* names :
-       {"0,1", "p1,p2", "links,rechts", "left_eye,nose", "left", "left,right,corner1,corner2", "a,b"})
+       {"0,1", "p1,p2", "links,rechts", "left_eye,nose", "left", "left,right,corner1,corner2", "a,b",
+        "L_eye,R_eye,LF_paw,RF_paw", "l_eye,r_eye,leftwrist,rightwrist"})
     EXPECT_EQ(flip_of(names), Indices{}) << names;
 }
 

@@ -235,9 +235,14 @@ class CocoFile {
 
   void add_skeleton(Category& category) {
     const Skeleton& own = category.entry.skeleton;
-    category.places = merge_skeleton(
-        draft_.skeleton,
-        own.names.empty() ? numbered_skeleton(static_cast<int>(category.most_keypoints)) : own);
+    try {
+      category.places = merge_skeleton(
+          draft_.skeleton,
+          own.names.empty() ? numbered_skeleton(static_cast<int>(category.most_keypoints)) : own);
+    } catch (const InputError& error) {
+      if (draft_.use.keypoints == ShapeUse::kNeeded) throw;
+      draft_.note(path_, kInvalidKeypoints, "{}", error.what());
+    }
   }
 
   // By id, numbers by value, so that the order of the file's lists changes nothing.

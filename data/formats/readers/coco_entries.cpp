@@ -219,6 +219,15 @@ CocoImage parse_image(json::object entry) {
   return image;
 }
 
+// A text, or an object with a `name`. Failing that, it is called by its index.
+std::string keypoint_name(json::value value, size_t index) {
+  if (!is_object(value))
+    return is_list(value) ? std::to_string(index) : std::string(trim(scalar(value, "keypoints").text));
+  std::string_view name;
+  return value["name"].get_string().get(name) == simdjson::SUCCESS ? std::string(trim(name))
+                                                                   : std::to_string(index);
+}
+
 CocoCategory parse_category(json::object entry, bool reads_keypoints) {
   CocoCategory category;
   std::vector<double> ends;
@@ -228,8 +237,9 @@ CocoCategory parse_category(json::object entry, bool reads_keypoints) {
     if (key == "name") category.name = trim(scalar(field.value(), key).text);
     if (reads_keypoints && key == "skeleton" && is_list(field.value())) ends = numbers_in(field.value());
     if (reads_keypoints && key == "keypoints" && is_list(field.value())) {
+      std::vector<std::string>& names = category.skeleton.names;
       for (const json::value name : field.value().get_array())
-        category.skeleton.names.emplace_back(trim(scalar(name, key).text));
+        names.push_back(keypoint_name(name, names.size()));
     }
     if (key == "supercategory" && field.value().raw_json_token().starts_with('"')) {
       category.supercategory = trim(scalar(field.value(), key).text);

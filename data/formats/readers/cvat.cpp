@@ -180,10 +180,8 @@ class CvatFile {
   }
 
   void read_waiting_skeletons() {
-    for (const auto& [image, shape, label] : std::exchange(waiting_, {})) {
-      auto owner = owners_[image].extract(group_of(shape));
-      skeletons_->read(*image, shape, label, owner ? &image->record.objects.at(owner.mapped()) : nullptr);
-    }
+    for (const auto& [image, shape, label] : std::exchange(waiting_, {}))
+      skeletons_->read(*image, shape, label, owners_[image][group_of(shape)]);
     owners_.clear();
   }
 
@@ -216,7 +214,7 @@ class CvatFile {
       if (is_named(shape.parent(), "image")) join_group(image, shape.attribute("group_id").value());
     }
     if (!group_of(shape).empty() && index < image.record.objects.size())
-      owners_[&image].emplace(group_of(shape), index);
+      owners_[&image][group_of(shape)].push_back(index);
   }
 
   // A project's file holds all of its subsets.
@@ -282,7 +280,8 @@ class CvatFile {
   ShapeCounts counts_;
   std::optional<CvatSkeletons> skeletons_;                                          // if they are read
   std::vector<std::tuple<DraftImage*, pugi::xml_node, std::string_view>> waiting_;  // with their labels
-  std::map<const DraftImage*, std::map<std::string_view, size_t>> owners_;  // the first object of each group
+  std::map<const DraftImage*, std::map<std::string_view, std::vector<size_t>>>
+      owners_;  // the objects of each group
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "data/dataset/keypoints.h"
 #include "data/formats/support/bounds.h"
+#include "data/formats/support/points.h"
 
 namespace frcnn {
 namespace {
@@ -41,6 +42,25 @@ Object box_around(const std::vector<double>& points) {
                         0);
 }
 
+// Of those that hold equally many points, the smallest.
+Object* find_owner(std::vector<Object>& objects, const std::vector<size_t>& group,
+                   const std::vector<Point>& points) {
+  Object* owner = nullptr;
+  std::pair<int64_t, double> best{-1, 0};
+  for (const size_t index : group) {
+    Object& object = objects.at(index);
+    const auto holds = [&](Point at) {
+      return at.x >= object.x && at.x <= object.x + object.width && at.y >= object.y &&
+             at.y <= object.y + object.height;
+    };
+    const std::pair<int64_t, double> merit{std::ranges::count_if(points, holds), -object.area};
+    if (is_pose(object.shape) || merit <= best) continue;
+    owner = &object;
+    best = merit;
+  }
+  return owner;
+}
+
 }  // namespace
 
 CvatSkeletons::CvatSkeletons(Draft& draft, XmlFile& xml, const std::string& path)
@@ -59,7 +79,8 @@ CvatSkeletons::CvatSkeletons(Draft& draft, XmlFile& xml, const std::string& path
   }
 }
 
-void CvatSkeletons::read(DraftImage& image, pugi::xml_node skeleton, std::string_view label, Object* owner) {
+void CvatSkeletons::read(DraftImage& image, pugi::xml_node skeleton, std::string_view label,
+                         const std::vector<size_t>& group) {
   const auto where = [&] { return xml_.where(skeleton); };
   std::vector<double> values, labelled;
   for (const pugi::xml_node point : skeleton.children("points")) {
@@ -76,6 +97,7 @@ void CvatSkeletons::read(DraftImage& image, pugi::xml_node skeleton, std::string
     values[3 * index + 2] = xml_.flag(point.attribute("occluded").value(), point) ? 1 : 2;
   }
   if (labelled.empty()) return;
+  Object* owner = find_owner(image.record.objects, group, points_of_pairs(labelled));
   if (owner == nullptr) {
     Object object = box_around(labelled);
     object.label = draft_.label_of(label, path_);

@@ -12,9 +12,10 @@ class CvatSkeletons {
   // Adds the skeletons that the file's labels declare to the draft's.
   CvatSkeletons(Draft& draft, XmlFile& xml, const std::string& path);
 
-  // Gives the keypoints of a <skeleton> to `owner`, the object that shares its group. Without one, it adds an
-  // object with a box around them.
-  void read(DraftImage& image, pugi::xml_node skeleton, std::string_view label, Object* owner);
+  // Gives the keypoints of a <skeleton> to the object of its `group`, given as indices, that holds the most
+  // of them and has none yet. Without one, it adds an object with a box around them.
+  void read(DraftImage& image, pugi::xml_node skeleton, std::string_view label,
+            const std::vector<size_t>& group);
 
  private:
   Draft& draft_;

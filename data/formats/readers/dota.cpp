@@ -81,9 +81,30 @@ void read_rows(Draft& draft, DraftImage& image) {
 DraftImage read_entry(Draft& draft, const std::string& file) {
   DraftImage image{.source = file, .written = fmt::format("{}.png", stem_of(file))};
   draft.try_file(file, [&] { read_rows(draft, image); });
-  const auto is_text = [](std::string_view name) { return extension_of(name) == "txt"; };
+  const auto is_text = [&](std::string_view name) {
+    return extension_of(name) == "txt" && parent_of(name) == parent_of(file);
+  };
   place_image(draft, image, partners_of(draft, file, is_text, is_image_name));
   return image;
+}
+
+// DOTA's download also has the upright boxes of its second task, in the same form.
+bool has_upright_boxes(std::string_view file) {
+  const std::string folder = lower_case(parent_of(file));
+  return folder.ends_with("_hbb") || contains(folder, "task2_gt");
+}
+
+// As where two versions of DOTA's labels lie side by side.
+void require_one_file_each(const Draft& draft, const std::string& name, const DraftSplit& split) {
+  std::map<std::string_view, std::string_view> sources;
+  for (const DraftImage& image : split.images) {
+    const std::string_view first = sources.emplace(image.record.path, image.source).first->second;
+    if (first == image.source) continue;
+    throw InputError(
+        "{}: has two folders of labels for the same images ({}); choose one with data.{}", draft.options.path,
+        name_some({std::string(parent_of(first)), std::string(parent_of(image.source))}, draft.folder),
+        name == "all" ? "train" : name);
+  }
 }
 
 }  // namespace
@@ -99,7 +120,12 @@ bool starts_as_dota(std::string_view text) {
 }
 
 void read_dota(Draft& draft, const Layout& layout) {
-  read_file_per_image(draft, layout, {.extension = "txt", .read = read_entry, .bare_images_are_empty = true});
+  read_file_per_image(draft, layout,
+                      {.extension = "txt",
+                       .read = read_entry,
+                       .bare_images_are_empty = true,
+                       .is_passed_over = has_upright_boxes});
+  for (const auto& [name, split] : draft.splits) require_one_file_each(draft, name, split);
 }
 
 }  // namespace frcnn

@@ -121,7 +121,8 @@ void set_key(YoloDescription& description, const std::string& key, const std::ve
   if (const std::string name = split_named(key); !name.empty()) description.places[name] = values;
 }
 
-YoloKeypoints read_keypoints(const YAML::Node& root, const std::string& file) {
+YoloKeypoints read_keypoints(const YAML::Node& root, const std::vector<std::string>& classes,
+                             const std::string& file) {
   YoloKeypoints keypoints;
   for (const char* key : {"kpt_shape", "flip_idx", "kpt_oks_sigmas", "kpt_limbs"}) {
     if (!root[key]) continue;
@@ -135,9 +136,13 @@ YoloKeypoints read_keypoints(const YAML::Node& root, const std::string& file) {
   if (keypoints.count == 0) return {};
   if (const YAML::Node names = root["kpt_names"]; names && names.IsMap()) {
     for (const auto& entry : names) {
-      const auto index = static_cast<int>(
-          std::clamp<int64_t>(parse_integer(entry.first.Scalar()).value_or(-1), -1, kMaxClasses));
-      keypoints.names[index] = texts_of(entry.second, "kpt_names", file);
+      const std::string& key = entry.first.Scalar();
+      const auto named = std::ranges::find(classes, key);
+      const int64_t index =
+          parse_integer(key).value_or(named == classes.end() ? -1 : named - classes.begin());
+      if (index < 0 || index >= int64_t{kMaxClasses})
+        throw InputError("{}: 'kpt_names' has '{}', which is no class", file, excerpt(key));
+      keypoints.names[static_cast<int>(index)] = texts_of(entry.second, "kpt_names", file);
     }
   } else if (names) {
     keypoints.names[-1] = texts_of(names, "kpt_names", file);
@@ -169,7 +174,8 @@ void read_yaml(Draft& draft, YoloDescription& description) {
     }
   }
   try {
-    if (draft.use.keypoints != ShapeUse::kNone) description.keypoints = read_keypoints(root, file);
+    if (draft.use.keypoints != ShapeUse::kNone)
+      description.keypoints = read_keypoints(root, description.names, file);
   } catch (const InputError& error) {
     if (draft.use.keypoints == ShapeUse::kNeeded) throw;
     draft.note(file, kInvalidKeypoints, "{}", cause_of(error, file));

@@ -14,7 +14,10 @@ namespace frcnn {
 namespace {
 
 FileKind kind_of(const FilePerImage& format) {
-  return [&format](std::string_view file) { return extension_of(file) == format.extension; };
+  return [&format](std::string_view file) {
+    return extension_of(file) == format.extension &&
+           (format.is_passed_over == nullptr || !format.is_passed_over(file));
+  };
 }
 
 // `file` is an annotation, or an image that has none.

@@ -7,8 +7,9 @@ namespace frcnn {
 // A format with one annotation file for each image: VOC, labelme and DOTA.
 struct FilePerImage {
   const char* extension;
-  DraftImage (*read)(Draft&, const std::string& file);  // and locates its image
-  bool bare_images_are_empty;                           // Otherwise those without a file are left out.
+  DraftImage (*read)(Draft&, const std::string& file);      // and locates its image
+  bool bare_images_are_empty;                               // Otherwise those without a file are left out.
+  bool (*is_passed_over)(std::string_view file) = nullptr;  // though it has that extension
 };
 
 // Gives `image` the one file of `fits`, or else leaves it unknown, beside its annotation file.

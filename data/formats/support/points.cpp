@@ -48,7 +48,9 @@ std::vector<Keypoint> keypoints_of(const std::vector<double>& values) {
   for (size_t point = 0; point < keypoints.size(); ++point) {
     const Point at{values[3 * point], values[3 * point + 1]};
     const double visibility = values[3 * point + 2];
-    if (!(visibility > 0)) continue;
+    if (visibility > 2)
+      throw InputError("a keypoint has the visibility {:g}, where 0, 1 or 2 should stand", visibility);
+    if (!(visibility >= 0.5)) continue;  // A prediction has a confidence there.
     if (!is_near(at)) throw InputError("it has a keypoint at ({:g}, {:g})", at.x, at.y);
     keypoints[point] = {at, visibility == 1 ? 1.0F : 2.0F};
   }

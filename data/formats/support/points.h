@@ -5,7 +5,8 @@
 // What the readers share to keep an object's keypoints and its rotated box.
 namespace frcnn {
 
-// From x, y and a visibility for each. InputError unless they come in threes, and are finite where labelled.
+// From x, y and a visibility for each. InputError unless they come in threes, with visibilities up to 2, and
+// are finite where labelled.
 std::vector<Keypoint> keypoints_of(const std::vector<double>& values);
 
 // From x, y, x, y, ...
