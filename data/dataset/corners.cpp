@@ -35,6 +35,7 @@ Polygon cut(const Polygon& convex, double Point::* axis, double limit, double si
     if ((before >= 0) == (after >= 0)) continue;
     const double share = before / (before - after);
     kept.push_back({from.x + share * (to.x - from.x), from.y + share * (to.y - from.y)});
+    kept.back().*axis = limit;
   }
   return kept;
 }

@@ -31,6 +31,8 @@ def test_the_report_counts_and_measures(frcnn, tmp_path):
         "images": 2,
         "boxes": 3,
         "masks": 0,
+        "keypoints": 0,
+        "rotated_boxes": 0,
         "ignored_boxes": 0,
         "empty_images": 1,
         "most_boxes": 3,

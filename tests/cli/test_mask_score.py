@@ -143,4 +143,4 @@ def test_a_result_without_a_fitting_mask_is_refused(frcnn, call, result, naming)
 def test_labels_without_masks_and_an_unknown_measure_are_refused(frcnn, call):
     arguments = call([(90, 90)], [{"bbox": [10, 10, 20, 20]}], [{"segmentation": BOX}])
     frcnn.refuses(*arguments, naming=["no masks"])
-    frcnn.refuses(*arguments[:-1], "segm", naming=["segm", "boxes or masks"])
+    frcnn.refuses(*arguments[:-1], "segm", naming=["segm", "boxes, masks, keypoints or rotated"])

@@ -27,7 +27,7 @@ OUTPUTS = {
 }
 TESTED_APART = [("train", "--out"), ("predict", "--crops")]
 OTHER_FLAGS = """help json data device gpus resume split max-detections min-score format size batch fp16
-    config classes images seed reference kernels jsonl keep-tree every iou"""
+    config classes images seed reference kernels jsonl keep-tree every iou rotated"""
 PRECIOUS = [
     *[
         "run/last.safetensors",

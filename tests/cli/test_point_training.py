@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from mask_files import MASKS
+from mosaics import iou
 from point_files import KEYPOINTS, ROTATED, assert_poses_as_pycocotools, rotated_iou
 from safetensors.torch import load_file
 from test_distributed import MOMENTUM, SGD
@@ -72,7 +73,9 @@ def test_keypoints_are_matched_to_the_models_by_name(frcnn, pose_run, shapes, tm
     frcnn.refuses("eval", model, "--data", data, naming=["a, b, c", "top, left, right"])
 
 
-def test_rows_of_slanted_bars_are_learnt_and_nms_loses_none(frcnn, rotated_run, bars, tmp_path):
+def test_rows_of_slanted_bars_are_learnt_and_nms_goes_by_their_rotated_iou(
+    frcnn, rotated_run, bars, tmp_path
+):
     model, results = rotated_run / "best.safetensors", tmp_path / "results.json"
     scores = frcnn.json("eval", model, "--save-results", results)
     assert scores["rotated"]["AP50"] > 0.7 and frcnn.json("info", model)["best_AP"] == scores["rotated"]["AP"]
@@ -81,20 +84,21 @@ def test_rows_of_slanted_bars_are_learnt_and_nms_loses_none(frcnn, rotated_run, 
     )
     assert "<h2>Rotated boxes</h2>" in (rotated_run / "report.html").read_text()
 
-    def found(*keys, least_iou):
-        frcnn("eval", model, *keys, "--save-results", results)
-        detections = [each for each in json.loads(results.read_text()) if each["score"] > 0.2]
-        return {
-            entry["id"]
-            for entry in json.loads((bars / "annotations/instances_val.json").read_text())["annotations"]
-            for each in detections
-            if each["image_id"] == entry["image_id"]
-            and rotated_iou(each["corners"], entry["segmentation"]) > least_iou
-        }
-
-    # What the model finds well without NMS keeps a detection, if perhaps a worse one with a higher score.
-    possible = found("test.nms_iou=1", "test.max_detections=1000", least_iou=0.7)
-    assert len(possible) > 50 and possible <= found(least_iou=0.4)
+    photos = sorted(bars.glob("images/val/*.jpg"))[:8]
+    keys = ["test.nms_iou=1", "test.max_detections=1000"]
+    ours, candidates = (
+        frcnn.json("predict", model, *photos, *more, "--min-score", 0.1) for more in ([], keys)
+    )
+    neighbours = 0
+    for row, unsuppressed in zip(ours, candidates, strict=True):
+        kept = []
+        for found in unsuppressed["detections"]:
+            rivals = [other for other in kept if other["label"] == found["label"]]
+            if all(rotated_iou(found["corners"], other["corners"]) <= 0.5 for other in rivals):
+                kept.append(found)
+                neighbours += any(iou(found["box"], other["box"]) > 0.5 for other in rivals)
+        assert row["detections"] == kept
+    assert neighbours > 10, "an upright NMS would have lost these"
 
 
 @pytest.mark.parametrize(
