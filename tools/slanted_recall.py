@@ -1,7 +1,8 @@
 """slanted_recall.py TRUTH.json RESULTS.json CLASS: how well the clearly slanted objects of a class are found.
 
-TRUTH is a COCO file whose polygons are rotated boxes, and RESULTS comes from `frcnn eval --save-results`. An object is
-slanted if it fills less than 65% of its upright box. A detection without `corners` counts as its upright box.
+TRUTH is a COCO file whose polygons are rotated boxes, and RESULTS comes from `frcnn eval --save-results`. An
+object is slanted if it fills less than 65% of its upright box. A detection without `corners` counts as its
+upright box.
 """
 
 import json

@@ -118,7 +118,8 @@ Skeleton join_skeletons(std::vector<Dataset>& parts, const std::vector<std::stri
 }  // namespace
 
 Dataset join_datasets(std::vector<Dataset> parts, const DataOptions& options, const DataUse& use) {
-  Dataset joined{.classes = join_classes(parts, options, use)};
+  Dataset joined;
+  joined.classes = join_classes(parts, options, use);
   joined.skeleton = join_skeletons(parts, options.paths());
   std::vector<std::string> formats;
   bool has_train = false;

@@ -247,7 +247,9 @@ Dataset finish(Draft& draft, DataFormat format) {
     draft.splits.erase("all");
   }
   settle_guesses(draft);
-  Dataset dataset{.format = format_name(format), .classes = draft.classes};
+  Dataset dataset;
+  dataset.format = format_name(format);
+  dataset.classes = draft.classes;
   for (const char* name : kSplitNames) {
     if (!draft.splits.contains(name)) continue;
     if (draft.splits[name].images.empty()) {

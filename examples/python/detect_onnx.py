@@ -1,7 +1,8 @@
 """detect_onnx.py MODEL.onnx IMAGE: prints each object's score, box and name, as `frcnn predict` finds them.
 
-Before the name, a model with masks also gives each mask's area, and then come x and y of any corners, and x, y and the
-score of any keypoints. It needs onnxruntime, opencv-python, and masks.py, rotated.py and tiles.py beside it.
+Before the name, a model with masks also gives each mask's area, and then come x and y of any corners, and x,
+y and the score of any keypoints. It needs onnxruntime, opencv-python, and masks.py, rotated.py and tiles.py
+beside it.
 """
 
 import json
@@ -38,7 +39,7 @@ def detect(session: onnxruntime.InferenceSession, image: tiles.Image) -> tuple[t
     def run(pixels: tiles.Image) -> tiles.Array:
         names = [output.name for output in session.get_outputs()]
         found = dict(zip(names, session.run(None, {"image": np.ascontiguousarray(pixels)}), strict=True))
-        (count,), numbers = found["count"], len(grids) + np.arange(len(found["scores"]))
+        (count,), numbers = found["count"], range(len(grids), len(grids) + len(found["scores"]))
         if "corners" in found:
             found["corners"] = np.insert(found["corners"], 2, tiles.CORNER, axis=2)
         points = [found[name].reshape(len(numbers), -1) for name in ("corners", "keypoints") if name in found]

@@ -1,8 +1,8 @@
 """Detection in tiles, as `frcnn predict` does it.
 
 Detections are rows of x1, y1, x2, y2, score, label, and a number by which the caller finds the mask. Any
-further columns are x, y and a score for each point: the corners of a rotated box, which have the score CORNER, and
-then the keypoints.
+further columns are x, y and a score for each point: the corners of a rotated box, which have the score
+CORNER, and then the keypoints.
 """
 
 import math

@@ -1,6 +1,7 @@
 """Fixtures that run the built program as a user would."""
 
 import fcntl
+import importlib
 import json
 import os
 import shutil
@@ -149,3 +150,9 @@ def rotated_run(frcnn, bars, made_once):
     """The folder of a `tiny` run that has learnt `bars`, which tests must leave unchanged."""
     call = ["train", "tiny", "model.rotated=true", "train.steps=600", "train.validate_every=600"]
     return made_once("rotated", lambda out: frcnn(*call, "--data", bars, "--device", "cpu", "--out", out))
+
+
+@pytest.fixture
+def example(root, monkeypatch):
+    monkeypatch.syspath_prepend(root / "examples/python")
+    return importlib.import_module("detect_onnx")

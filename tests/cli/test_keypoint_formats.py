@@ -49,9 +49,8 @@ def yolo(row, **description):
 
 def cvat(shapes):
     images = "".join(f'<image name="{name}.png" width="100" height="80">{shapes}</image>' for name in "ab")
-    return {
-        "annotations.xml": f"<annotations><meta><task><labels>{LABELS}</labels></task></meta>{images}</annotations>"
-    }
+    meta = f"<meta><task><labels>{LABELS}</labels></task></meta>"
+    return {"annotations.xml": f"<annotations>{meta}{images}</annotations>"}
 
 
 def write(folder, files):

@@ -19,7 +19,7 @@ LAST = "roi_heads.keypoint_predictor.kps_score_lowres"
 
 @pytest.fixture(scope="module")
 def subject(frcnn, tmp_path_factory):
-    """torchvision's model, and the folder of its weights and of their import. Its heatmaps have sharp peaks."""
+    """torchvision's model, and the folder of its weights and of their import. Its peaks are sharp."""
     backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None)
     head, predictor = (
         keypoint_rcnn.KeypointRCNNHeads(256, [48] * 3),

@@ -1,7 +1,6 @@
 """Masks from `predict`, in its files, in Python and in ONNX."""
 
 import csv
-import importlib
 import json
 import shutil
 import subprocess
@@ -26,12 +25,6 @@ def model(mask_run):
 @pytest.fixture(scope="module")
 def photos(shapes):
     return sorted(shapes.glob("images/val/*.jpg"))[:6]
-
-
-@pytest.fixture
-def example(root, monkeypatch):
-    monkeypatch.syspath_prepend(root / "examples/python")
-    return importlib.import_module("detect_onnx")
 
 
 def masks_of(row):

@@ -14,7 +14,6 @@ from dataset_files import Checked
 from detections import open_onnx
 from PIL import Image
 from point_files import KEYPOINTS, ROTATED, rotated_iou
-from test_mask_outputs import example  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +208,7 @@ def test_onnx_runtime_and_openvino_give_predicts_points(frcnn, models, photos, t
 @pytest.mark.parametrize("field", ["keypoints", "corners"])
 def test_tiles_place_the_points_and_the_example_gives_the_same(
     frcnn, example, models, photos, tmp_path, field
-):  # noqa: F811
+):
     parts = [np.asarray(Image.open(photo).resize((192, 192))) for photo in photos[field][:6]]
     image = np.vstack([np.hstack(parts[:3]), np.hstack(parts[3:])])
     Image.fromarray(image).save(tmp_path / "large.png")

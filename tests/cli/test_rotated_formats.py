@@ -8,7 +8,7 @@ from dataset_files import Checked, put, put_image
 from PIL import Image
 from point_files import ROTATED, rotated_iou
 
-# A bar of 50 x 20 about (50, 40) in an image of 100 x 80, turned clockwise by atan(3 / 4): it falls to the right.
+# A bar of 50 x 20 about (50, 40), turned clockwise by atan(3 / 4): it falls to the right.
 DEGREES, RADIANS = 36.8699, 0.643501
 CORNERS = [36, 17, 76, 47, 64, 63, 24, 33]
 # The middle of each 4 x 4 pixels, from (20, 12) to (80, 68).
@@ -42,15 +42,13 @@ def coco(**entry):
 
 
 def cvat(shape):
-    return {
-        "annotations.xml": f'<annotations><image name="a.png" width="100" height="80">{shape}</image></annotations>'
-    }
+    image = f'<image name="a.png" width="100" height="80">{shape}</image>'
+    return {"annotations.xml": f"<annotations>{image}</annotations>"}
 
 
 def voc(shape):
-    return {
-        "a.xml": f"<annotation><size><width>100</width><height>80</height></size><object><name>bar</name>{shape}</object></annotation>"
-    }
+    size = "<size><width>100</width><height>80</height></size>"
+    return {"a.xml": f"<annotation>{size}<object><name>bar</name>{shape}</object></annotation>"}
 
 
 def labelme(kind):

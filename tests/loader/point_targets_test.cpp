@@ -40,11 +40,11 @@ LabelledImage marked_bar(RandomStream& random) {
 class PointTargets : public testing::TestWithParam<AugmentOptions> {};
 
 TEST_P(PointTargets, FollowThePixels) {
-  const ExampleOptions options{
+  ExampleOptions options{
       .input = {.short_side = kCanvas.height, .max_side = kCanvas.width, .mean = {0, 0, 0}},
-      .augment = GetParam(),
       .class_weights = {1},
       .shapes = {.rotated = true, .skeleton = {.names = {"left", "right", "none"}, .flip = {1, 0, 2}}}};
+  options.augment = GetParam();
   const BatchLayout layout({.images = 1,
                             .max_boxes = 2,
                             .anchor_samples = 2,
@@ -70,7 +70,7 @@ TEST_P(PointTargets, FollowThePixels) {
       ASSERT_EQ(points[point].is_used,
                 at.x >= 0 && at.x <= size.width && at.y >= 0 && at.y <= size.height ? 1 : 0);
       if (points[point].is_used == 0) continue;
-      const auto colour = pixels.at<cv::Vec3b>(cvFloor(points[point].y), cvFloor(points[point].x));
+      const auto& colour = pixels.at<cv::Vec3b>(cvFloor(points[point].y), cvFloor(points[point].x));
       EXPECT_EQ(colour, (point == 0) != is_mirrored ? cv::Vec3b(255, 0, 255) : cv::Vec3b(0, 255, 255));
     }
     EXPECT_EQ(points[2].is_used + points[3].is_used, 0);

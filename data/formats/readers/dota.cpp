@@ -79,7 +79,8 @@ void read_rows(Draft& draft, DraftImage& image) {
 }
 
 DraftImage read_entry(Draft& draft, const std::string& file) {
-  DraftImage image{.source = file, .written = fmt::format("{}.png", stem_of(file))};
+  DraftImage image{.source = file};
+  image.written = fmt::format("{}.png", stem_of(file));
   draft.try_file(file, [&] { read_rows(draft, image); });
   const auto is_text = [&](std::string_view name) {
     return extension_of(name) == "txt" && parent_of(name) == parent_of(file);
