@@ -49,10 +49,10 @@ Words mirrored(Words words) {
 // Whether two of the names that `mirrored` leaves alone may yet be a pair, such as LF and RF, or lwrist and
 // rwrist.
 bool may_hide_a_pair(const std::vector<Words>& all) {
+  const std::regex side("left|right|r");
   std::set<std::string> seen;
   return std::ranges::any_of(all, [&](const Words& words) {
-    return mirrored(words) == words &&
-           !seen.insert(std::regex_replace(join(words, " "), std::regex("left|right|r"), "l")).second;
+    return mirrored(words) == words && !seen.insert(std::regex_replace(join(words, " "), side, "l")).second;
   });
 }
 

@@ -9,6 +9,7 @@
 #include <atomic>
 
 #include "common/log.h"
+#include "data/dataset/corners.h"
 #include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
@@ -66,8 +67,7 @@ std::vector<Detection> unpack(const float* row, const FoldedModel& model, ImageS
       row += head->output_width();
     }
     for (const int point : model.lacked_keypoints[detection.label]) shape.keypoints[point] = {};
-    if (!shape.mask_probabilities.empty() || !shape.keypoints.empty() || !shape.corners.empty())
-      detection.shape = std::make_shared<const Shape>(std::move(shape));
+    detection.shape = shared_shape(std::move(shape));
   }
   rescale(detections, resized, original);
   return detections;

@@ -215,8 +215,9 @@ class CocoFile {
     for (auto& [object, slot] : std::exchange(boxes_, {})) {
       const Category& category = categories_[object.label];
       object.label = category.label;
-      if (object.label >= 0) place_keypoints(object, category, images_[slot].record.id);
-      if (object.label >= 0) objects[slot].push_back(std::move(object));
+      if (object.label < 0) continue;
+      place_keypoints(object, category, images_[slot].record.id);
+      objects[slot].push_back(std::move(object));
     }
     for (size_t slot = 0; slot < objects.size(); ++slot)
       images_[slot].record.objects = std::move(objects[slot]);

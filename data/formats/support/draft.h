@@ -111,7 +111,7 @@ class Draft {
   void add_keypoints(Object& object, const std::string& file, const Where& where,
                      const std::function<std::vector<double>()>& read);
 
-  // Unless rotated boxes are not used. `settle_corners` later puts the smallest rectangle around `points`.
+  // Unless rotated boxes are not used. `settle_points` later puts the smallest rectangle around `points`.
   void add_corners(Object& object, std::vector<Point> points) const;
 
   std::vector<DraftImage*> all_images();  // split by split

@@ -46,8 +46,9 @@ SharedShape shape_of(const Json& box, ImageSize size) {
   };
   SharedShape points =
       shared_shape({.keypoints = keypoints_of(numbers(6)), .corners = points_of_pairs(numbers(7))});
-  if (numbers(5).empty()) return points;
-  return with_mask(points, {.image = size, .runs = mask_of_run_lengths(numbers(5), size)});
+  const std::vector<double> lengths = numbers(5);
+  if (lengths.empty()) return points;
+  return with_mask(points, {.image = size, .runs = mask_of_run_lengths(lengths, size)});
 }
 
 LabelJournal::Entry entry_of(const Json& line) {
