@@ -93,6 +93,12 @@ Row train_row(const char* job, TrainStep& step, const Config& config, double ste
       {"reserved_gib", rounded(static_cast<double>(memory_use(placement.device).peak_reserved) / (1 << 30))}};
 }
 
+// Only a run settles a length that is given as a time.
+Config without_minutes(Config config) {
+  config.train.minutes = 0;
+  return config;
+}
+
 }  // namespace
 
 Row bench_train(const BenchSetup& setup) {
@@ -122,7 +128,7 @@ Row bench_train(const BenchSetup& setup) {
 }
 
 Row bench_train_from_files(const BenchSetup& setup, bool targets_in_workers) {
-  const TrainingJob job = prepare_job({setup.config});
+  const TrainingJob job = prepare_job({without_minutes(setup.config)});
   const c10::Device device = prepare_device(setup);
   const c10::StreamGuard stream(side_stream(device));
   TrainStep step(job.config, static_cast<int>(job.dataset.classes.size()),
@@ -209,7 +215,7 @@ Row bench_infer(const BenchSetup& setup, int batch) {
 
 Row bench_loader(const BenchSetup& setup) {
   constexpr int kImages = 1000;
-  const TrainingJob job = prepare_job({setup.config});
+  const TrainingJob job = prepare_job({without_minutes(setup.config)});
   const LoaderOptions options = loader_options(job.config, job.dataset, setup.context.device());
   const int steps = kImages / options.batch_size + 1;
   double image_pixels = 0;

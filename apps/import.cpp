@@ -9,9 +9,11 @@ int import_command(Arguments& arguments) {
   ImportRequest request;
   auto& [weights, overrides, config, classes, out] = request;
   arguments.required("WEIGHTS", weights,
-                     "A state dict of torchvision's FasterRCNN or MaskRCNN, as .pth or safetensors");
+                     "An R-CNN of torchvision or detectron2, as .pth, .pkl or safetensors");
   arguments.optional("KEY=VALUE", overrides, "Changes to the config");
-  arguments.required("--config", config, "A YAML file or a shipped config, such as torchvision_r50_fpn");
+  arguments.optional(
+      "--config", config,
+      "A config such as torchvision_r50_fpn, or detectron2's (default: config.yaml beside WEIGHTS)");
   arguments.optional("--classes", classes, "A text file with one class name a line");
   arguments.required("--out", out, "The model file to write");
   arguments.parse();

@@ -32,7 +32,7 @@ const std::array kCommands{
     Command{"predict", "Detect objects in images and videos", predict_command},
     Command{"info", "Describe a model", info_command},
     Command{"export", "Write a model as ONNX, safetensors or a torchvision state dict", export_command},
-    Command{"import", "Turn a torchvision state dict into a model", import_command},
+    Command{"import", "Turn weights of torchvision or detectron2 into a model", import_command},
     Command{"check", "Describe a dataset and list its problems", check_command},
     Command{"synth", "Generate a small dataset of shapes", synth_command},
     Command{"config", "Print a config with every key resolved", config_command},

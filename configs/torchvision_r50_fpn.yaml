@@ -22,3 +22,4 @@ train:
   proposals: {count: 2000}
 test:
   mask_pasting: rounded
+  keypoint_decoding: bicubic

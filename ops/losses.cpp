@@ -43,7 +43,8 @@ StageLosses anchor_losses(const HeadOutput& head, const AnchorTargets& anchors, 
 StageLosses roi_losses(const HeadOutput& head, const SampledRois& rois, RoiDivisor divisor,
                        const LossRule& rule, const at::Tensor& known_classes) {
   OpCall call("roi_losses", head.values.device());
-  LossJob job{.divisor = divisor.factor, .coder = head.coder, .quality = rule.quality};
+  LossJob job{
+      .divisor = divisor.factor, .coder = head.coder, .quality = rule.quality, .box_weight = rule.box_weight};
   job.weights = call.input<float>("weights", rois.weights, at::kFloat, {kAnySize, kAnySize});
   const at::IntArrayRef samples = rois.weights.sizes();
   job.roi_labels = call.input<int64_t>("labels", rois.labels, at::kLong, samples);

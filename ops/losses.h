@@ -19,6 +19,7 @@ struct LossRule {
   // A positive ROI's class should get 1 - quality * (1 - IoU of its predicted box), at least 0, and the
   // background the rest. No gradient passes through that IoU.
   float quality = 0;
+  float box_weight = 1;  // of the ROIs' box loss
 };
 
 // Binary cross-entropy of each sampled anchor's logit, and the box loss of the positive ones.

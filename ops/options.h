@@ -15,6 +15,7 @@ struct RoiAlignOptions {
       0;                // Samples along each side of a bin; 0 takes one for each feature pixel, rounded up.
   bool aligned = true;  // Shifts by half a pixel. Without it, an ROI counts as at least 1 x 1.
   PoolMode mode = PoolMode::kAlign;
+  float margin = 0;  // by which an ROI is first widened on each side, as a share of its size
 };
 
 // An ROI goes to the map of stride 2^k, with k = floor(kCanonicalLevel + log2(sqrt(area) / kCanonicalSize)

@@ -156,6 +156,7 @@ PooledPyramid pool(const Pyramid& pyramid, const Regions& regions, const RoiAlig
   const OpCall call(kName, maps[0].device());
   PoolPlan plan = plan_for(call, maps, {options.size, options.size, options.sampling_ratio, options.aligned});
   plan.mode = options.mode;
+  plan.job.margin = options.margin;
   PoolJob& job = plan.job;
   call.check("boxes", regions.boxes, at::kFloat, {job.images, kAnySize, 4});
   call.check("counts", regions.counts, at::kInt, {job.images});

@@ -73,11 +73,15 @@ void AugmentOptions::validate() const {
                      zoom.back());
   }
   require_between("augment.crop", crop, 0.1, 1);
-  require_between("augment.mosaic", mosaic, 0, 1);
+  for (const auto& [key, share] : {std::pair{"augment.mosaic", mosaic},
+                                   {"augment.copy_paste", copy_paste},
+                                   {"augment.color.brightness", color.brightness},
+                                   {"augment.color.contrast", color.contrast},
+                                   {"augment.color.saturation", color.saturation}}) {
+    if (share != kByLength) require_between(key, share, 0, 1);
+  }
+  require_between("augment.plain_share", plain_share, 0, 1);
   require_between("augment.min_visible", min_visible, 0, 0.99);
-  require_between("augment.color.brightness", color.brightness, 0, 1);
-  require_between("augment.color.contrast", color.contrast, 0, 1);
-  require_between("augment.color.saturation", color.saturation, 0, 1);
   require_between("augment.color.hue", color.hue, 0, 0.5);
   require_between("augment.repeat_below", repeat_below, 0, 1);
 }

@@ -84,11 +84,17 @@ enum class Images { kNeeded, kNotNeeded };
 
 enum class SizeRounding { kNearest, kFloor };
 
+enum class Resampling {
+  kBilinear,     // from the four nearest pixels, as OpenCV and torchvision's detectors resize
+  kAntialiased,  // see data/images/antialias.h
+};
+
 // How an image becomes the network's input, in training and ever after.
 struct InputOptions {
   int short_side = 800;
   int max_side = 1333;
   SizeRounding rounding = SizeRounding::kNearest;
+  Resampling resampling = Resampling::kBilinear;
   int bit_depth = 0;  // The bits in use in 16-bit files; 0 has training measure them.
   std::vector<double> mean = {0.485, 0.456, 0.406};
   std::vector<double> std = {0.229, 0.224, 0.225};
@@ -98,9 +104,12 @@ struct InputOptions {
   void validate() const;
 };
 
+constexpr int kByLength =
+    -1;  // A config's `auto`, which training has yet to replace to suit the length of the run.
+
 // The largest change of each, in either direction.
 struct ColorJitterOptions {
-  double brightness = 0;
+  double brightness = 0;  // or kByLength, as are the next two
   double contrast = 0;
   double saturation = 0;
   double hue = 0;  // in turns
@@ -114,9 +123,12 @@ struct AugmentOptions {
   double rotation = 0;       // the chance of a turn by any angle up to `max_degrees`
   double max_degrees = 45;
   std::vector<double> zoom = {1.0, 1.0};  // the least and the most
+  bool zoom_is_auto = false;              // Training has yet to replace `zoom`.
   double crop = 1;                        // the least share of each side that is kept
-  double mosaic = 0;
-  double min_visible = 0.25;  // A box of which less is left becomes a region to ignore.
+  double mosaic = 0;                      // or kByLength
+  double copy_paste = 0;                  // or kByLength
+  double plain_share = 0;                 // of the run, at its end, that has none of those four
+  double min_visible = 0.25;              // A box of which less is left becomes a region to ignore.
   ColorJitterOptions color;
   double repeat_below = 0;  // the threshold of repeat-factor sampling, as a share of the images
 

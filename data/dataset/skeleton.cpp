@@ -156,4 +156,9 @@ std::vector<int> flip_by_names(const std::vector<std::string>& names) {
   return flip;
 }
 
+Skeleton assumed_skeleton(int points) {
+  Skeleton person = coco_person_skeleton();
+  return points == person.size() ? person : numbered_skeleton(std::min(points, kMaxKeypoints));
+}
+
 }  // namespace frcnn

@@ -35,6 +35,7 @@ struct ShapeKinds {
 
 Skeleton coco_person_skeleton();
 Skeleton numbered_skeleton(int points);
+Skeleton assumed_skeleton(int points);  // for weights that do not name their keypoints: one of those two
 
 // The skeleton's own, or else COCO's for COCO's 17 names in any order, and 0.05 for other points.
 std::vector<double> oks_sigmas(const Skeleton& skeleton);

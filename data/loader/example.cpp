@@ -10,6 +10,7 @@
 #include "data/images/geometry.h"
 #include "data/images/tiles.h"
 #include "data/loader/anchor_targets.h"
+#include "data/loader/copy_paste.h"
 #include "data/loader/mask_bitmaps.h"
 #include "data/loader/point_targets.h"
 #include "data/loader/recolor.h"
@@ -47,27 +48,37 @@ std::vector<Tile> draw_mosaic(const ExampleSource& source, const ExampleOptions&
   return tiles;
 }
 
-std::vector<TruthRow> place_objects(const ExampleSource& source, const std::vector<Tile>& tiles,
+std::vector<TruthRow> place_objects(const LabelledImage& shown, const Tile& tile,
                                     const ExampleOptions& options) {
   std::vector<TruthRow> rows;
-  for (size_t index = 0; index < tiles.size(); ++index) {
-    const LabelledImage& shown = source.images[index];
-    const Tile& tile = tiles[index];
-    for (const Object& object : shown.objects) {
-      const auto [box, visible_share] = tile.place(object, size_of(shown));
-      if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
-      SharedShape shape = object.shape;
-      // An upright box is a rotated one too, and turns with the image.
-      if (options.shapes.rotated && !has_corners(shape)) shape = with_corners(shape, rotated_box_of(object));
-      rows.push_back(
-          {.box = box,
-           .label = object.ignored() || visible_share < options.augment.min_visible ? -1 : object.label + 1,
-           .weight = options.class_weights.at(object.label),
-           .shape = tile.place_shape(shape, options.shapes.skeleton.flip),
-           .view = tile.view()});
-    }
+  for (const Object& object : shown.objects) {
+    const auto [box, visible_share] = tile.place(object, size_of(shown));
+    if (!(box.width() >= kMinBoxSide && box.height() >= kMinBoxSide)) continue;
+    SharedShape shape = object.shape;
+    // An upright box is a rotated one too, and turns with the image.
+    if (options.shapes.rotated && !has_corners(shape)) shape = with_corners(shape, rotated_box_of(object));
+    rows.push_back(
+        {.box = box,
+         .label = object.ignored() || visible_share < options.augment.min_visible ? -1 : object.label + 1,
+         .weight = options.class_weights.at(object.label),
+         .shape = tile.place_shape(shape, options.shapes.skeleton.flip),
+         .view = tile.view()});
   }
   return rows;
+}
+
+// The donor is augmented like any image, and lands at a random place within `pixels`.
+void paste_from_donor(const ExampleSource& source, const LabelledImage& donor, const ExampleOptions& options,
+                      const cv::Mat& pixels, std::vector<TruthRow>& truth, RandomStream& random) {
+  const ImageSize size{pixels.rows, pixels.cols};
+  Tile tile = draw_from(donor, {{}, canvas_size(size), source.scale, size}, options, random);
+  tile.target.x = static_cast<int>(random.below(size.width - tile.target.width + 1));
+  tile.target.y = static_cast<int>(random.below(size.height - tile.target.height + 1));
+  cv::Mat painted = cv::Mat::zeros(pixels.size(), CV_8UC3);
+  tile.paint(donor.rgb, painted, {});
+  recolor(painted(tile.target), draw_color_change(options.augment.color, random));
+  paste_objects({painted, place_objects(donor, tile, options)}, pixels, truth, options.augment.min_visible,
+                random);
 }
 
 // Everything that the batch holds for each object is written here.
@@ -132,14 +143,17 @@ std::vector<TruthRow> write_example(const ExampleSource& source, const ExampleOp
     tiles = {draw_from(source.images.front(), {{}, canvas, source.scale, canvas}, options, random)};
   }
   cv::Point corner;
+  std::vector<TruthRow> truth;
   for (size_t index = 0; index < tiles.size(); ++index) {
     const cv::Rect& target = tiles[index].target;
     tiles[index].paint(source.images[index].rgb, pixels, background);
     recolor(pixels(target), draw_color_change(options.augment.color, random));
     corner = {std::max(corner.x, target.br().x), std::max(corner.y, target.br().y)};
+    std::ranges::move(place_objects(source.images[index], tiles[index], options), std::back_inserter(truth));
   }
   layout.image_sizes.row(batch.buffer, image)[0] = {corner.y, corner.x};
-  std::vector<TruthRow> truth = place_objects(source, tiles, options);
+  if (source.donor)
+    paste_from_donor(source, *source.donor, options, pixels(cv::Rect({}, corner)), truth, random);
   write_truth(truth, batch, image);
   write_known_classes(source, batch, image);
   return truth;

@@ -2,13 +2,15 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include <optional>
 #include <vector>
 
 #include "data/dataset/dataset.h"
 #include "data/dataset/options.h"
 #include "data/loader/batch.h"
 
-// Augmentation: crops, scale jitter, flips, turns, and the mosaics of YOLOv4 (Bochkovskiy et al., 2020).
+// Augmentation: crops, scale jitter, flips, turns, pasted objects, and the mosaics of YOLOv4 (Bochkovskiy et
+// al., 2020).
 
 namespace frcnn {
 
@@ -34,6 +36,7 @@ struct ExampleSource {
   std::vector<LabelledImage> images;  // one, or kMosaicImages
   double scale = 1;
   uint64_t key = 0;
+  std::optional<LabelledImage> donor;  // of pasted objects
 };
 
 // An object after augmentation, in canvas pixels.

@@ -22,6 +22,16 @@ double largest_scale(const AugmentOptions& augment) {
   return std::ranges::max(augment.scales) * augment.zoom.back() / augment.crop;
 }
 
+int most_images_in_an_example(const AugmentOptions& augment) {
+  return (augment.mosaic > 0 ? kMosaicImages : 1) + (augment.copy_paste > 0 ? 1 : 0);
+}
+
+ExampleOptions at_own_scale(ExampleOptions options) {
+  options.augment.zoom = {1, 1};
+  options.augment.crop = 1;
+  return options;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_on_heap(size_t bytes) {
@@ -32,10 +42,11 @@ std::shared_ptr<std::byte> allocate_on_heap(size_t bytes) {
 Loader::Loader(const Split& split, LoaderOptions options, int first_step, const BatchAllocator& allocate)
     : split_(split),
       options_(std::move(options)),
+      plain_example_(at_own_scale(options_.example)),
       max_unreadable_(
           static_cast<size_t>(options_.max_unreadable_share * static_cast<double>(split.images.size()))),
       shape_{.images = options_.batch_size / options_.ranks,
-             .max_boxes = most_boxes(split) * (options_.example.augment.mosaic > 0 ? kMosaicImages : 1),
+             .max_boxes = most_boxes(split) * most_images_in_an_example(options_.example.augment),
              .anchor_samples = options_.example.anchor_sampler.samples,
              .classes = static_cast<int>(options_.example.class_weights.size()),
              .targets = ShapeTargets::of(options_.example.shapes)},
@@ -112,7 +123,8 @@ void Loader::work() {
 
 void Loader::load(Slot& slot, int row) {
   const int position = options_.rank * shape_.images + row;
-  std::vector<int> indices = slot.plan.companions[position];
+  const bool is_plain = slot.step >= options_.first_plain_step;
+  std::vector<int> indices = is_plain ? std::vector<int>() : slot.plan.companions[position];
   indices.insert(indices.begin(), slot.plan.images[position]);
   ExampleSource source{.scale = slot.plan.scale, .key = slot.plan.keys[position]};
   for (const int index : indices) {
@@ -120,7 +132,8 @@ void Loader::load(Slot& slot, int row) {
     if (!image) return;
     source.images.push_back(std::move(*image));
   }
-  write_example(source, options_.example, view(slot), row);
+  if (const int donor = slot.plan.donors[position]; donor >= 0 && !is_plain) source.donor = read(slot, donor);
+  write_example(source, is_plain ? plain_example_ : options_.example, view(slot), row);
   options_.write_targets(options_.example, view(slot), row);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -24,6 +25,7 @@ struct LoaderOptions {
   int workers = 1;
   int prefetch = 2;
   double max_unreadable_share = 0;
+  int first_plain_step = INT_MAX;  // see augment.plain_share
   decltype(&write_anchor_targets) write_targets =
       write_anchor_targets;  // what a worker does after augmenting
 };
@@ -68,6 +70,7 @@ class Loader {
 
   const Split& split_;
   const LoaderOptions options_;
+  const ExampleOptions plain_example_;
   const size_t max_unreadable_;
   BatchShape shape_;
   std::vector<BatchLayout> layouts_;

@@ -31,13 +31,6 @@ PixelBox source_of(const Box& box, const Axes& from_canvas) {
   return pixels_under(source);
 }
 
-// Empty for an object that teaches no mask.
-Mask visible_pixels(const TruthRow& row) {
-  const Segmentation* mask = mask_of(row.shape);
-  if (mask == nullptr || row.label < 0) return {};
-  return mask->pixels(source_of(row.view, row.shape->mask_axes.inverse()));
-}
-
 size_t bytes_needed(const std::vector<Mask>& masks, int side) {
   size_t bytes = 0;
   for (const Mask& mask : masks)
@@ -81,6 +74,12 @@ void place(MaskBitmap& bitmap, const Axes& from_canvas, const PixelBox& bounds, 
 }
 
 }  // namespace
+
+Mask visible_pixels(const TruthRow& row) {
+  const Segmentation* mask = mask_of(row.shape);
+  if (mask == nullptr || row.label < 0) return {};
+  return mask->pixels(source_of(row.view, row.shape->mask_axes.inverse()));
+}
 
 size_t mask_bytes_for(int objects) {
   return std::max<size_t>(objects, std::min(kMostBytes, size_t{kLongestSide} * kLongestSide * objects));

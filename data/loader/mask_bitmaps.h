@@ -4,6 +4,10 @@
 
 namespace frcnn {
 
+// What is in view of an object's mask, in the pixels of its own image. Empty for an object that teaches no
+// mask.
+Mask visible_pixels(const TruthRow& row);
+
 // The bytes that a batch sets aside for the bitmaps of an image with up to so many objects.
 size_t mask_bytes_for(int objects);
 

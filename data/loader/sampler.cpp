@@ -77,6 +77,7 @@ Sampler::Sampler(const Split& split, const InputOptions& input, const AugmentOpt
                  uint64_t seed)
     : scales_(augment.scales),
       mosaic_chance_(augment.mosaic),
+      paste_chance_(augment.copy_paste),
       repeats_(repeat_factors(split, augment.repeat_below)),
       batch_size_(batch_size),
       seed_(seed) {
@@ -143,6 +144,8 @@ StepPlan Sampler::plan(int step) {
     for (int& companion : plan.companions.emplace_back(is_mosaic ? kMosaicImages - 1 : 0)) {
       companion = group.order[random.below(group.epoch_length)];
     }
+    plan.donors.push_back(random.uniform() < paste_chance_ ? group.order[random.below(group.epoch_length)]
+                                                           : -1);
   }
   return plan;
 }

@@ -17,6 +17,7 @@ struct StepPlan {
   std::vector<int> images;                   // indices into the split
   std::vector<uint64_t> keys;                // one for each image: the source of all its random choices
   std::vector<std::vector<int>> companions;  // for each image: the others of its mosaic, if it is in one
+  std::vector<int> donors;  // for each image: the one whose objects are pasted onto it, or -1
 };
 
 // How often an epoch shows each image, on average: sqrt(threshold / f) for the rarest of its classes, where f
@@ -53,6 +54,7 @@ class Sampler {
 
   std::vector<double> scales_;
   double mosaic_chance_;
+  double paste_chance_;
   std::vector<double> repeats_;  // for each image
   int batch_size_;
   uint64_t seed_;

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "data/dataset/corners.h"
+#include "data/images/antialias.h"
 #include "data/images/geometry.h"
 
 namespace frcnn {
@@ -96,10 +97,18 @@ void paint_turned(const Tile& tile, const cv::Mat& rgb, cv::Mat to, const cv::Sc
   const Axes to_image = tile.axes().inverse();
   // OpenCV counts from the centre of the first pixel.
   const Point first = to_image.place({tile.target.x + 0.5, tile.target.y + 0.5}), origin = to_image.origin;
-  const cv::Matx23d to_part(to_image.across.x - origin.x, to_image.down.x - origin.x, first.x - 0.5 - part.x,
-                            to_image.across.y - origin.y, to_image.down.y - origin.y, first.y - 0.5 - part.y);
-  cv::warpAffine(rgb(part), to, to_part, to.size(), cv::INTER_LINEAR | cv::WARP_INVERSE_MAP,
-                 cv::BORDER_CONSTANT, background);
+  cv::Matx23d to_part(to_image.across.x - origin.x, to_image.down.x - origin.x, first.x - 0.5 - part.x,
+                      to_image.across.y - origin.y, to_image.down.y - origin.y, first.y - 0.5 - part.y);
+  cv::Mat from = rgb(part);
+  const double scale = 1.0 * tile.target.width / tile.source.width;
+  if (tile.resampling == Resampling::kAntialiased && scale < 1) {
+    from = cv::Mat(scaled(part.height, scale), scaled(part.width, scale), CV_8UC3);
+    resize_antialiased(rgb(part), from);
+    const double x = 1.0 * from.cols / part.width, y = 1.0 * from.rows / part.height;
+    to_part = cv::Matx22d(x, 0, 0, y) * to_part + cv::Matx23d(0, 0, (x - 1) / 2, 0, 0, (y - 1) / 2);
+  }
+  cv::warpAffine(from, to, to_part, to.size(), cv::INTER_LINEAR | cv::WARP_INVERSE_MAP, cv::BORDER_CONSTANT,
+                 background);
 }
 
 }  // namespace
@@ -148,14 +157,19 @@ void Tile::paint(const cv::Mat& rgb, cv::Mat& canvas, const cv::Scalar& backgrou
     cv::flip(from, flipped, axes);
     from = flipped;
   }
-  cv::resize(from, to, to.size(), 0, 0, cv::INTER_LINEAR);
+  if (resampling == Resampling::kAntialiased) {
+    resize_antialiased(from, to);
+  } else {
+    cv::resize(from, to, to.size(), 0, 0, cv::INTER_LINEAR);
+  }
   if (flips && !flips_first) cv::flip(to, to, axes);
 }
 
 Tile draw_tile(const TileRequest& request, const InputOptions& input, const AugmentOptions& augment,
                RandomStream& random) {
   Tile tile{.flip_x = random.uniform() < augment.horizontal_flip,
-            .flip_y = random.uniform() < augment.vertical_flip};
+            .flip_y = random.uniform() < augment.vertical_flip,
+            .resampling = input.resampling};
   const double height_share = random.uniform(augment.crop, 1);
   const double width_share = random.uniform(augment.crop, 1);
   const cv::Rect crop =

@@ -18,6 +18,7 @@ struct Tile {
   // After the flips, clockwise about the target's centre. What then leaves the target is cut off, and what
   // enters it comes from around the source.
   double degrees = 0;
+  Resampling resampling = Resampling::kBilinear;
 
   struct Placed {
     Box box;              // in canvas pixels, clipped to the target

@@ -7,7 +7,7 @@ namespace frcnn {
 struct ImportRequest {
   std::string weights;
   std::vector<std::string> overrides;
-  std::string config;
+  std::string config;        // empty for detectron2's config.yaml beside the weights
   std::string classes_file;  // may be empty
   std::string out;
 };

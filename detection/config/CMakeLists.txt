@@ -9,5 +9,5 @@ foreach(file IN LISTS shipped)
 endforeach()
 file(CONFIGURE OUTPUT shipped_configs.inc CONTENT "@rows@" @ONLY)
 
-frcnn_library(frcnn_config SOURCES *.cpp PUBLIC frcnn_network PRIVATE frcnn_data yaml-cpp::yaml-cpp)
+frcnn_library(frcnn_config SOURCES *.cpp PUBLIC frcnn_network yaml-cpp::yaml-cpp PRIVATE frcnn_data)
 target_include_directories(frcnn_config PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

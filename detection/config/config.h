@@ -12,16 +12,19 @@
 namespace frcnn {
 
 enum class Precision { kAuto, kFp32, kBf16, kFp16, kFast };
-enum class Decay { kCosine, kStep, kConstant };
+enum class Decay { kCosine, kStep, kConstant, kLinear };
 enum class LossDivisor { kFixed, kSampled };
 enum class Compression { kNone, kBf16 };
 enum class MaskPasting { kExact, kRounded };
+enum class KeypointDecoding { kMean, kBicubic };
+enum class CascadeScores { kLogits, kProbabilities };
 enum class When { kAuto, kAlways, kNever };
 
 constexpr int kAuto = -1;  // for the numbers of which 0 is a value
 
 struct LossOptions {
   BoxLoss box = BoxLoss::kL1;
+  float box_weight = 1;
   float quality = 0;
   LossDivisor divisor = LossDivisor::kFixed;
   ClassWeightOptions class_weights;
@@ -29,13 +32,15 @@ struct LossOptions {
 
 struct TrainOptions {
   int epochs = 12;
-  int steps = 0;  // Overrides `epochs` unless 0.
+  double minutes = 0;  // Overrides `epochs` unless 0; a run replaces it by `steps`.
+  int steps = 0;       // Overrides both unless 0.
   int batch_size = 8;
   int accumulate = 1;  // or kAuto
   int seed = 0;
   OptimizerKind optimizer = OptimizerKind::kAdamW;
   double lr = kAuto;
   double pretrained_lr_factor = 1;  // or kAuto
+  double backbone_lr_factor = 1;
   double momentum = 0.9;
   double weight_decay = kAuto;
   bool decay_norms_and_biases = false;
@@ -43,7 +48,8 @@ struct TrainOptions {
   int warmup_steps = 500;
   Decay decay = Decay::kCosine;
   std::vector<double> decay_at = {2.0 / 3, 11.0 / 12};
-  double ema = 0;
+  double decay_share = 0.4;
+  double ema = 0;  // or kAuto
   Precision precision = Precision::kAuto;
   bool deterministic = false;
   bool cuda_graphs = true;
@@ -56,6 +62,7 @@ struct TrainOptions {
   ProposalOptions proposals = {.top_per_level = 2000};
   RoiSamplerOptions rois;
 
+  bool awaits_timing() const { return minutes > 0 && steps == 0; }
   void validate() const;
 };
 
@@ -67,6 +74,8 @@ struct TestOptions {
   bool nms_across_classes = false;
   std::vector<std::string> classes;  // that are detected; empty for all
   MaskPasting mask_pasting = MaskPasting::kExact;
+  KeypointDecoding keypoint_decoding = KeypointDecoding::kMean;
+  CascadeScores cascade_scores = CascadeScores::kLogits;
 };
 
 struct DistOptions {

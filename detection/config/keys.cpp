@@ -34,6 +34,9 @@ void model_keys(const Section& key, ModelOptions& model) {
       "A feature pyramid, or one feature map of stride 16 with the backbone's last stage as the box head.");
   key("width", value(model.width),
       "Scales the backbone's channels: 64 is the usual width, which pretrained weights need.");
+  key("stride_in_1x1", value(model.stride_in_1x1),
+      "Puts the stride of a ResNet's bottleneck in its first convolution, as in detectron2's weights from "
+      "MSRA.");
   key("norm", choice(model.norm, {"frozen", "batch", "group"}),
       "A ResNet's norm layers: `frozen` batch norm for pretrained weights, the others from scratch.");
   key("norm_epsilon", value(model.norm_epsilon), "Added to the variance in batch and group norms.");
@@ -73,6 +76,9 @@ void model_keys(const Section& key, ModelOptions& model) {
   key("pooling.sampling_ratio", value(model.pooling.sampling_ratio),
       "Samples along each side of a bin; 0 adapts to the ROI's size.");
   key("pooling.aligned", value(model.pooling.aligned), "Corrects ROIAlign's half-pixel offset.");
+  key("pooling.margin", value(model.pooling.margin),
+      "How far past each side of an ROI the box heads pool, as a fraction of its size, so that they see the "
+      "object's edges.");
   key("masks", value(model.masks), "Adds Mask R-CNN's head, which gives each detection a mask.");
   key("mask_head.size", value(model.mask_head.size),
       "Cells along each side of a predicted mask, before it is resized to its box.");
@@ -121,6 +127,9 @@ void input_keys(const Section& key, InputOptions& input) {
       "The minimum overlap of neighbouring tiles in inference, as a fraction of their side.");
   key("rounding", choice(input.rounding, {"nearest", "floor"}),
       "How the resized width and height are rounded to whole pixels.");
+  key("resampling", choice(input.resampling, {"bilinear", "antialiased"}),
+      "How images are resized. `bilinear` reads the four nearest pixels. `antialiased` averages all that a "
+      "new pixel covers, exactly as Pillow and detectron2 do.");
   key("bit_depth", or_auto(value(input.bit_depth)),
       "The number of bits that 16-bit images really use; `auto` measures it on the training split.");
   key("mean", value(input.mean), "The mean for normalising RGB values, on a scale of 0 to 1.");
@@ -179,17 +188,22 @@ void augment_keys(const Section& key, AugmentOptions& augment) {
   key("max_degrees", value(augment.max_degrees), "The limit on that angle, in either direction.");
   key("crop", value(augment.crop),
       "Random crop, before resizing: each side keeps a random fraction between this value and 1.");
-  key("zoom", value(augment.zoom),
+  key("zoom", list_or_auto(value(augment.zoom), augment.zoom_is_auto),
       "Large-scale jitter: each resized image is scaled by a log-uniform factor in this range, and cropped "
-      "to the canvas at a random position.");
-  key("mosaic", value(augment.mosaic),
+      "to the canvas at a random position. `auto` follows the run's length, as it does for the keys below.");
+  key("mosaic", or_auto(value(augment.mosaic), kByLength),
       "The probability of combining an image with three others in a mosaic.");
+  key("copy_paste", or_auto(value(augment.copy_paste), kByLength),
+      "The probability of pasting objects of another image onto an image, cut out by their masks. It needs "
+      "`model.masks`.");
+  key("plain_share", value(augment.plain_share),
+      "The fraction of the run, at its end, that has no crops, zoom, mosaics or pasted objects.");
   key("min_visible", value(augment.min_visible),
       "A box with less than this fraction visible after cropping is neither object nor background.");
-  key("color.brightness", value(augment.color.brightness),
+  key("color.brightness", or_auto(value(augment.color.brightness), kByLength),
       "Brightness is multiplied by a random factor within this distance of 1.");
-  key("color.contrast", value(augment.color.contrast), "The same for contrast.");
-  key("color.saturation", value(augment.color.saturation), "The same for saturation.");
+  key("color.contrast", or_auto(value(augment.color.contrast), kByLength), "The same for contrast.");
+  key("color.saturation", or_auto(value(augment.color.saturation), kByLength), "The same for saturation.");
   key("color.hue", value(augment.color.hue), "The largest hue shift, as a fraction of the colour circle.");
   key("repeat_below", value(augment.repeat_below),
       "The threshold t of repeat-factor sampling. If a class is in a fraction f < t of the images, those are "
@@ -199,6 +213,7 @@ void augment_keys(const Section& key, AugmentOptions& augment) {
 void loss_keys(const Section& key, LossOptions& loss) {
   key("box", choice(loss.box, {"l1", "smooth_l1", "giou"}),
       "The box loss. Smooth L1 has beta 1/9. The box head weights GIoU by 10, like its centre deltas.");
+  key("box_weight", value(loss.box_weight), "Multiplies the box heads' box loss.");
   key("quality", value(loss.quality),
       "IoU-aware scores: a positive ROI's target score is 1 - quality x (1 - IoU of its refined box).");
   key("divisor", choice(loss.divisor, {"fixed", "sampled"}),
@@ -221,8 +236,11 @@ void proposal_keys(const Section& key, ProposalOptions& proposals) {
 
 void train_keys(const Section& key, TrainOptions& train) {
   key("epochs", value(train.epochs),
-      "Passes over the training split. Setting it clears an inherited `train.steps`.");
-  key("steps", value(train.steps), "Optimizer steps; overrides `train.epochs` unless 0.");
+      "Passes over the training split. Setting it clears an inherited `train.minutes` or `train.steps`.");
+  key("minutes", value(train.minutes),
+      "The time that the run should take; overrides `train.epochs` unless 0. The run times a few steps, and "
+      "sets `train.steps` from them. Setting it clears an inherited `train.steps`.");
+  key("steps", value(train.steps), "Optimizer steps; overrides both of the above unless 0.");
   key("batch_size", value(train.batch_size),
       "Images in one optimizer step, in total over all GPUs and accumulation passes.");
   key("accumulate", or_auto(value(train.accumulate), kAuto),
@@ -236,6 +254,8 @@ void train_keys(const Section& key, TrainOptions& train) {
       "Multiplies the learning rate of the layers that come from `model.weights`. Under AdamW, `auto` sets "
       "it from the magnitude of each layer's weights, and scales a new FPN's laterals to the backbone's "
       "outputs. Under SGD, `auto` is 1.");
+  key("backbone_lr_factor", value(train.backbone_lr_factor),
+      "Multiplies that factor again for a pretrained backbone.");
   key("momentum", value(train.momentum), "SGD's momentum, or AdamW's first beta.");
   key("weight_decay", or_auto(value(train.weight_decay), kAuto),
       "`auto` is 1e-4 for SGD and 0.05 for AdamW.");
@@ -244,13 +264,16 @@ void train_keys(const Section& key, TrainOptions& train) {
   key("clip_norm", value(train.clip_norm), "Clips the whole gradient to this L2 norm; 0 turns clipping off.");
   key("warmup_steps", value(train.warmup_steps),
       "Steps of linear learning rate warm-up, limited to a fifth of the run.");
-  key("decay", choice(train.decay, {"cosine", "step", "constant"}),
+  key("decay", choice(train.decay, {"cosine", "step", "constant", "linear"}),
       "The learning rate schedule after the warm-up.");
   key("decay_at", value(train.decay_at),
       "The fractions of the run at which the `step` schedule divides the learning rate by ten.");
-  key("ema", value(train.ema),
+  key("decay_share", value(train.decay_share),
+      "The fraction of the run, at its end, over which the `linear` schedule falls from the peak rate to "
+      "zero.");
+  key("ema", or_auto(value(train.ema), kAuto),
       "The decay of an exponential moving average of the weights, which is then evaluated and saved in their "
-      "place; 0 turns it off. At step t the decay is at most t / (t + 9).");
+      "place; 0 turns it off. At step t the decay is at most t / (t + 9). `auto` follows the run's length.");
   key("precision", precision(train.precision),
       "The precision of the layers in training. `auto` is fp32 on the CPU, bf16 on GPUs that support it, and "
       "fp16 with loss scaling on older ones. `fast` is the same, but uses bf16 on a CPU that supports it.");
@@ -301,6 +324,11 @@ void test_keys(const Section& key, TestOptions& test) {
   key("mask_pasting", choice(test.mask_pasting, {"exact", "rounded"}),
       "How a mask is resized to its box. `rounded` first widens the box to whole pixels, as torchvision "
       "does.");
+  key("keypoint_decoding", choice(test.keypoint_decoding, {"mean", "bicubic"}),
+      "Where a keypoint lies: at the `mean` of its heatmap around the peak, or at the highest pixel after a "
+      "`bicubic` resize to its box, as in torchvision and detectron2.");
+  key("cascade_scores", choice(test.cascade_scores, {"logits", "probabilities"}),
+      "What is averaged over a cascade's stages. detectron2 averages the probabilities.");
   proposal_keys(key, test.proposals);
 }
 

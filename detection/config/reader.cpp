@@ -165,7 +165,10 @@ void ConfigReader::assign(const Key& key, RawValue raw) {
   } catch (const InputError& error) {
     throw InputError("{} {}", key.name, error.what());
   }
-  if (key.name == "train.epochs" && !assigned_.contains("train.steps")) config_.train.steps = 0;
+  const bool is_epochs = key.name == "train.epochs";
+  if (is_epochs && !assigned_.contains("train.minutes")) config_.train.minutes = 0;
+  const bool is_minutes = key.name == "train.minutes" && config_.train.minutes > 0;
+  if ((is_epochs || is_minutes) && !assigned_.contains("train.steps")) config_.train.steps = 0;
 }
 
 const Key* ConfigReader::find(const std::string& name) const {

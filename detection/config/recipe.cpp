@@ -13,8 +13,6 @@
 namespace frcnn {
 namespace {
 
-constexpr size_t kMaxBaseChain = 16;
-
 const std::map<std::string, std::string>& shipped_configs() {
   static const std::map<std::string, std::string> configs = {
 #include "shipped_configs.inc"
@@ -73,12 +71,16 @@ ConfigSource find_source(const std::string& name, const ConfigSource* user) {
                      join(shipped_config_names(), ", "));
   }
   refuse_other_kinds(file);
-  const Text text = decode_text(read_file(file, kMaxConfigBytes), file);
-  if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
-  return {file.lexically_normal().string(), with_plain_layout(text.utf8), fs::absolute(file).parent_path()};
+  return {file.lexically_normal().string(), read_config_text(file), fs::absolute(file).parent_path()};
 }
 
 }  // namespace
+
+std::string read_config_text(const fs::path& file) {
+  const Text text = decode_text(read_file(file, kMaxConfigBytes), file);
+  if (text.is_guess) log_warning("{}: is not UTF-8; read as Windows-1252", file.string());
+  return with_plain_layout(text.utf8);
+}
 
 ConfigLayers::ConfigLayers(const std::string& name_or_path, std::vector<std::string> overrides)
     : overrides_(std::move(overrides)) {

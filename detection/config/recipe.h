@@ -7,6 +7,10 @@
 
 namespace frcnn {
 
+constexpr size_t kMaxBaseChain = 16;
+
+std::string read_config_text(const fs::path& file);  // as UTF-8
+
 // A config as a call has asked for it, with `auto` wherever a run has yet to choose.
 struct Recipe {
   Config config;

@@ -16,6 +16,7 @@ void validate_proposals(const std::string& key, const ProposalOptions& options) 
 
 void TrainOptions::validate() const {
   require_between("train.epochs", epochs, 1, 1e5);
+  require_between("train.minutes", minutes, 0, 1e6);
   require_between("train.steps", steps, 0, kMaxSteps);
   require_between("train.batch_size", batch_size, 1, 4096);
   if (accumulate != kAuto) require_between("train.accumulate", accumulate, 1, batch_size);
@@ -26,12 +27,14 @@ void TrainOptions::validate() const {
   if (lr != kAuto) require_between("train.lr", lr, 0, 1e9);
   if (pretrained_lr_factor != kAuto)
     require_between("train.pretrained_lr_factor", pretrained_lr_factor, 0, 100);
+  require_between("train.backbone_lr_factor", backbone_lr_factor, 0, 100);
   require_between("train.momentum", momentum, 0, 0.9999);
   if (weight_decay != kAuto) require_between("train.weight_decay", weight_decay, 0, 1);
   require_between("train.clip_norm", clip_norm, 0, 1e9);
   require_between("train.warmup_steps", warmup_steps, 0, kMaxSteps);
   require_list("train.decay_at", decay_at, 0, 8, 0, 1);
-  require_between("train.ema", ema, 0, 0.999999);
+  require_between("train.decay_share", decay_share, 0.001, 1);
+  if (ema != kAuto) require_between("train.ema", ema, 0, 0.999999);
   require_between("train.validate_every", validate_every, 0, kMaxSteps);
   require_between("train.checkpoint_every", checkpoint_every, 0, kMaxSteps);
   require_between("train.log_every", log_every, 1, kMaxSteps);
@@ -50,6 +53,7 @@ void Config::validate() const {
   data.validate();
   augment.validate();
   loss.class_weights.validate();
+  require_between("loss.box_weight", loss.box_weight, 0, 100);
   require_between("loss.quality", loss.quality, 0, 2);
   train.validate();
   require_between("test.voting_iou", test.detections.voting_iou, 0, 1);

@@ -66,10 +66,12 @@ std::vector<ModelVariant> checked_variants() {
   return {variant("ResNet", "model.frozen_stages=0"),
           variant("ConvNeXt, cascade",
                   "model.backbone=convnext_atto model.width=8 model.stochastic_depth=0.3 model.box_stages=3 "
-                  "model.class_agnostic_boxes=true model.pooling.size=3 loss.quality=1 test.voting_iou=0.6"),
+                  "model.class_agnostic_boxes=true model.pooling.size=3 loss.quality=1 test.voting_iou=0.6 "
+                  "model.pooling.margin=0.25 loss.box_weight=2"),
           variant("ResNeXt, GroupNorm",
                   "model.backbone=resnext50_32x4d model.head_norm=group model.rpn_convolutions=2 "
-                  "model.head_convolutions=1 model.box_stages=2 model.pooling.size=2 model.pooling.mode=max"),
+                  "model.head_convolutions=1 model.box_stages=2 model.pooling.size=2 model.pooling.mode=max "
+                  "test.cascade_scores=probabilities"),
           variant("C4, batch norm",
                   "model.neck=c4 model.norm=batch model.pooling.size=4 model.pooling.aligned=false "
                   "model.pooling.sampling_ratio=2 train.proposals.count=80 train.rois.samples=88 "

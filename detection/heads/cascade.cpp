@@ -33,7 +33,11 @@ void Cascade::forward(ForwardPass& pass) const {
                                                : apply_deltas(last.head, last.rois, pass.image_sizes));
     if (!pass.is_training()) logits.push_back(last.head.values.narrow(1, 0, last.head.classes));
   }
-  if (!pass.is_training()) logits.back().copy_(at::stack(logits).mean(0));
+  if (!pass.is_training()) {
+    const at::Tensor all = at::stack(logits);
+    const bool of_logits = pass.config.test.cascade_scores == CascadeScores::kLogits;
+    logits.back().copy_(of_logits ? all.mean(0) : all.log_softmax(2).logsumexp(0));
+  }
   BoxHead::finish(pass);
 }
 

@@ -4,7 +4,7 @@
 
 // Cascade R-CNN (Cai and Vasconcelos, 2018). The first stage reads the proposals, and each later one the
 // boxes that the one before has refined. A detection has the last stage's box, and the softmax of the mean of
-// all stages' logits.
+// all stages' logits, or the mean of their softmaxes.
 
 namespace frcnn {
 

@@ -48,7 +48,7 @@ Losses compute_losses(const NetworkRunner& runner, const DeviceBatch& batch, con
                    .config = config,
                    .image_sizes = batch.image_sizes,
                    .batch = &batch,
-                   .loss_rule = {config.loss.box, loss_scale, config.loss.quality}};
+                   .loss_rule = {config.loss.box, loss_scale, config.loss.quality, config.loss.box_weight}};
   pass.profile_as("backbone");
   run_forward(pass, normalize_canvases(batch.pixels, batch.image_sizes, pixel_statistics(config.input),
                                        runner.context().placement.compute_type));

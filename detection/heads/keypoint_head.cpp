@@ -2,8 +2,8 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/stack.h>
 
+#include "detection/heads/keypoint_peaks.h"
 #include "detection/heads/object_rows.h"
 #include "detection/network/builder.h"
 
@@ -49,21 +49,11 @@ at::Tensor heatmap_logits(const KeypointHead& head, const NetworkRunner& runner,
       .add(weights.bias.mul(0).unsqueeze(1));
 }
 
-// [R, P, 3]
-at::Tensor find_peaks(const KeypointHead& head, const at::Tensor& logits) {
-  const int side = head.side();
-  const at::Tensor peaks = logits.argmax(2, /*keepdim=*/true);
-  const at::Tensor cells = at::arange(side, logits.options());
-  const auto is_near = [&](const at::Tensor& peak) { return cells.sub(peak).abs().le(head.radius()); };
-  const at::Tensor near = logits.softmax(2)
-                              .unflatten(2, {side, side})
-                              .mul(is_near(peaks.div(side, "floor")).unsqueeze(3))
-                              .mul(is_near(peaks.remainder(side)).unsqueeze(2));
-  const at::Tensor by_column = near.sum(2), by_row = near.sum(3), scores = by_row.sum(2);
-  const auto mean = [&](const at::Tensor& shares) {
-    return shares.mul(cells.add(0.5).div(side)).sum(2).div(scores);
-  };
-  return at::stack({mean(by_column), mean(by_row), scores.clamp_max(1)}, 2);
+at::Tensor find_peaks(const KeypointHead& head, const ForwardPass& pass, const at::Tensor& logits,
+                      const at::Tensor& boxes) {
+  if (pass.config.test.keypoint_decoding == KeypointDecoding::kMean) return mean_around_peaks(head, logits);
+  const auto find = pass.runner.context().skips_padding ? highest_pixels : search_highest_pixels;
+  return find(PixelSearch(head, pass.config.input), logits, boxes);
 }
 
 struct HeatmapTargets {
@@ -91,6 +81,7 @@ KeypointHead::KeypointHead(Network& network, const ModelOptions& options)
       pooling_(options.pooling),
       graph_(network.roi_graphs.size()) {
   pooling_.size = options.keypoint_head.size / 4;
+  pooling_.margin = 0;  // Its targets need the widened boxes too.
   RoiGraph& graph = network.roi_graphs.emplace_back();
   graph.pooled_side = pooling_.size;
   graph.widest_output = int64_t{points_} * side() * side();
@@ -121,12 +112,13 @@ KeypointHead::KeypointHead(Network& network, const ModelOptions& options)
 void KeypointHead::forward(ForwardPass& pass) const {
   if (pass.is_training()) return add_loss(pass);
   const NetworkRunner& runner = pass.runner;
-  describe_detections(
-      pass, widened(pass.detections.boxes, margin_), pooling_, output_width(),
-      [&](const at::Tensor& pooled, const at::Tensor& /*labels*/) {
-        const at::Tensor hidden = runner.run(runner.network().roi_graphs[graph_], pooled).front();
-        return find_peaks(*this, heatmap_logits(*this, runner, hidden)).flatten(1).to(at::kFloat);
-      });
+  describe_detections(pass, widened(pass.detections.boxes, margin_), pooling_, output_width(),
+                      [&](const at::Tensor& pooled, const at::Tensor& /*labels*/, const at::Tensor& boxes) {
+                        const at::Tensor hidden =
+                            runner.run(runner.network().roi_graphs[graph_], pooled).front();
+                        const at::Tensor logits = heatmap_logits(*this, runner, hidden);
+                        return find_peaks(*this, pass, logits, boxes).flatten(1).to(at::kFloat);
+                      });
 }
 
 // A cascade gives the ROIs of its first stage, whose positives have a known limit.

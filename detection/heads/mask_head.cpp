@@ -34,6 +34,7 @@ MaskHead::MaskHead(Network& network, const ModelOptions& options, int class_coun
       graph_(network.roi_graphs.size()) {
   const int channels = options.mask_head.channels;
   pooling_.size = options.mask_head.size / 2;
+  pooling_.margin = 0;
   RoiGraph& graph = network.roi_graphs.emplace_back();
   graph.pooled_side = pooling_.size;
   graph.widest_output = int64_t{channels} * side() * side();
@@ -66,7 +67,7 @@ void MaskHead::forward(ForwardPass& pass) const {
   const NetworkRunner& runner = pass.runner;
   const at::Tensor classifiers = classifiers_of(*this, runner);
   describe_detections(pass, pass.detections.boxes, pooling_, output_width(),
-                      [&](const at::Tensor& pooled, const at::Tensor& labels) {
+                      [&](const at::Tensor& pooled, const at::Tensor& labels, const at::Tensor& /*boxes*/) {
                         const at::Tensor hidden =
                             runner.run(runner.network().roi_graphs[graph_], pooled).front();
                         return mask_probabilities({runner.upsample_in_blocks(upsampling_layer_, hidden),

@@ -48,8 +48,9 @@ void describe_detections(ForwardPass& pass, const at::Tensor& boxes, const RoiAl
                          int width, const DescribeRows& describe) {
   const DetectionBatch& found = pass.detections;
   const auto describe_part = [&](int first, int rows, const at::Tensor& counts) {
-    const at::Tensor pooled = pass.pool({boxes.narrow(1, first, rows), counts}, pooling);
-    return describe(pooled, found.labels.narrow(1, first, rows).add(1).flatten()).view({-1, rows, width});
+    const at::Tensor part = boxes.narrow(1, first, rows), labels = found.labels.narrow(1, first, rows).add(1);
+    return describe(pass.pool({part, counts}, pooling), labels.flatten(), part.flatten(0, 1))
+        .view({-1, rows, width});
   };
   if (!pass.runner.context().skips_padding)
     return pass.outputs.push_back(describe_part(0, static_cast<int>(found.boxes.size(1)), found.counts));

@@ -32,8 +32,10 @@ at::Tensor object_loss_weights(const ForwardPass& pass, const at::Tensor& weight
 // [N, rows, ...]: for the first `rows` of `rois`, their objects' rows of `of_objects`, which is [N, G, ...].
 at::Tensor matched_rows(const at::Tensor& of_objects, const SampledRois& rois, int64_t rows);
 
-// Gives [R, width] float32 for pooled detections and their [R] int32 labels, which count from 1.
-using DescribeRows = std::function<at::Tensor(const at::Tensor& pooled, const at::Tensor& labels)>;
+// Gives [R, width] float32 for pooled detections, their [R] int32 labels, which count from 1, and the [R, 4]
+// boxes that were pooled.
+using DescribeRows =
+    std::function<at::Tensor(const at::Tensor& pooled, const at::Tensor& labels, const at::Tensor& boxes)>;
 
 // Adds a head's output for each detection to the pass. It pools `boxes`, which are [N, D, 4] like theirs.
 void describe_detections(ForwardPass& pass, const at::Tensor& boxes, const RoiAlignOptions& pooling,

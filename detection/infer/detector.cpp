@@ -10,6 +10,7 @@
 
 #include "common/log.h"
 #include "data/dataset/corners.h"
+#include "data/images/antialias.h"
 #include "data/images/geometry.h"
 #include "detection/device/device.h"
 #include "detection/device/gpu_lock.h"
@@ -44,6 +45,17 @@ struct Buffers {
   at::Tensor image_sizes;
   at::Tensor results;  // A row is the count, then the heads' outputs for each detection.
 };
+
+// uint8 [H, W, 3]. Bilinear resizing is left to the device.
+at::Tensor host_pixels(const RgbImage& image, ImageSize resized, Resampling resampling) {
+  const auto& [pixels, size] = image;
+  at::Tensor given = at::from_blob(const_cast<uint8_t*>(pixels), {size.height, size.width, 3}, at::kByte);
+  if (resampling == Resampling::kBilinear || size == resized) return given;
+  at::Tensor result = at::empty({resized.height, resized.width, 3}, at::kByte);
+  resize_antialiased(cv::Mat(size.height, size.width, CV_8UC3, given.data_ptr()),
+                     cv::Mat(resized.height, resized.width, CV_8UC3, result.data_ptr()));
+  return result;
+}
 
 void infer(const FoldedModel& model, const at::Tensor& canvases, const at::Tensor& image_sizes,
            float shown_from, at::Tensor results) {
@@ -117,9 +129,7 @@ class Detector::Engine {
     image_sizes.copy_(at::from_blob(resized.data(), {count, 2}, at::kInt));
     // Outside the graph, since images of many sizes share a canvas.
     for (int index = 0; index < count; ++index) {
-      const auto& [pixels, size] = images[index];
-      const at::Tensor image =
-          at::from_blob(const_cast<uint8_t*>(pixels), {size.height, size.width, 3}, at::kByte);
+      const at::Tensor image = host_pixels(images[index], resized[index], model.config.input.resampling);
       canvases.narrow(0, index, 1)
           .copy_(resize_and_normalize(image.to(model.placement.device), resized[index], canvas,
                                       pixel_statistics(model.config.input), model.placement.compute_type));

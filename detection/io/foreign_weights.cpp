@@ -14,9 +14,14 @@
 namespace frcnn {
 namespace {
 
-// Undoes the prefixes of DistributedDataParallel and torch.compile, and the names before torchvision 0.13.
-std::string current_name(std::string name) {
+// Those of DistributedDataParallel and torch.compile.
+std::string without_wrappers(std::string name) {
   while (name.starts_with("module.") || name.starts_with("_orig_mod.")) name.erase(0, name.find('.') + 1);
+  return name;
+}
+
+// Undoes the names before torchvision 0.13.
+std::string current_name(std::string name) {
   const size_t last_dot = name.rfind('.');
   if (last_dot == std::string::npos) return name;
   const std::string layer = name.substr(0, last_dot);
@@ -27,15 +32,6 @@ std::string current_name(std::string name) {
   if (layer == "rpn.head.conv") name.insert(last_dot, ".0.0");
   if (layer.starts_with("backbone.fpn.") && std::ranges::count(layer, '.') == 3) name.insert(last_dot, ".0");
   return name;
-}
-
-HostTensor as_weight(HostTensor tensor, const std::string& name, const std::string& origin) {
-  if (!is_floating(tensor.type)) {
-    throw InputError("{}: '{}' holds integers; quantised weights are not supported", origin, name);
-  }
-  tensor = to_float32(std::move(tensor));
-  require_valid_weights(tensor, name, origin);
-  return tensor;
 }
 
 }  // namespace
@@ -86,9 +82,36 @@ void require_valid_weights(const HostTensor& tensor, const std::string& name, co
     throw InputError("{}: '{}' holds a negative variance", origin, name);
 }
 
+HostTensor as_weight(HostTensor tensor, const std::string& name, const std::string& origin) {
+  if (!is_floating(tensor.type)) {
+    throw InputError("{}: '{}' holds integers; quantised weights are not supported", origin, name);
+  }
+  tensor = to_float32(std::move(tensor));
+  require_valid_weights(tensor, name, origin);
+  return tensor;
+}
+
+TensorMap read_state_dict(const fs::path& path) {
+  TensorMap stored = is_torch_file(path) ? read_torch_file(path) : read_safetensors(path).tensors;
+  TensorMap tensors;
+  for (auto& [name, tensor] : stored) tensors[without_wrappers(name)] = std::move(tensor);
+  return tensors;
+}
+
+bool is_of_detectron2(const TensorMap& state_dict) {
+  return state_dict.contains("proposal_generator.rpn_head.objectness_logits.weight");
+}
+
 ForeignWeights read_foreign_weights(const fs::path& path) {
   const std::string origin = path.string();
-  TensorMap stored = is_torch_file(path) ? read_torch_file(path) : read_safetensors(path).tensors;
+  TensorMap stored = read_state_dict(path);
+  if (is_of_detectron2(stored)) {
+    throw InputError(
+        "{0}: is a detector of detectron2, which needs the config.yaml of its run. Make a model of the two "
+        "with\n"
+        "`frcnn import {0} --config config.yaml --out MODEL.safetensors`",
+        origin);
+  }
   TensorMap tensors;
   for (auto& [name, tensor] : stored) tensors[current_name(name)] = std::move(tensor);
   ForeignWeights weights;

@@ -30,6 +30,13 @@ struct ForeignWeights {
   bool is_of_coco_people() const;  // going by its one class and its number of keypoints
 };
 
+// The tensors of a safetensors, .pth or .pkl file.
+TensorMap read_state_dict(const fs::path& path);
+bool is_of_detectron2(const TensorMap& state_dict);
+
+HostTensor as_weight(HostTensor tensor, const std::string& name,
+                     const std::string& origin);  // float32 and valid
+
 // Reads the weights of a backbone or a Faster R-CNN from a safetensors or .pth file.
 ForeignWeights read_foreign_weights(const fs::path& path);
 

@@ -99,6 +99,8 @@ class Parser {
     all.insert(all.end(), items.begin(), items.end());
   }
 
+  void set_state(int state) { pickle_.values[top()].state = state; }
+
   void remember(uint64_t key) {
     if (memo_.size() > kMaxValues) fail("more than a million values");
     memo_[key] = top();
@@ -156,7 +158,8 @@ class Parser {
       case '\x94': remember(memo_.size()); break; // MEMOIZE
       case 'h': recall(take_number(1)); break;    // BINGET
       case 'j': recall(take_number(4)); break;    // LONG_BINGET
-      case '0': case 'b': pop(); break;           // POP, and BUILD: no tensor needs an object's attributes
+      case '0': pop(); break;                     // POP
+      case 'b': set_state(pop()); break;          // BUILD
       case '1': pop_to_mark(); break;             // POP_MARK
       default: return false;
     }

@@ -16,7 +16,8 @@ struct PickleValue {
     kSequence,  // `items`
     kDict,      // `items`: key, value, key, value
     kGlobal,    // `text` is "module.name"
-    kCall,      // `callee` and `arguments`; `items` are what was later put into the result
+    kCall,      // `callee` and `arguments`; `items` are what was later put into the result, and `state` its
+                // attributes
     kStorage,   // a persistent id; `arguments` describes it
   };
 
@@ -26,6 +27,7 @@ struct PickleValue {
   std::vector<int> items;
   int callee = -1;
   int arguments = -1;
+  int state = -1;
 };
 
 // A pickle as inert data. Its imports and calls are written down, and none is ever looked up or made.

@@ -61,12 +61,6 @@ std::string backbone_of(const Pretrained& source, ModelOptions options) {
   return deepest;
 }
 
-// A state dict does not name its keypoints.
-Skeleton assumed_skeleton(int points) {
-  Skeleton person = coco_person_skeleton();
-  return points == person.size() ? person : numbered_skeleton(std::min(points, kMaxKeypoints));
-}
-
 void infer_architecture(ModelOptions& options, const Pretrained& source) {
   options.backbone = backbone_of(source, options);
   if (source.num_classes == 0) return;
@@ -86,6 +80,7 @@ void infer_architecture(ModelOptions& options, const Pretrained& source) {
   while (side(predictor(options.box_stages + 1) + ".cls_score", 0) > 0) ++options.box_stages;
   options.class_agnostic_boxes = side(predictor(options.box_stages) + ".bbox_pred", 0) == 4;
   options.anchors.fits_data = false;
+  options.pooling.margin = 0;
   if (const int points = source.keypoint_count(); points > 0) {
     options.keypoints = true;
     options.skeleton = assumed_skeleton(points);

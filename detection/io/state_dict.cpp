@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace frcnn {
 namespace {
@@ -18,6 +19,8 @@ constexpr size_t kMaxEntries = 100'000;
 constexpr std::array kStorageNames{"DoubleStorage", "FloatStorage", "HalfStorage",  "BFloat16Storage",
                                    "LongStorage",   "IntStorage",   "ShortStorage", "CharStorage",
                                    "ByteStorage",   "BoolStorage"};
+// Likewise; NumPy has no bfloat16.
+constexpr std::array kArrayTypes{"f8", "f4", "f2", "", "i8", "i4", "i2", "i1", "u1", "b1"};
 
 class Interpreter {
  public:
@@ -60,6 +63,21 @@ class Interpreter {
     return view;
   }
 
+  // Up to protocol 4 an array has the state (version, shape, type, is_fortran, bytes). From 5 on it is a call
+  // with (bytes, type, shape, order). Nothing for an array of another type than a tensor's.
+  std::optional<TensorView> array(int index) const {
+    if (!callee(index).starts_with("numpy.")) return std::nullopt;
+    if (callee(index).ends_with(".multiarray._reconstruct")) {
+      const std::vector<int>& parts = state(index);
+      require(parts.size() == 5);
+      return array_view(parts[4], parts[2], parts[1], pickle_[parts[3]].number != 0);
+    }
+    if (!callee(index).ends_with(".numeric._frombuffer")) return std::nullopt;
+    const std::vector<int>& parts = arguments(index);
+    require(parts.size() == 4);
+    return array_view(parts[0], parts[1], parts[2], name(parts[3]) == "F");
+  }
+
   // ("storage", type, key, device, elements), and in the legacy format a sixth part for a view of a storage.
   StorageInfo storage(int index) const {
     require(pickle_[index].kind == Kind::kStorage && arguments(index).size() >= 5);
@@ -76,6 +94,30 @@ class Interpreter {
  private:
   void require(bool condition) const {
     if (!condition) throw InputError("{}: is damaged: its pickle holds a malformed tensor or dict", origin_);
+  }
+
+  std::optional<TensorView> array_view(int bytes, int type, int shape, bool is_fortran) const {
+    require(callee(type) == "numpy.dtype" && !arguments(type).empty() && state(type).size() >= 2);
+    const auto* const known =
+        std::find(kArrayTypes.begin(), kArrayTypes.end(), name(arguments(type).front()));
+    if (known == kArrayTypes.end() || name(state(type)[1]) == ">") return std::nullopt;
+    TensorView view{
+        {std::to_string(bytes), static_cast<DType>(known - kArrayTypes.begin()), bytes}, 0, counts(shape)};
+    require(byte_count(view.storage.type, view.shape).has_value());
+    const size_t rank = view.shape.size();
+    view.strides.resize(rank);
+    int64_t stride = 1;
+    for (size_t turn = 0; turn < rank; ++turn) {
+      const size_t axis = is_fortran ? turn : rank - 1 - turn;
+      view.strides[axis] = stride;
+      stride *= view.shape[axis];
+    }
+    return view;
+  }
+
+  const std::vector<int>& state(int index) const {
+    require(pickle_[index].state >= 0);
+    return pickle_[pickle_[index].state].items;
   }
 
   std::string_view callee(int index) const {
@@ -151,8 +193,11 @@ std::map<std::string, TensorView> find_state_dict(const Pickle& pickle, const st
     }
   }
   std::map<std::string, TensorView> views;
-  for (const auto& [name, index] : entries) {
-    if (std::optional<TensorView> view = interpreter.tensor(index)) views[name] = std::move(*view);
+  for (const auto read : {&Interpreter::tensor, &Interpreter::array}) {
+    for (const auto& [name, index] : entries) {
+      if (std::optional<TensorView> view = (interpreter.*read)(index)) views[name] = std::move(*view);
+    }
+    if (!views.empty()) break;
   }
   if (views.empty()) {
     throw InputError(
@@ -161,6 +206,16 @@ std::map<std::string, TensorView> find_state_dict(const Pickle& pickle, const st
         origin);
   }
   return views;
+}
+
+// Protocol 2 has no bytes, so Python 3 writes them as a call that encodes a text as Latin-1.
+std::string bytes_in_pickle(const Pickle& pickle, int index) {
+  const PickleValue& value = pickle[index];
+  if (value.kind != Kind::kCall || pickle[value.arguments].items.empty()) return value.text;
+  std::string bytes;
+  for_each_code_point(pickle[pickle[value.arguments].items.front()].text,
+                      [&](int32_t code, std::string_view /*utf8*/) { bytes += static_cast<char>(code); });
+  return bytes;
 }
 
 std::map<std::string, DType> list_storages(const Pickle& pickle, const std::string& origin) {

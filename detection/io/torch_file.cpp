@@ -12,6 +12,7 @@ namespace frcnn {
 namespace {
 
 constexpr uint64_t kMaxPickleBytes = 16 << 20;
+constexpr uint64_t kMaxPlainPickleBytes = uint64_t{2} << 30;
 constexpr time_t kEntryTime = 946'728'000;  // Any fixed time makes the same entries give the same bytes.
 constexpr std::string_view kZipMagic = "PK\3\4";
 constexpr std::string_view kLegacyMagic =
@@ -161,7 +162,11 @@ TensorMap load_tensors(const Pickle& pickle, const InputFile& file, const Storag
     HostTensor& tensor = tensors[name] = zero_tensor(view.storage.type, view.shape);
     if (tensor.bytes.empty()) continue;
     const std::string& key = view.storage.key;
-    if (!storages.contains(key)) storages[key] = read_storage(key, budget);
+    if (!storages.contains(key)) {
+      const int in_pickle = view.storage.in_pickle;
+      storages[key] = in_pickle < 0 ? read_storage(key, budget) : bytes_in_pickle(pickle, in_pickle);
+      if (in_pickle >= 0) budget.spend(storages[key].size());
+    }
     if (!lies_within(view, static_cast<int64_t>(storages[key].size() / element_size(tensor.type)))) {
       throw InputError("{}: is damaged: '{}' reaches past the end of its storage", file.name(), name);
     }
@@ -216,6 +221,18 @@ TensorMap read_legacy_format(const InputFile& file) {
   });
 }
 
+// One pickle of arrays, as in detectron2's model zoo.
+TensorMap read_plain_pickle(const InputFile& file) {
+  const Pickle pickle = [&] {
+    const std::string bytes = read_file(file.name(), kMaxPlainPickleBytes);
+    std::string_view rest = bytes;
+    return parse_pickle(rest, file.name());
+  }();
+  return load_tensors(pickle, file, [&](const std::string& /*key*/, Budget& /*budget*/) -> std::string {
+    throw InputError("{}: is damaged: it names storages, but has none", file.name());
+  });
+}
+
 bool is_zip_format(const InputFile& file) { return file.head(kZipMagic.size()) == kZipMagic; }
 
 bool is_legacy_format(const InputFile& file) { return file.head(32).find(kLegacyMagic) != std::string::npos; }
@@ -224,7 +241,8 @@ bool is_legacy_format(const InputFile& file) { return file.head(32).find(kLegacy
 
 bool is_torch_file(const fs::path& path) {
   const InputFile file(path);
-  const bool is_named_so = path.extension() == ".pth" || path.extension() == ".pt";
+  const bool is_named_so =
+      path.extension() == ".pth" || path.extension() == ".pt" || path.extension() == ".pkl";
   const bool is_safetensors = file.head(9).ends_with(std::string_view("\0{", 2));
   return is_zip_format(file) || is_legacy_format(file) || (is_named_so && !is_safetensors);
 }
@@ -233,6 +251,7 @@ TensorMap read_torch_file(const fs::path& path) {
   const InputFile file(path);
   if (is_zip_format(file)) return read_zip_format(file);
   if (is_legacy_format(file)) return read_legacy_format(file);
+  if (file.head(1) == "\x80") return read_plain_pickle(file);
   throw InputError("{}: is not in torch.save's zip or pickle format; if PyTorch loads it, save it again",
                    file.name());
 }

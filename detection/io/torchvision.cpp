@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "common/error.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "data/formats/syntax/text_file.h"
 #include "detection/heads/detector.h"
+#include "detection/io/foreign_classes.h"
 #include "detection/io/foreign_weights.h"
 #include "detection/io/torch_file.h"
 #include "detection/network/backbones/backbones.h"
@@ -17,74 +16,6 @@
 namespace frcnn {
 namespace {
 
-constexpr const char* kUnused = "N/A";  // as torchvision's own list has it
-constexpr std::array kUnusedCocoIds{12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
-constexpr std::string_view kCocoNames =
-    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop sign,"
-    "parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,handbag,"
-    "tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball glove,skateboard,surfboard,"
-    "tennis racket,bottle,wine glass,cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,"
-    "hot dog,pizza,donut,cake,chair,couch,potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,"
-    "keyboard,cell phone,microwave,oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,"
-    "hair drier,toothbrush";
-
-std::vector<std::string> read_names(const fs::path& file, const std::string& encoding) {
-  std::vector<Problem> problems;
-  std::vector<std::string> names = TextFiles(encoding, problems).read_names(file, 16 << 20);
-  for (const Problem& problem : problems) log_warning("{}: {}", problem.file, problem.message);
-  return names;
-}
-
-std::vector<std::string> default_names(int num_classes) {
-  if (num_classes == kCocoNumClasses) {
-    log_info("A detector with num_classes={} is taken to have COCO's classes; --classes names others",
-             num_classes);
-    return split(kCocoNames, ',');
-  }
-  log_info("The classes are named class_1 to class_{}; --classes names them", num_classes - 1);
-  std::vector<std::string> names;
-  for (int id = 1; id < num_classes; ++id) names.push_back(fmt::format("class_{}", id));
-  return names;
-}
-
-// The id of each is its label in torchvision's COCO head.
-std::vector<ClassInfo> coco_classes() {
-  std::vector<ClassInfo> classes;
-  int id = 1;
-  for (const std::string& name : split(kCocoNames, ',')) {
-    while (std::ranges::count(kUnusedCocoIds, id) > 0) ++id;
-    classes.push_back({name, {std::to_string(id++)}});
-  }
-  return classes;
-}
-
-// `num_classes` is as in torchvision, and counts the background; a class's id is its label there. `file` has
-// one name a line: of every class, with or without the background, or for a COCO head of the 80 in use.
-// Without a file a COCO head gets COCO's names, and any other class_1, class_2 and so on.
-std::vector<ClassInfo> name_classes(int num_classes, const fs::path& file, const std::string& encoding) {
-  std::vector<std::string> names = file.empty() ? default_names(num_classes) : read_names(file, encoding);
-  if (std::ssize(names) == num_classes) {
-    log_info("{} has one name more than there are classes, so '{}' is taken as the background", file.string(),
-             names.front());
-    names.erase(names.begin());
-  } else if (num_classes == kCocoNumClasses && names.size() + kUnusedCocoIds.size() == kCocoNumClasses - 1) {
-    for (const int id : kUnusedCocoIds) names.insert(names.begin() + id - 1, kUnused);
-  }
-  if (std::ssize(names) != num_classes - 1) {
-    throw InputError(
-        "{}: has {} names, but the weights have {} classes beside the background; give one name a line",
-        file.string(), names.size(), num_classes - 1);
-  }
-  std::vector<ClassInfo> classes;
-  std::set<std::string> seen;
-  for (int id = 1; id < num_classes; ++id) {
-    const std::string name = names[id - 1] == kUnused ? fmt::format("unused_{}", id) : names[id - 1];
-    if (!seen.insert(name).second) throw InputError("{}: names '{}' twice", file.string(), name);
-    classes.push_back({name, {std::to_string(id)}});
-  }
-  return classes;
-}
-
 // What FasterRCNN fixes, unless its parts are replaced.
 constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*>>({
     {"model.anchors.rounded", "true"},
@@ -92,13 +23,16 @@ constexpr auto kFixedSettings = std::to_array<std::pair<const char*, const char*
     {"model.pooling.sampling_ratio", "2"},
     {"model.pooling.size", "7"},
     {"input.rounding", "floor"},
+    {"input.resampling", "bilinear"},
     {"model.width", "64"},
+    {"model.stride_in_1x1", "false"},
     {"model.fpn_channels", "256"},
     {"model.head_channels", "1024"},
     {"model.neck", "fpn"},
     {"model.pooling.mode", "align"},
     {"model.class_agnostic_boxes", "false"},
     {"model.box_stages", "1"},
+    {"model.pooling.margin", "0"},
     {"model.rotated", "false"},
     {"input.tile", "0"},
     {"test.classes", "[]"},
@@ -117,6 +51,7 @@ constexpr auto kFixedKeypointSettings = std::to_array<std::pair<const char*, con
     {"model.keypoint_head.size", "56"},
     {"model.keypoint_head.margin", "0"},
     {"model.masks", "false"},
+    {"test.keypoint_decoding", "bicubic"},
 });
 
 std::map<std::string, std::string> values_by_key(const Config& config) {

@@ -53,8 +53,11 @@ SharedShape random_shape(const Object& object, ImageSize image, const ShapeKinds
 
 RandomInput random_input(const Config& config, int class_count, const std::vector<ImageSize>& images,
                          int boxes, uint64_t seed) {
-  const ExampleOptions options{config.input,          config.augment,       config.model.anchors,
-                               config.model.levels(), config.train.anchors, std::vector(class_count, 1.0F),
+  AugmentOptions augment = config.augment;
+  augment.color = {};  // It may say `auto`, and noise needs none.
+  const ExampleOptions options{config.input,         augment,
+                               config.model.anchors, config.model.levels(),
+                               config.train.anchors, std::vector(class_count, 1.0F),
                                config.model.shapes()};
   const BatchLayout layout({.images = static_cast<int>(images.size()),
                             .max_boxes = std::max(boxes, 1),

@@ -51,6 +51,7 @@ void ModelOptions::validate() const {
   }
   require_between("model.pooling.size", pooling.size, 1, 14);
   require_between("model.pooling.sampling_ratio", pooling.sampling_ratio, 0, 8);
+  require_between("model.pooling.margin", pooling.margin, 0, 1);
   require_between("model.mask_head.size", mask_head.size, 4, kMaxMaskSide);
   if (mask_head.size % 2 != 0)
     throw InputError("model.mask_head.size is {}, but must be even", mask_head.size);

@@ -43,6 +43,7 @@ struct ModelOptions {
   std::string backbone = "resnet50";
   Neck neck = Neck::kFpn;
   int width = 64;
+  bool stride_in_1x1 = false;
   Norm norm = Norm::kFrozen;
   double norm_epsilon = 1e-5;
   std::string weights = "none";

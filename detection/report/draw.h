@@ -23,7 +23,7 @@ void draw_objects(cv::Mat& rgb, const std::vector<Object>& objects, const std::v
 
 // A detection's keypoint is drawn unless the model has hardly any idea of it, and a limb if both its ends
 // are.
-inline bool is_shown(const Keypoint& point) { return point.score >= 0.1F; }
+inline bool is_shown(const Keypoint& point) { return point.score >= 0.05F; }
 std::vector<std::pair<Point, Point>> shown_limbs(const std::vector<Keypoint>& keypoints,
                                                  const std::vector<int>& limbs);
 

@@ -87,14 +87,16 @@ void remove_event_files(const fs::path& folder) {
 
 // The events are rebuilt from metrics.jsonl, so the two agree wherever the last run was killed. They get a
 // new name because a running TensorBoard would read on at its old offset.
-RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps)
+RunLog::RunLog(const fs::path& folder, int resumed_step, int total_steps, int validated_at)
     : metrics_file_(folder / "metrics.jsonl"),
       events_file_(folder / fmt::format("{}{:.3f}{}", kEventsPrefix, unix_time(), kEventsSuffix)),
       total_steps_(total_steps),
       on_terminal_(log_is_terminal()) {
   std::vector<MetricsRow> rows;
   if (resumed_step > 0) rows = read_metrics(metrics_file_);
-  std::erase_if(rows, [&](const MetricsRow& row) { return row.step > resumed_step; });
+  std::erase_if(rows, [&](const MetricsRow& row) {
+    return row.step > resumed_step || (row.kind == kValidationRow && row.step > validated_at);
+  });
   std::string lines;
   std::string events = tensorboard_header(rows.empty() ? unix_time() : rows.front().time);
   for (const MetricsRow& row : rows) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <climits>
 #include <functional>
 #include <optional>
 #include <set>
@@ -21,8 +22,8 @@ struct ValidationLosses {
 class RunLog {
  public:
   // Keeps the folder's rows up to `resumed_step`, and none if that is 0, since the later steps will be done
-  // again.
-  RunLog(const fs::path& folder, int resumed_step, int total_steps);
+  // again. So will a validation after `validated_at`.
+  RunLog(const fs::path& folder, int resumed_step, int total_steps, int validated_at = INT_MAX);
   RunLog(const RunLog&) = delete;
   RunLog& operator=(const RunLog&) = delete;
   ~RunLog();

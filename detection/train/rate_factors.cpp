@@ -108,8 +108,8 @@ void balance_laterals(const Network& network, StartingWeights& start, RateFactor
 }  // namespace
 
 RateFactors suit_to_pretrained(const Network& network, StartingWeights& start, const TrainOptions& options) {
-  const bool is_auto = options.pretrained_lr_factor == kAuto;
-  if (is_auto && options.optimizer == OptimizerKind::kSgd) return {};
+  const bool is_given = options.pretrained_lr_factor != kAuto;
+  const bool is_auto = !is_given && options.optimizer == OptimizerKind::kAdamW;
   RateFactors factors;
   double automatic = 1;  // Biases and norms go with the weight before them.
   for (const TensorSpec& spec : list_tensors(network)) {
@@ -120,7 +120,8 @@ RateFactors suit_to_pretrained(const Network& network, StartingWeights& start, c
       automatic = std::clamp(root_mean_square(start.tensors.at(spec.name).values<float>()) / kSizeForFullRate,
                              kLeastFactor, 1.0);
     }
-    factors[spec.name] = is_auto ? automatic : options.pretrained_lr_factor;
+    const double factor = is_given ? options.pretrained_lr_factor : is_auto ? automatic : 1;
+    factors[spec.name] = factor * (is_backbone_tensor(spec.name) ? options.backbone_lr_factor : 1);
   }
   if (is_auto && !start.pretrained.empty()) balance_laterals(network, start, factors);
   return factors;

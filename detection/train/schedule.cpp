@@ -47,6 +47,7 @@ double Schedule::decay_factor(int step) const {
   const double progress = static_cast<double>(step) / total_steps_;
   if (options_.decay == Decay::kCosine) return 0.5 * (1 + std::cos(std::numbers::pi * progress));
   if (options_.decay == Decay::kConstant) return 1;
+  if (options_.decay == Decay::kLinear) return std::min(1.0, (1 - progress) / options_.decay_share);
   return std::pow(0.1,
                   std::ranges::count_if(options_.decay_at, [&](double share) { return progress >= share; }));
 }
@@ -60,11 +61,18 @@ StepRates Schedule::rates(int step) const {
 
 bool Schedule::logs_after(int done) const { return done % options_.log_every == 0 || done == total_steps_; }
 
-bool Schedule::validates_after(int done) const {
+int Schedule::steps_before_last(double share) const {
+  return static_cast<int>(std::lround((1 - share) * total_steps_));
+}
+
+int Schedule::steps_between_validations() const {
   constexpr int kValidations = 10;
   const int epochs_between = std::max(1, static_cast<int>(std::lround(epochs(total_steps_) / kValidations)));
-  const int every = options_.validate_every > 0 ? options_.validate_every : epochs_between * steps_per_epoch_;
-  return done > 0 && (done % every == 0 || done == total_steps_);
+  return options_.validate_every > 0 ? options_.validate_every : epochs_between * steps_per_epoch_;
+}
+
+bool Schedule::validates_after(int done) const {
+  return done > 0 && (done % steps_between_validations() == 0 || done == total_steps_);
 }
 
 }  // namespace frcnn

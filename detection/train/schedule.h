@@ -20,13 +20,16 @@ class Schedule {
 
   int total_steps() const { return total_steps_; }
   double epochs(int done) const { return static_cast<double>(done) / steps_per_epoch_; }
+  int steps_before_last(double share) const;
   StepRates rates(int step) const;
 
   bool logs_after(int done) const;
   bool validates_after(int done) const;
+  int validations() const { return (total_steps_ - 1) / steps_between_validations() + 1; }
 
  private:
   double decay_factor(int step) const;
+  int steps_between_validations() const;
 
   TrainOptions options_;
   int steps_per_epoch_;

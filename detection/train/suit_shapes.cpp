@@ -104,6 +104,8 @@ void suit_shapes(TrainingJob& job, const Keys& given, bool resumes) {
     log_info("  {} objects have keypoints, which are not used; model.keypoints=true learns them",
              job.dataset.unread_keypoints);
   suit_head(job, Measure::kMasks, model.masks, resumes || given.contains("model.masks"));
+  if (job.config.augment.copy_paste > 0 && !model.masks && given.contains("augment.copy_paste"))
+    throw InputError("augment.copy_paste cuts objects out by their masks, and so needs model.masks=true");
   suit_head(job, Measure::kKeypoints, model.keypoints, resumes || given.contains("model.keypoints"));
   suit_head(job, Measure::kRotated, model.rotated, resumes || given.contains("model.rotated"));
   if (!model.keypoints) return;

@@ -13,6 +13,7 @@
 #include "detection/dist/ranks.h"
 #include "detection/io/outputs.h"
 #include "detection/io/pretrained.h"
+#include "detection/train/time_budget.h"
 #include "detection/train/trainer.h"
 
 namespace frcnn {
@@ -104,8 +105,7 @@ constexpr const char* kMemoryRemedy = "raise train.accumulate, or lower train.ba
 // What a run begins from. Each rank reads it for itself.
 struct Training::Start {
   Start(const TrainRequest& request, const TrainingJob& job, World& world)
-      : schedule(job.config.train, job.sampler().steps_per_epoch()),
-        last(request.folder / kLastFile),
+      : last(request.folder / kLastFile),
         resumes(request.continues_a_run()),
         state{.data_fingerprint = job.data_fingerprint()} {
     std::vector<Fact> facts = config_facts(job.config);
@@ -121,7 +121,8 @@ struct Training::Start {
     }
     if (resumes) {
       checkpoint = read_checkpoint(last);
-      while_resuming(last, [&] { state = resumed_state(checkpoint, last, job, schedule.total_steps()); });
+      while_resuming(last,
+                     [&] { state = resumed_state(checkpoint, last, job, job.schedule().total_steps()); });
       if (folder) remove_credentials(last);
       if (folder && state.has_best()) restore_best(*folder, checkpoint.model, state);
     }
@@ -140,7 +141,6 @@ struct Training::Start {
     if (weights.knows_a_class) state.start_ap = 0;  // until it is measured
   }
 
-  Schedule schedule;
   fs::path last;
   bool resumes;
   RunState state;
@@ -166,11 +166,7 @@ TrainSummary Training::run(const std::stop_token& stop) {
   const c10::InferenceMode with_autograd(false);
   const c10::impl::ExcludeDispatchKeyGuard without_autocast(c10::autocast_dispatch_keyset);
   std::optional<WithoutTf32> without_tf32;
-  std::optional<CudnnSettings> cudnn;
-  if (context_.device().is_cuda()) {
-    without_tf32.emplace();
-    cudnn.emplace(job_.config, start_->schedule.total_steps() / std::ssize(job_.sampler().canvases()));
-  }
+  if (context_.device().is_cuda()) without_tf32.emplace();
   TrainSummary summary;
   explain_lack_of_memory(kMemoryRemedy, [&] { summary = run_on_device(stop); });
   return summary;
@@ -179,12 +175,22 @@ TrainSummary Training::run(const std::stop_token& stop) {
 TrainSummary Training::run_on_device(const std::stop_token& stop) {
   Start& start = *start_;
   const Config& config = job_.config;
-  const int total_steps = start.schedule.total_steps();
   const PlanContext plans = training_plans(config, context_);
   const c10::Device device = context_.device();
   std::unique_lock turn = take_turn(device);
   const c10::StreamGuard stream(side_stream(device));  // A graph cannot be captured on the default stream.
   const std::string carrier = world_.connect(device);
+  std::optional<CudnnSettings> cudnn;
+  if (config.train.awaits_timing()) {
+    if (device.is_cuda()) cudnn.emplace(config, /*steps_per_shape=*/0);
+    const MutedLog muted(!world_.leads());
+    job_.config.train.steps =
+        steps_for_minutes({job_, start.checkpoint.model.weights, context_, world_, began_, stop});
+    job_.settle_length();
+  }
+  const Schedule schedule = job_.schedule();
+  const int total_steps = schedule.total_steps();
+  if (device.is_cuda()) cudnn.emplace(config, total_steps / std::ssize(job_.sampler().canvases()));
   std::optional<Trace> trace;
   if (!request_.profile.empty()) trace.emplace([&] { synchronize(device); });
   TrainStep step(config, static_cast<int>(job_.dataset.classes.size()), start.checkpoint.model.weights, plans,
@@ -204,7 +210,7 @@ TrainSummary Training::run_on_device(const std::stop_token& stop) {
       log_info("{} ranks share each step, and sum their gradients through {}", world_.size(), carrier);
   }
   const RunState state =
-      Trainer({job_, start.schedule, folder, step, context_, world_, stop}, start.state, min_score).run(turn);
+      Trainer({job_, schedule, folder, step, context_, world_, stop}, start.state, min_score).run(turn);
   if (trace && world_.leads()) {
     log_line(trace->summary());
     write_file(request_.profile, trace->json());

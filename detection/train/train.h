@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <stop_token>
 
@@ -35,6 +36,7 @@ class Training {
   struct Start;
   TrainSummary run_on_device(const std::stop_token& stop);
 
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
   TrainRequest request_;
   DeviceContext context_;
   World& world_;

@@ -6,13 +6,23 @@
 #include "common/log.h"
 #include "common/trace.h"
 #include "detection/device/gpu_lock.h"
-#include "detection/device/scoped_settings.h"
 #include "detection/infer/detect_split.h"
-#include "detection/infer/folded_model.h"
 #include "detection/report/html_report.h"
+#include "detection/train/validation_detector.h"
 #include "detection/train/validation_loss.h"
 
 namespace frcnn {
+namespace {
+
+LoaderOptions loader_options_for(const Trainer::Parts& parts) {
+  const Config& config = parts.job.config;
+  LoaderOptions options =
+      loader_options(config, parts.job.dataset, parts.context.device(), parts.world.self());
+  options.first_plain_step = parts.schedule.steps_before_last(config.augment.plain_share);
+  return options;
+}
+
+}  // namespace
 
 Trainer::Trainer(const Parts& parts, RunState state, double min_score)
     : parts_(parts),
@@ -20,12 +30,11 @@ Trainer::Trainer(const Parts& parts, RunState state, double min_score)
       state_(std::move(state)),
       min_score_(min_score),
       last_step_(parts.schedule.total_steps()),
-      log_(parts.world.leads() ? std::make_unique<RunLog>(parts.folder->path(), state_.done, last_step_)
-                               : nullptr),
+      log_(parts.world.leads()
+               ? std::make_unique<RunLog>(parts.folder->path(), state_.done, last_step_, state_.validated_at)
+               : nullptr),
       monitor_(parts.job, parts.schedule, loss_names(parts.step.network()), log_.get()),
-      feeder_(parts.job.train(),
-              loader_options(parts.job.config, parts.job.dataset, device_, parts.world.self()), state_.done,
-              device_),
+      feeder_(parts.job.train(), loader_options_for(parts), state_.done, device_),
       results_(device_),
       saved_at_(state_.done) {
   if (parts.world.leads()) write_file(parts.folder->config(), to_yaml(parts.job.config));
@@ -135,16 +144,9 @@ void Trainer::validate() {
   std::optional<SplitDetections> detections;
   std::optional<ValidationLosses> losses;
   const auto measure = [&] {
-    // The CPU has the memory to fold the weights exactly as `eval` will. A GPU has that of a pass.
-    const bool on_cpu = device_.is_cpu();
-    std::optional<CudnnSettings> no_autotuning;  // Nearly every image has a shape of its own.
-    if (!on_cpu) no_autotuning.emplace(/*autotune=*/false, /*deterministic=*/false);
-    const Detector detector(
-        std::make_unique<FoldedModel>(model, inference_plans(model.config, parts_.context),
-                                      on_cpu ? NetworkWeights() : parts_.step.inference_layers()),
-        on_cpu ? 1 : model.config.train.batch_size / world.size() / parts_.step.passes());
-    detections = detect_split(world, detector, parts_.job.val(), parts_.stop);
-    if (detections) losses = validation_losses(world, detector, parts_.job, parts_.stop);
+    const ValidationDetector detector(model, parts_.step, parts_.context, world.size());
+    detections = detect_split(world, detector.get(), parts_.job.val(), parts_.stop);
+    if (detections) losses = validation_losses(world, detector.get(), parts_.job, parts_.stop);
   };
   try {
     parts_.step.lend_memory(measure);

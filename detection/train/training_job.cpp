@@ -16,6 +16,7 @@
 #include "data/images/images.h"
 #include "data/loader/class_weights.h"
 #include "detection/config/limits.h"
+#include "detection/train/suit_length.h"
 #include "detection/train/suit_shapes.h"
 
 namespace frcnn {
@@ -86,9 +87,8 @@ void suit_density(TrainingJob& job, const Recipe& recipe, bool resumes) {
   if (const std::string low = describe_low_limits(job.config, density); !low.empty()) log_warning("{}", low);
 }
 
-// The automatic rate, for one, would otherwise follow a new length.
 void keep_choices(Config& config, const Config& saved) {
-  if (config.train.lr == kAuto) config.train.lr = saved.train.lr;
+  keep_length_choices(config, saved);
   if (std::exchange(config.model.anchors.fits_data, false))
     config.model.anchors.sizes = saved.model.anchors.sizes;
   if (config.data.holdout_by == HoldoutBy::kAuto) config.data.holdout_by = saved.data.holdout_by;
@@ -103,6 +103,11 @@ const Split& TrainingJob::val() const { return select_split(dataset, "val"); }
 Sampler TrainingJob::sampler() const {
   return {train(), config.input, config.augment, config.train.batch_size,
           static_cast<uint64_t>(config.train.seed)};
+}
+
+void TrainingJob::settle_length() {
+  const std::vector<std::string> changes = suit_length(config, sampler().steps_per_epoch());
+  if (!changes.empty()) log_info("  for a run of this length: {}", join(changes, " "));
 }
 
 std::string TrainingJob::data_fingerprint() const {
@@ -144,7 +149,7 @@ TrainingJob prepare_job(const Recipe& recipe, const RankInfo& self, const Model*
   suit_shapes(job, recipe.given, resumed != nullptr);
   suit_boxes(job);
   suit_density(job, recipe, resumed != nullptr);
-  resolve_optimizer(job.config.train, job.sampler().steps_per_epoch());
+  if (!job.config.train.awaits_timing()) job.settle_length();
   check_validation_images(job.val(), job.config.input, self);
   if (job.config.model.weights == "none" && job.config.model.backbone_has(Norm::kFrozen)) {
     log_warning("a frozen norm learns poorly without pretrained weights; set model.norm to batch or group");

@@ -18,6 +18,8 @@ struct TrainingJob {
   const Split& train() const;
   const Split& val() const;
   Sampler sampler() const;
+  Schedule schedule() const { return {config.train, sampler().steps_per_epoch()}; }
+  void settle_length();  // see `suit_length`
 
   // Changes with the classes, and with the images, boxes and shapes in use of either split.
   std::string data_fingerprint() const;

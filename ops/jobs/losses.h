@@ -142,7 +142,8 @@ struct LossJob {
   const double* loss_scale;  // or null
   BoxLoss kind;
   CoderWeights coder;
-  float quality;  // as in LossRule
+  float quality;  // as in LossRule, as is the next
+  float box_weight = 1;
 
   FRCNN_HOST_DEVICE bool has_softmax() const { return roi_labels != nullptr; }
 
@@ -177,8 +178,8 @@ struct LossJob {
     const T* at = own + loss.first_delta;
     const Real deltas[4] = {widen(at[0]), widen(at[1]), widen(at[2]), widen(at[3])};
     const BoxError<Real> error = box_error(deltas, targets[row], kind, coder);
-    loss.of_box = weight * error.loss;
-    for (int i = 0; i < 4; ++i) loss.slopes[i] = error.slopes[i];
+    loss.of_box = weight * box_weight * error.loss;
+    for (int i = 0; i < 4; ++i) loss.slopes[i] = box_weight * error.slopes[i];
     if (quality == 0) return loss;
 
     loss.wanted = larger<Real>(1 - quality * (1 - iou_of_deltas(deltas, targets[row], coder)), 0);

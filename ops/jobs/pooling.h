@@ -31,6 +31,7 @@ struct PoolJob {
   int bins_x;
   int sampling_ratio;
   bool aligned;
+  float margin;
 
   int roi_count;
   const void* boxes;        // [roi_count, 4] of the type's SumOf
@@ -167,7 +168,11 @@ template <typename Real, typename Axis = RoiAxis<Real>>
 FRCNN_HOST_DEVICE PlacedRoi<Real, Axis> place_roi(const PoolJob& job, int roi) {
   const int image = owner_of_roi(job, roi);
   if (image < 0) return {-1, 0, {}, {}};
-  const BasicBox<Real> box = static_cast<const BasicBox<Real>*>(job.boxes)[roi];
+  BasicBox<Real> box = static_cast<const BasicBox<Real>*>(job.boxes)[roi];
+  if (job.margin != 0) {
+    const Real across = job.margin * box.width(), down = job.margin * box.height();
+    box = {box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down};
+  }
   const int map = map_for_area(static_cast<float>(box.area()), job);
   const MapView& view = job.maps[map];
   const auto scale = static_cast<Real>(view.scale);

@@ -38,6 +38,9 @@ def test_later_layers_win(resolve, tmp_path):
 def test_epochs_replace_inherited_steps_but_not_given_ones(resolve):
     assert resolve("base: tiny", "train.epochs=3")["train"]["steps"] == 0
     assert resolve("base: tiny", "train.steps=7", "train.epochs=3")["train"]["steps"] == 7
+    assert resolve("base: tiny", "train.minutes=3")["train"]["steps"] == 0
+    assert resolve("base: tiny", "train.minutes=0")["train"]["steps"] == 600
+    assert resolve("train: {minutes: 3}", "train.epochs=3")["train"]["minutes"] == 0
 
 
 @pytest.mark.parametrize(

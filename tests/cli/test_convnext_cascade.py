@@ -144,7 +144,8 @@ def test_a_detection_has_the_last_box_and_the_mean_logits(frcnn, subject, tmp_pa
 @pytest.mark.parametrize("options", [[], ["--size", "150x230"]])
 def test_onnx_runtime_gives_the_detections_of_predict(frcnn, subject, tmp_path, options):
     image, voting = random_image(150, 230), tmp_path / "voting.safetensors"
-    frcnn("export", subject[1], "test.voting_iou=0.3", "--out", voting)
+    keys = [*subject[2], "model.pooling.margin=0.2", "test.voting_iou=0.3", "--config", "torchvision_r50_fpn"]
+    frcnn("import", subject[1].with_name("weights"), *keys, "--out", voting)
     frcnn("export", voting, *options)
     session = open_onnx(voting.with_suffix(".onnx"))
     if options:
@@ -152,7 +153,10 @@ def test_onnx_runtime_gives_the_detections_of_predict(frcnn, subject, tmp_path, 
         found = without_padding(*(output[0] for output in outputs))
     else:
         found = run_onnx(session, image)
-    expected, plain = (run_predict(frcnn, file, [image], tmp_path)[0] for file in (voting, subject[1]))
+    frcnn("export", voting, "test.voting_iou=1", "--out", tmp_path / "plain.safetensors")
+    expected, plain = (
+        run_predict(frcnn, file, [image], tmp_path)[0] for file in (voting, tmp_path / "plain.safetensors")
+    )
     assert np.abs(expected - plain).max() > 1
     assert_same(found, expected)
 

@@ -247,6 +247,12 @@ def test_own_ranks_give_the_gradients_of_one(start, train, tmp_path, device, arg
     assert [output.count(line) for line in ("data: ", "validation  AP", "best model")] == [1, 1, 1]
 
 
+def test_ranks_agree_on_the_steps_of_a_timed_run(start, train, tmp_path, device):
+    output = start(*train("two", "train.minutes=0.1", "--gpus", 2, device=device)).succeeds()
+    assert output.count("makes train.steps=") == 1
+    assert f"makes train.steps={rows(tmp_path / 'two')[-1]['step']}\n" in output
+
+
 @pytest.mark.parametrize("graphs", ["false", "true"])
 def test_nccl_ranks_that_share_a_gpu_train_as_one_rank(start, train, gpu, tmp_path, graphs):
     arguments = ["train.steps=10", "augment.scales=[0.5,1]", f"train.cuda_graphs={graphs}"]

@@ -63,8 +63,11 @@ def test_the_loss_and_every_gradient_in_float64(build, subject, tmp_path):
 def test_keypoints_lie_at_the_peaks_of_torchvisions_heatmaps(frcnn, subject, tmp_path):
     image = random_image(192, 288)
     Image.fromarray(image).save(tmp_path / "a.png")
-    (row,) = frcnn.json(
-        "predict", subject[1] / "model", tmp_path / "a.png", "--min-score", 0, "--device", "cpu"
+    call = ["predict", subject[1] / "model", tmp_path / "a.png"]
+    options = ["--min-score", 0, "--device", "cpu"]
+    (row,), (bicubic,) = (
+        frcnn.json(*call, "test.keypoint_decoding=mean", *options),
+        frcnn.json(*call, *options),
     )
     heatmaps = []
     with (
@@ -75,7 +78,10 @@ def test_keypoints_lie_at_the_peaks_of_torchvisions_heatmaps(frcnn, subject, tmp
     boxes, points = (
         torch.tensor([found[key] for found in row["detections"]]) for key in ("box", "keypoints")
     )
-    points = points[torch.cdist(want["boxes"], boxes).argmin(1)]
+    order = torch.cdist(want["boxes"], boxes).argmin(1)
+    highest = torch.tensor([found["keypoints"] for found in bicubic["detections"]])[order]
+    torch.testing.assert_close(highest[..., :2], want["keypoints"][..., :2], atol=0.05, rtol=0)
+    points = points[order]
     cells = (
         (points[..., :2] - want["boxes"][:, None, :2])
         / (want["boxes"][:, None, 2:] - want["boxes"][:, None, :2])

@@ -117,6 +117,29 @@ def test_a_step_with_keypoints_and_rotated_boxes_is_one_graph(mock, shapes, tmp_
     assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
 
 
+def test_a_run_is_fitted_to_its_minutes(mock, shapes, tmp_path):
+    keys = ["train.minutes=0.1", "model.masks=true", "augment.copy_paste=0.5", "augment.mosaic=0.5"]
+    outcome = mock("train", "tiny", *keys, "--data", shapes, "--out", tmp_path / "run")
+    (steps,) = re.findall(r"makes train.steps=(\d+)", outcome.output)
+    assert outcome.total("replays")[0] >= int(steps) + 3
+
+
+def test_inference_with_detectron2s_conventions_is_captured(mock, shapes, tmp_path):
+    keys = [
+        "model.keypoints=true",
+        "model.box_stages=3",
+        "model.backbone=resnet50",
+        "model.stride_in_1x1=true",
+    ]
+    keys += [
+        "input.resampling=antialiased",
+        "test.keypoint_decoding=bicubic",
+        "test.cascade_scores=probabilities",
+    ]
+    mock("train", "tiny", *keys, "train.steps=2", "--data", shapes, "--out", tmp_path / "run")
+    assert mock("eval", tmp_path / "run/last.safetensors", "--split", "train").total("replays")[0] > 0
+
+
 def test_a_cascade_on_a_convnext_is_captured(mock, shapes, tmp_path):
     keys = ["model.weights=none", "model.stochastic_depth=0.1", "train.steps=12"]
     assert mock("train", "small", *keys, "--data", shapes, "--out", tmp_path / "run").total("replays") == [12]

@@ -23,6 +23,7 @@ def model(trained_run):
 @pytest.fixture(scope="module")
 def cascade(frcnn, tmp_path_factory):
     keys = ["input.short_side=96", "input.max_side=160", "test.proposals.count=50", "test.max_detections=10"]
+    keys += ["model.pooling.margin=0.2"]
     return import_random(frcnn, tmp_path_factory.mktemp("cascade"), "small", *keys)
 
 

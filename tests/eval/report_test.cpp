@@ -150,6 +150,10 @@ TEST(RunLog, AResumedRunHoldsEachStepOnceInBothFiles) {
   EXPECT_EQ(occurrences(contents(folder.path() / "metrics.jsonl"), "\n"), 5);
   EXPECT_EQ(occurrences(events_in(folder.path()), "train/loss"), 3);
 
+  // The run was killed after that validation, and before the checkpoint that records it.
+  RunLog(folder.path(), 20, 40, /*validated_at=*/10).record_validation(20, Scene().evaluated());
+  EXPECT_EQ(steps_in(folder.path()), "train10 val10 train20 val20 ");
+
   RunLog(folder.path(), 0, 40).record({5});
   EXPECT_EQ(steps_in(folder.path()), "train5 ");
   EXPECT_EQ(occurrences(events_in(folder.path()), "train/loss"), 1);

@@ -3,13 +3,14 @@ if(NOT FRCNN_FUZZ)
   return()
 endif()
 
-foreach(name annotations config image_header weights)
+foreach(name annotations config detectron2_config image_header weights)
   add_executable(frcnn_fuzz_${name} ${name}.cpp)
   frcnn_configure(frcnn_fuzz_${name})
   target_link_libraries(frcnn_fuzz_${name} PRIVATE frcnn_data frcnn_test_support)
   target_link_options(frcnn_fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 target_link_libraries(frcnn_fuzz_config PRIVATE frcnn_config)
+target_link_libraries(frcnn_fuzz_detectron2_config PRIVATE frcnn_config)
 
 # frcnn_io would bring in LibTorch and the kernels, which take far longer to build.
 foreach(name pickle safetensors state_dict torch_file)

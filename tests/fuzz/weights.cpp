@@ -8,7 +8,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   using namespace frcnn;
   static const TempDir folder;
-  const fs::path file = folder.write("weights", {reinterpret_cast<const char*>(data), size});
+  const fs::path file = folder.write("weights.pkl", {reinterpret_cast<const char*>(data), size});
   const TensorMap tensors = is_torch_file(file) ? read_torch_file(file) : read_safetensors(file).tensors;
   for (const auto& [name, tensor] : tensors) {
     if (byte_count(tensor.type, tensor.shape) != tensor.bytes.size()) std::abort();

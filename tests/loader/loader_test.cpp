@@ -83,6 +83,24 @@ TEST_F(LoaderTest, BatchesDependOnNeitherTheWorkersNorTheFirstStep) {
   EXPECT_EQ(distinct.size(), 30U);
 }
 
+TEST_F(LoaderTest, TheLastStepsAreThoseOfALoaderWithoutStrongAugmentation) {
+  Loader plain(split, options, 0);
+  options.example.augment.zoom = {0.5, 2};
+  options.example.augment.crop = 0.5;
+  options.example.augment.mosaic = 1;
+  options.example.augment.copy_paste = 1;
+  options.first_plain_step = 5;
+  Loader strong(split, options, 0);
+  const auto first_boxes = [](Loader& loader) {
+    const auto [layout, buffer] = loader.next();
+    const Box box = layout.truth_boxes.row(buffer, 0)[0];
+    return std::vector<float>{box.x1, box.y1, box.x2, box.y2,
+                              static_cast<float>(layout.truth_counts.row(buffer, 0)[0])};
+  };
+  for (int step = 0; step < 10; ++step)
+    EXPECT_EQ(first_boxes(strong) == first_boxes(plain), step >= 5) << step;
+}
+
 TEST_F(LoaderTest, AClassIsKnownWhereEveryImageOnTheCanvasCoversIt) {
   options.example.class_weights = {1, 1, 1, 1};
   const auto known_in_batches = [&] {

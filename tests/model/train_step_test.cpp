@@ -146,6 +146,14 @@ TEST(Schedule, WarmsUpAndThenDecays) {
   EXPECT_TRUE(Schedule(options, 5).validates_after(13));
   options.steps = 30;
   EXPECT_DOUBLE_EQ(Schedule(options, 5).rates(20).learning_rate, 0.25);
+
+  options.decay = Decay::kLinear;
+  options.decay_share = 0.4;
+  for (const auto& [step, rate] : std::map<int, double>{{4, 1}, {18, 1}, {24, 0.5}, {27, 0.25}}) {
+    EXPECT_NEAR(Schedule(options, 5).rates(step).learning_rate, rate, 1e-12) << step;
+  }
+  EXPECT_EQ(Schedule(options, 5).steps_before_last(0.1), 27);
+  EXPECT_EQ(Schedule(options, 4).validations(), 8);
 }
 
 }  // namespace

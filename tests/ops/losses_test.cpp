@@ -92,7 +92,8 @@ TEST_P(Losses, OfRoisAreThoseOfThePlainOps) {
         const bool counts_rois = boxes > 2;
         const Tensors got = run(inputs, [&](const Tensors& in) {
           const StageLosses losses =
-              roi_losses(head_of(in), {{}, in[4], in[2], in[3], in[6]}, {2, counts_rois}, {kind, in[5]});
+              roi_losses(head_of(in), {{}, in[4], in[2], in[3], in[6]}, {2, counts_rois},
+                         {.box = kind, .scale = in[5], .box_weight = 1.5F});
           return Tensors{losses.terms, losses.gradient};
         });
         const at::Tensor labels = inputs[4].view({-1, 1});
@@ -100,7 +101,7 @@ TEST_P(Losses, OfRoisAreThoseOfThePlainOps) {
         expect_autograd(got, inputs, [&](const Tensors& head) {
           return Tensors{head[0].log_softmax(1).gather(1, labels).mul(weights).sum().neg(),
                          slow::box_loss(own_deltas(head[1], labels), inputs[2].view({-1, 4}),
-                                        weights.mul(labels.gt(0)), kind, kRoiCoder)};
+                                        weights.mul(labels.gt(0)).mul(1.5), kind, kRoiCoder)};
         });
       }
     }

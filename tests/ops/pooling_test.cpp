@@ -256,6 +256,17 @@ TEST_P(Pooling, MatchesTheReferenceInEveryMode) {
   }
 }
 
+TEST_P(Pooling, AMarginWidensEachRoiBeforeItsMapIsChosen) {
+  Scene scene = make_scene(at::kFloat, 8, 10, {.size = 3, .margin = 0.25F});
+  scene.boxes = scene.boxes.round();  // so that the wider boxes are exact
+  const Tensors inputs = inputs_of(scene);
+  const Tensors got = run(inputs, both_passes(scene));
+  scene.boxes = scene.boxes.lerp(scene.boxes.roll(2, 2), -0.25);
+  const Reference reference(scene, inputs);
+  for (size_t i = 0; i < got.size(); ++i)
+    EXPECT_TRUE(near(got[i], reference.results[i], tolerance_of(at::kFloat))) << i;
+}
+
 // With a power of two of bins, their edges are exact in every type.
 TEST_P(Pooling, TakesMaximaAsTheReferenceDoes) {
   for (const at::ScalarType type : floating_types()) {

@@ -51,7 +51,9 @@ struct OnnxRois {
 // `heads` has one for each level: [1, A, H, W] and [1, 4A, H, W].
 OnnxBoxes add_proposals(const OnnxPass& pass, const std::vector<OnnxHead>& heads);
 
-// The ROIs may come in another order than `list`.
+OnnxValue widened(const OnnxValue& boxes, float margin);  // [R, 4], on each side by that share of their size
+
+// The ROIs may come in another order than `list`. Their boxes do not include the margin.
 OnnxRois add_pooling(const OnnxPass& pass, const OnnxBoxes& list, const RoiAlignOptions& options);
 
 // Sets the pass's candidates, and unless a rotated head follows its detections.
@@ -59,9 +61,14 @@ void finish_boxes(OnnxPass& pass, const BoxHead& stage, const OnnxHead& head, co
 void set_detections(OnnxPass& pass, const OnnxBoxes& best);  // with its `min_score`
 
 // A head's output for each detection, [D, ...sides]; zero for padding. It pools `boxes`, which are [D, 4].
-using DescribeOnnxRows = std::function<OnnxValue(const OnnxValue& pooled, const OnnxValue& labels)>;
+using DescribeOnnxRows =
+    std::function<OnnxValue(const OnnxValue& pooled, const OnnxValue& labels, const OnnxValue& boxes)>;
 OnnxValue describe_detections(const OnnxPass& pass, const OnnxValue& boxes, const RoiAlignOptions& pooling,
                               const Ints& sides, const DescribeOnnxRows& describe);
+
+// [R, P, 3] for [R, P, side * side] logits over [R, 4] boxes: see detection/heads/keypoint_peaks.h.
+OnnxValue find_peaks(const KeypointHead& head, const Config& config, const OnnxValue& logits,
+                     const OnnxValue& boxes);
 
 void add_head(OnnxPass& pass, const BoxHead& box_head);
 void add_head(OnnxPass& pass, const Cascade& cascade);

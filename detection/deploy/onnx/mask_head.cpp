@@ -25,7 +25,7 @@ OnnxValue add_probabilities(const OnnxPass& pass, const MaskHead& head, const On
 void add_head(OnnxPass& pass, const MaskHead& mask_head) {
   pass.masks =
       describe_detections(pass, pass.detections.boxes, mask_head.pooling(), Ints(2, mask_head.side()),
-                          [&](const OnnxValue& pooled, const OnnxValue& labels) {
+                          [&](const OnnxValue& pooled, const OnnxValue& labels, const OnnxValue& /*boxes*/) {
                             return add_probabilities(pass, mask_head, pooled, labels);
                           });
 }

@@ -9,7 +9,7 @@ OnnxValue describe_detections(const OnnxPass& pass, const OnnxValue& boxes, cons
   const int count = pass.model.config.test.detections.max_detections;
   OnnxValue outputs;
   if (pass.input.fixed_canvas) {
-    outputs = describe(add_pooling(pass, {boxes, all.scores}, pooling).pooled, all.groups);
+    outputs = describe(add_pooling(pass, {boxes, all.scores}, pooling).pooled, all.groups, boxes);
   } else {
     Ints is_first(count);
     is_first.front() = 1;
@@ -18,7 +18,8 @@ OnnxValue describe_detections(const OnnxPass& pass, const OnnxValue& boxes, cons
     if (!rois.order.empty()) rows = rows.gather(rois.order);
     const OnnxValue zeros =
         boxes.graph->floats({0}, {1}).op("Expand", {Ints{count, sides.at(0), sides.at(1)}});
-    outputs = zeros.op("ScatterND", {rows.unsqueeze(1), describe(rois.pooled, all.groups.gather(rows))});
+    outputs = zeros.op("ScatterND",
+                       {rows.unsqueeze(1), describe(rois.pooled, all.groups.gather(rows), rois.boxes)});
   }
   return is_real(all.scores).reshape({-1, 1, 1}).op("Where", {outputs, 0.0F});
 }

@@ -38,14 +38,20 @@ OnnxValue pool_map(const OnnxValue& map, int level, int image, const OnnxValue& 
 
 }  // namespace
 
+OnnxValue widened(const OnnxValue& boxes, float margin) {
+  if (margin == 0) return boxes;
+  return boxes + (boxes - boxes.gather(Ints{2, 3, 0, 1}, 1)) * margin;
+}
+
 OnnxRois add_pooling(const OnnxPass& pass, const OnnxBoxes& list, const RoiAlignOptions& options) {
+  const OnnxValue wide = widened(list.boxes, options.margin);
   const int first_level = pass.network.levels.first;
   const int map_count = pass.network.levels.pooled;
   const auto pool = [&](int index, const OnnxValue& boxes) {
     return pool_map(pass.maps.at(index), first_level + index, pass.image, boxes, options);
   };
-  if (map_count == 1) return {list.boxes, list.scores, pool(0, list.boxes)};
-  const OnnxValue assigned = assign_maps(list.boxes, first_level, map_count);
+  if (map_count == 1) return {list.boxes, list.scores, pool(0, wide)};
+  const OnnxValue assigned = assign_maps(wide, first_level, map_count);
   const auto belongs_to = [&](int index) { return assigned.op("Equal", {index}); };
   if (pass.input.fixed_canvas) {
     // Every map sees every box. Those of other maps shrink to nothing first, which makes them cheap. Some
@@ -53,7 +59,7 @@ OnnxRois add_pooling(const OnnxPass& pass, const OnnxBoxes& list, const RoiAlign
     OnnxValue merged;
     for (int index = 0; index < map_count; ++index) {
       const OnnxValue here = belongs_to(index).unsqueeze(1);
-      const OnnxValue all = pool(index, here.op("Where", {list.boxes, 0.0F}));
+      const OnnxValue all = pool(index, here.op("Where", {wide, 0.0F}));
       merged = index == 0 ? all : here.reshape({-1, 1, 1, 1}).op("Where", {all, merged});
     }
     return {list.boxes, list.scores, merged};
@@ -62,7 +68,7 @@ OnnxRois add_pooling(const OnnxPass& pass, const OnnxBoxes& list, const RoiAlign
   std::vector<OnnxValue> pooled;
   for (int index = 0; index < map_count; ++index) {
     rows.push_back(belongs_to(index).op("NonZero").squeeze(0));
-    pooled.push_back(pool(index, list.boxes.gather(rows.back())));
+    pooled.push_back(pool(index, wide.gather(rows.back())));
   }
   // Reordering the boxes is far cheaper than restoring the order of their features.
   const OnnxValue order = concat(rows, 0);

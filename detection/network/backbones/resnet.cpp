@@ -34,6 +34,7 @@ struct Part {
   std::string prefix;
   Norm norm;
   bool trainable;
+  bool stride_in_1x1 = false;
 
   Layer conv(int number, int channels, int kernel, int stride = 1, int groups = 1) const {
     return {.name = fmt::format("{}conv{}", prefix, number),
@@ -61,10 +62,13 @@ GraphValue add_block(GraphBuilder& builder, GraphValue input, const Variant& var
     last.shortcut = builder.last_layer();
   }
   const int channels = planes * variant.inner_factor;
-  const Layer first = variant.bottleneck ? block.conv(1, channels, 1) : block.conv(1, channels, 3, stride);
+  const int first_stride = block.stride_in_1x1 ? stride : 1;
+  const Layer first =
+      variant.bottleneck ? block.conv(1, channels, 1, first_stride) : block.conv(1, channels, 3, stride);
   GraphValue inner = builder.apply(first, input, kThenRelu);
   if (variant.bottleneck)
-    inner = builder.apply(block.conv(2, channels, 3, stride, variant.groups), inner, kThenRelu);
+    inner =
+        builder.apply(block.conv(2, channels, 3, stride / first_stride, variant.groups), inner, kThenRelu);
   return builder.apply(last, inner, {.residual = shortcut.index, .activation = Activation::kRelu});
 }
 
@@ -77,7 +81,7 @@ GraphValue add_stage(GraphBuilder& builder, GraphValue value, int stage, const M
   const Variant& variant = row_of(kVariants, options);
   for (int index = 0; index < variant.blocks.at(stage); ++index) {
     const Part block{fmt::format("{}layer{}.{}.", kBackbonePrefix, stage + 1, index), options.norm,
-                     options.trains_stage(stage + 1)};
+                     options.trains_stage(stage + 1), options.stride_in_1x1};
     value =
         add_block(builder, value, variant, block, options.width << stage, stage > 0 && index == 0 ? 2 : 1);
   }

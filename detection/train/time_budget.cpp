@@ -1,0 +1,113 @@
+#include "detection/train/time_budget.h"
+
+#include <algorithm>
+
+#include "common/log.h"
+#include "detection/device/device.h"
+#include "detection/infer/detect_split.h"
+#include "detection/train/batch_feeder.h"
+#include "detection/train/schedule.h"
+#include "detection/train/suit_length.h"
+#include "detection/train/validation_detector.h"
+
+namespace frcnn {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double pixels_of(ImageSize canvas) { return 1.0 * canvas.height * canvas.width; }
+
+double mean_pixels(Sampler sampler) {
+  constexpr int kSteps = 1000;
+  double sum = 0;
+  for (int step = 0; step < kSteps; ++step) sum += pixels_of(sampler.plan(step).canvas);
+  return sum / kSteps;
+}
+
+Config trial_config(const TrainingJob& job) {
+  Config config = job.config;
+  suit_length(config, job.sampler().steps_per_epoch());
+  // On the CPU, masks and keypoints cost time for each positive ROI, and an untrained RPN gives few.
+  config.train.rois.foreground_from /= 2;
+  return config;
+}
+
+// The median, since the first steps and the first of each shape take longer.
+double time_steps(const TimeTrial& trial, const Config& config, TrainStep& step) {
+  constexpr int kFewestSteps = 3;
+  constexpr double kShareOfTheRun = 0.05, kMostSeconds = 60;
+  const double allowed = std::min(kMostSeconds, kShareOfTheRun * 60 * config.train.minutes);
+  const c10::Device device = trial.context.device();
+  BatchFeeder feeder(trial.job.train(), loader_options(config, trial.job.dataset, device, trial.world.self()),
+                     0, device);
+  if (device.is_cuda()) step.fit(feeder.blanks());
+  std::vector<double> per_pixel;
+  const Clock::time_point first = Clock::now();
+  do {
+    const Clock::time_point start = Clock::now();
+    const StepInput input = feeder.next();
+    step(input, {});
+    synchronize(device);
+    trial.world.note_milestone();
+    per_pixel.push_back(seconds_since(start) / pixels_of(input.layout.shape.canvas));
+  } while (!trial.world.any(trial.stop.stop_requested() ||
+                            (per_pixel.size() >= kFewestSteps && seconds_since(first) > allowed)));
+  std::ranges::sort(per_pixel);
+  return per_pixel[(per_pixel.size() - 1) / 2] * mean_pixels(trial.job.sampler());
+}
+
+// An image's loss takes about as long as its detections.
+double time_validation(const TimeTrial& trial, const Config& config, TrainStep& step) {
+  constexpr size_t kImagesPerRank = 6;
+  const std::vector<ImageRecord>& all = trial.job.val().images;
+  const size_t count = std::min(all.size(), kImagesPerRank * trial.world.size());
+  Split some{.name = trial.job.val().name};
+  for (size_t index = 0; index < count; ++index) some.images.push_back(all[index * all.size() / count]);
+  const size_t images = all.size() + std::min<size_t>(all.size(), config.train.validation_loss_images);
+  double seconds = 0;
+  step.lend_memory([&] {
+    const Clock::time_point start = Clock::now();
+    const Model model{.config = config,
+                      .classes = trial.job.dataset.classes,
+                      .weights = step.parameters().inference_weights()};
+    const ValidationDetector detector(model, step, trial.context, trial.world.size());
+    detect_split(trial.world, detector.get(), some, trial.stop);
+    // The set-up and a first round stand for the fixed costs, the checkpoint and the report among them.
+    const double fixed = seconds_since(start);
+    detect_split(trial.world, detector.get(), some, trial.stop);
+    seconds =
+        fixed + (seconds_since(start) - fixed) * static_cast<double>(images) / static_cast<double>(count);
+  });
+  return seconds;
+}
+
+}  // namespace
+
+int steps_for_minutes(const TimeTrial& trial) {
+  const Config config = trial_config(trial.job);
+  TrainStep step(config, static_cast<int>(trial.job.dataset.classes.size()), trial.weights,
+                 training_plans(config, trial.context), &trial.world);
+  const double per_step = time_steps(trial, config, step),
+               per_validation = time_validation(trial, config, step);
+  const double left = 60 * config.train.minutes - seconds_since(trial.began);
+  const int steps_per_epoch = trial.job.sampler().steps_per_epoch();
+  TrainOptions options = config.train;
+  const auto seconds_for = [&](int steps) {
+    options.steps = steps;
+    return steps * per_step + Schedule(options, steps_per_epoch).validations() * per_validation;
+  };
+  // The number of validations rises and falls with the length, so this goes down from too many steps.
+  auto steps = static_cast<int>(std::clamp(left / per_step, 1.0, 1e9));
+  while (steps > 1 && seconds_for(steps) > left) steps -= 1 + steps / 1000;
+  log_info("  a step takes {:.3g} s and a validation {:.3g} s, so train.minutes={:g} makes train.steps={}",
+           per_step, per_validation, config.train.minutes, steps);
+  if (seconds_for(steps) > left)
+    log_warning("one step and its validation take longer than train.minutes allows");
+  return std::stoi(trial.world.broadcast(std::to_string(steps)));
+}
+
+}  // namespace frcnn
