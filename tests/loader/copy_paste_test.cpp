@@ -1,6 +1,7 @@
 #include "data/loader/copy_paste.h"
 
 #include <opencv2/core.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include "data/dataset/corners.h"
 #include "data/loader/mask_bitmaps.h"
@@ -80,18 +81,22 @@ TEST(CopyPaste, MasksHoldTheirObjectsPixelsUnderEveryAugmentation) {
     pastes += truth.size() == 2 ? 1 : 0;
     const cv::Mat canvas(128, 192, CV_8UC3, layout.pixels.row(buffer.data(), 0).data());
     for (const TruthRow& row : truth) {
+      // Resampling moves an edge by up to a pixel.
+      cv::Mat is_own;
+      cv::inRange(canvas, cv::Scalar(100 * row.label - 50, 0, 0), cv::Scalar(100 * row.label + 50, 255, 255),
+                  is_own);
+      cv::dilate(is_own, is_own, {});
       const Mask mask = visible_pixels(row);
-      int64_t own = 0;
-      for (const Run run : mask.runs()) {
+      int strays = 0;
+      for (const auto run : mask.runs()) {
         for (int y = run.top; y < run.bottom; ++y) {
           const auto [across, down] = row.shape->mask_axes.place({run.x + 0.5, y + 0.5});
-          const int red =
-              canvas.at<cv::Vec3b>(std::clamp(cvFloor(down), 0, 127), std::clamp(cvFloor(across), 0, 191))[0];
-          own += std::abs(red - 100 * row.label) <= 50 ? 1 : 0;
+          const bool is_in_view = across > 0 && down > 0 && across < row.view.x2 && down < row.view.y2;
+          strays += is_in_view && is_own.at<uint8_t>(cvFloor(down), cvFloor(across)) == 0 ? 1 : 0;
         }
       }
-      EXPECT_GT(static_cast<double>(own), 0.95 * static_cast<double>(mask.area()))
-          << key << ", label " << row.label;
+      EXPECT_GT(mask.area(), 0);
+      EXPECT_LE(strays, mask.area() / 200) << key << ", label " << row.label;
     }
   }
   EXPECT_GT(pastes, 15);

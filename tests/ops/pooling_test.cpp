@@ -147,7 +147,7 @@ class Reference {
   }
 
   void add_roi(int image, int roi) {
-    const auto [size, ratio, aligned, mode] = scene_.options;
+    const auto [size, ratio, aligned, mode, margin] = scene_.options;
     Values box = values_of(scene_.boxes[image][roi]);
     const double area = (box[2] - box[0]) * (box[3] - box[1]);
     const int map = (area >= 224 * 224 ? 1 : 0) + (area >= 448 * 448 ? 1 : 0);
