@@ -129,7 +129,8 @@ cv::Mat to_eight_bits(cv::Mat pixels, int bit_depth, const std::string& path) {
 
 int reduction_for(ImageSize size, const InputOptions& input, double scale) {
   constexpr int kLargest = 8;  // that libjpeg has
-  if (pixel_count(size) <= kHugeImagePixels || input.tile > 0) return 1;
+  if (pixel_count(size) <= kHugeImagePixels || input.tile > 0 || input.resampling == Resampling::kAntialiased)
+    return 1;
   const ImageSize needed = resized_size(size, input, scale);
   const int room = std::min(size.height / needed.height, size.width / needed.width);
   return static_cast<int>(std::bit_floor<unsigned>(std::clamp(room, 1, kLargest)));

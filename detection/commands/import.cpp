@@ -1,6 +1,7 @@
 #include "detection/commands/import.h"
 
 #include "common/error.h"
+#include "data/dataset/classes.h"
 #include "detection/config/detectron2_settings.h"
 #include "detection/io/detectron2.h"
 #include "detection/io/model_source.h"
@@ -34,6 +35,7 @@ Model import_model(const ImportRequest& request) {
       Detectron2Settings::is_such_a_file(config)
           ? import_detectron2(file, config, overrides, classes)
           : import_torchvision(file, load_config_for_weights(config, overrides, file).config, classes);
+  chosen_classes(model.classes, model.config.test.classes);  // refuses unknown names
   write_model(out, model);
   return model;
 }

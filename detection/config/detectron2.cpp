@@ -28,8 +28,8 @@ class Translator {
     backbone();
     rpn();
     box_head();
-    if (settings_.get("MODEL.MASK_ON", "false") == "true") mask_head();
-    if (settings_.get("MODEL.KEYPOINT_ON", "false") == "true") keypoint_head();
+    if (is_on("MODEL.MASK_ON")) mask_head();
+    if (is_on("MODEL.KEYPOINT_ON")) keypoint_head();
     if (refusals_.empty()) return config_;
     throw InputError("{}: frcnn would run this model differently from detectron2:\n  {}", settings_.origin(),
                      join(refusals_, "\n  "));
@@ -58,6 +58,10 @@ class Translator {
     for (const auto& [name, meaning] : choices) names.push_back(name.empty() ? "empty" : name);
     refuse(key, value, "must be one of " + join(names, ", "));
     return {};
+  }
+
+  bool is_on(const std::string& key) {
+    return choose(key, "false", {{"true", "on"}, {"false", "off"}}) == "on";
   }
 
   // `key` and `fallback` are those of the setting that `value` comes from.
@@ -172,8 +176,8 @@ class Translator {
              "must have one size for each of five levels");
     }
     levels = settings_.items(anchors + "ASPECT_RATIOS", ratios);
-    if (!levels.empty() && levels.front().starts_with('[') &&
-        std::ranges::count(levels, levels.front()) == std::ssize(levels)) {
+    if (!levels.empty() && !levels.front().starts_with('[')) levels = {join(levels, ",")};
+    if (!levels.empty() && std::ranges::count(levels, levels.front()) == std::ssize(levels)) {
       set("model.anchors.ratios", levels.front(), anchors + "ASPECT_RATIOS", ratios);
     } else {
       refuse(anchors + "ASPECT_RATIOS", settings_.get(anchors + "ASPECT_RATIOS", ratios),

@@ -13,6 +13,7 @@ namespace frcnn {
 namespace {
 
 constexpr const char* kBaseKey = "_BASE_";
+constexpr int kMostValues = 1000;  // in one setting
 
 YAML::Node read_layer(const fs::path& file) { return parse_yaml_map(read_config_text(file), file.string()); }
 
@@ -24,17 +25,19 @@ std::optional<YAML::Node> node_at(YAML::Node node, const std::string& key) {
   return node;
 }
 
-std::string spelling_of(const YAML::Node& node) {
+// An alias can make a list hold itself, so the values past `budget` are left out.
+std::string spelling_of(const YAML::Node& node, int& budget) {
+  if (node.IsMap() || --budget < 0) return "...";
   if (node.IsSequence()) {
     std::vector<std::string> items;
-    for (const YAML::Node& item : node) items.push_back(spelling_of(item));
+    for (auto item = node.begin(); item != node.end() && budget >= 0; ++item)
+      items.push_back(spelling_of(*item, budget));
     return "[" + join(items, ", ") + "]";
   }
-  if (node.IsMap()) return "{...}";
   const std::string& text = node.Scalar();
   if (const std::optional<double> number = parse_double(text)) return fmt::format("{}", *number);
-  const std::string word = lower_case(text);
-  return word == "true" || word == "false" ? word : word == "none" ? "" : text;
+  if (bool flag = false; YAML::convert<bool>::decode(node, flag)) return flag ? "true" : "false";
+  return text == "None" ? "" : text;
 }
 
 }  // namespace
@@ -82,15 +85,17 @@ YAML::Node Detectron2Settings::find(const std::string& key, const std::string& f
 }
 
 std::string Detectron2Settings::get(const std::string& key, const std::string& fallback) const {
-  return spelling_of(find(key, fallback));
+  int budget = kMostValues;
+  return spelling_of(find(key, fallback), budget);
 }
 
 std::vector<std::string> Detectron2Settings::items(const std::string& key,
                                                    const std::string& fallback) const {
   const YAML::Node node = find(key, fallback);
-  if (!node.IsSequence()) return {spelling_of(node)};
+  int budget = kMostValues;
+  if (!node.IsSequence()) return {spelling_of(node, budget)};
   std::vector<std::string> all;
-  for (const YAML::Node& item : node) all.push_back(spelling_of(item));
+  for (const YAML::Node& item : node) all.push_back(spelling_of(item, budget));
   return all;
 }
 

@@ -65,12 +65,16 @@ struct ResizedMaps {
     const at::Tensor cells =
         at::arange(-PixelSearch::kBorder, side + PixelSearch::kBorder, logits.options().dtype(at::kLong))
             .clamp(0, side - 1);
-    bordered = logits.unflatten(2, {1, side, side}).index_select(3, cells).index_select(4, cells);
+    bordered = logits.unflatten(2, {side, side}).index_select(2, cells).index_select(3, cells);
   }
 
   // [R, P, windows, rows, columns]
   at::Tensor values_at(const at::Tensor& columns, const at::Tensor& rows) const {
-    return y.weights(rows).matmul(bordered).matmul(x.weights(columns).transpose(3, 4));
+    return y.weights(rows)
+        .flatten(2, 3)
+        .matmul(bordered)
+        .unflatten(2, rows.sizes().slice(2))
+        .matmul(x.weights(columns).transpose(3, 4));
   }
 
   // The best pixel of all windows, as a keypoint. The windows are [R, P, windows, their length].

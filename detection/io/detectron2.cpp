@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "common/error.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "detection/config/detectron2.h"
 #include "detection/heads/detector.h"
@@ -78,6 +79,11 @@ class Converter {
     TensorMap ours;
     for (const TensorSpec& spec : list_tensors(network))
       ours[spec.name] = convert(spec, network.layers[spec.layer]);
+    for (const char* name :
+         {"roi_heads.mask_head.predictor.bias", "roi_heads.keypoint_head.score_lowres.bias"}) {
+      if (theirs_.contains(name))
+        log_warning("{}: its {} is left out, since the config turns it off", origin_, split(name, '.')[1]);
+    }
     for (const auto& [name, tensor] : theirs_) {
       if (!is_needless(name, source_.config.model))
         fail(fmt::format("the config has no place for '{}'", printable(name)));
@@ -137,6 +143,7 @@ Model import_detectron2(const fs::path& weights, const fs::path& config_file,
   const Detectron2Config source = from_detectron2(Detectron2Settings(config_file));
   Model model{.config = source.config};
   apply_overrides(model.config, overrides);
+  model.config.model.anchors.fits_data = false;
   TensorMap theirs = read_state_dict(weights);
   if (!is_of_detectron2(theirs)) {
     throw InputError(

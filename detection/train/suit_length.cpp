@@ -25,8 +25,10 @@ struct Share {
 
 std::array<Share, 5> shares_of(Config& config) {
   AugmentOptions& augment = config.augment;
+  // Pasting covers keypoints and rotated boxes, but cannot cut them.
+  const bool can_paste = config.model.masks && !config.model.keypoints && !config.model.rotated;
   return {{{"augment.mosaic", &augment.mosaic, 0.5},
-           {"augment.copy_paste", &augment.copy_paste, config.model.masks ? 0.3 : 0},
+           {"augment.copy_paste", &augment.copy_paste, can_paste ? 0.3 : 0},
            {"augment.color.brightness", &augment.color.brightness, 0.25},
            {"augment.color.contrast", &augment.color.contrast, 0.25},
            {"augment.color.saturation", &augment.color.saturation, 0.25}}};
@@ -75,7 +77,7 @@ void keep_length_choices(Config& config, const Config& saved) {
   if (!train.awaits_timing()) return;
   if (saved.train.minutes == 0)
     throw InputError(
-        "this run did not begin with train.minutes; change its length with train.epochs or train.steps");
+        "this run's length is not given in train.minutes; change it with train.epochs or train.steps");
   train.steps = static_cast<int>(
       std::clamp(std::round(train.minutes / saved.train.minutes * saved.train.steps), 1.0, 1e9));
 }

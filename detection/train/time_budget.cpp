@@ -28,18 +28,10 @@ double mean_pixels(Sampler sampler) {
   return sum / kSteps;
 }
 
-Config trial_config(const TrainingJob& job) {
-  Config config = job.config;
-  suit_length(config, job.sampler().steps_per_epoch());
-  // On the CPU, masks and keypoints cost time for each positive ROI, and an untrained RPN gives few.
-  config.train.rois.foreground_from /= 2;
-  return config;
-}
-
 // The median, since the first steps and the first of each shape take longer.
 double time_steps(const TimeTrial& trial, const Config& config, TrainStep& step) {
   constexpr int kFewestSteps = 3;
-  constexpr double kShareOfTheRun = 0.05, kMostSeconds = 60;
+  constexpr double kShareOfTheRun = 0.04, kMostSeconds = 30;
   const double allowed = std::min(kMostSeconds, kShareOfTheRun * 60 * config.train.minutes);
   const c10::Device device = trial.context.device();
   BatchFeeder feeder(trial.job.train(), loader_options(config, trial.job.dataset, device, trial.world.self()),
@@ -85,29 +77,49 @@ double time_validation(const TimeTrial& trial, const Config& config, TrainStep& 
   return seconds;
 }
 
-}  // namespace
+struct Estimate {
+  double step_seconds = 0;
+  double validation_seconds = 0;
+  int steps = 0;  // the same on every rank
+  bool fits = false;
+};
 
-int steps_for_minutes(const TimeTrial& trial) {
-  const Config config = trial_config(trial.job);
+// `config` has no `auto` left.
+Estimate estimate(const TimeTrial& trial, Config config) {
+  // On the CPU, masks and keypoints cost time for each positive ROI, and an untrained RPN gives few.
+  config.train.rois.foreground_from /= 2;
   TrainStep step(config, static_cast<int>(trial.job.dataset.classes.size()), trial.weights,
                  training_plans(config, trial.context), &trial.world);
   const double per_step = time_steps(trial, config, step),
                per_validation = time_validation(trial, config, step);
   const double left = 60 * config.train.minutes - seconds_since(trial.began);
   const int steps_per_epoch = trial.job.sampler().steps_per_epoch();
-  TrainOptions options = config.train;
-  const auto seconds_for = [&](int steps) {
-    options.steps = steps;
-    return steps * per_step + Schedule(options, steps_per_epoch).validations() * per_validation;
+  const auto fits = [&](int steps) {
+    config.train.steps = steps;
+    return steps * per_step + Schedule(config.train, steps_per_epoch).validations() * per_validation <= left;
   };
   // The number of validations rises and falls with the length, so this goes down from too many steps.
   auto steps = static_cast<int>(std::clamp(left / per_step, 1.0, 1e9));
-  while (steps > 1 && seconds_for(steps) > left) steps -= 1 + steps / 1000;
+  while (steps > 1 && !fits(steps)) steps -= 1 + steps / 1000;
+  return {per_step, per_validation, std::stoi(trial.world.broadcast(std::to_string(steps))), fits(steps)};
+}
+
+}  // namespace
+
+// The length decides on the augmentation, which costs time. So if that is turned on, the steps are timed
+// again.
+int steps_for_minutes(const TimeTrial& trial) {
+  Estimate result{.steps = 1};
+  for (const bool is_first : {true, false}) {
+    Config config = trial.job.config;
+    config.train.steps = result.steps;
+    const bool augments = !suit_length(config, trial.job.sampler().steps_per_epoch()).empty();
+    if (is_first || augments) result = estimate(trial, config);
+  }
   log_info("  a step takes {:.3g} s and a validation {:.3g} s, so train.minutes={:g} makes train.steps={}",
-           per_step, per_validation, config.train.minutes, steps);
-  if (seconds_for(steps) > left)
-    log_warning("one step and its validation take longer than train.minutes allows");
-  return std::stoi(trial.world.broadcast(std::to_string(steps)));
+           result.step_seconds, result.validation_seconds, trial.job.config.train.minutes, result.steps);
+  if (!result.fits) log_warning("one step and its validation take longer than train.minutes allows");
+  return result.steps;
 }
 
 }  // namespace frcnn

@@ -180,9 +180,14 @@ TrainSummary Training::run_on_device(const std::stop_token& stop) {
   std::unique_lock turn = take_turn(device);
   const c10::StreamGuard stream(side_stream(device));  // A graph cannot be captured on the default stream.
   const std::string carrier = world_.connect(device);
+  // LibTorch keeps the first plan that it finds for a shape, so autotuning cannot wait for the time trial.
+  constexpr double kUsualStepsInAMinute = 600;
+  const auto expected_steps =
+      static_cast<int64_t>(config.train.awaits_timing() ? kUsualStepsInAMinute * config.train.minutes
+                                                        : job_.schedule().total_steps());
   std::optional<CudnnSettings> cudnn;
+  if (device.is_cuda()) cudnn.emplace(config, expected_steps / std::ssize(job_.sampler().canvases()));
   if (config.train.awaits_timing()) {
-    if (device.is_cuda()) cudnn.emplace(config, /*steps_per_shape=*/0);
     const MutedLog muted(!world_.leads());
     job_.config.train.steps =
         steps_for_minutes({job_, start.checkpoint.model.weights, context_, world_, began_, stop});
@@ -190,7 +195,6 @@ TrainSummary Training::run_on_device(const std::stop_token& stop) {
   }
   const Schedule schedule = job_.schedule();
   const int total_steps = schedule.total_steps();
-  if (device.is_cuda()) cudnn.emplace(config, total_steps / std::ssize(job_.sampler().canvases()));
   std::optional<Trace> trace;
   if (!request_.profile.empty()) trace.emplace([&] { synchronize(device); });
   TrainStep step(config, static_cast<int>(job_.dataset.classes.size()), start.checkpoint.model.weights, plans,

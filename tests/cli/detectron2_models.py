@@ -33,7 +33,7 @@ MODELS = {
     "faster": """\
 MODEL:
   ANCHOR_GENERATOR:
-    ASPECT_RATIOS: [[0.33, 1, 1.5, 3]]
+    ASPECT_RATIOS: [0.33, 1, 1.5, 3]
 """,
     "mask": """\
 INPUT: {FORMAT: RGB}
@@ -54,7 +54,7 @@ MODEL:
 """,
     "cascade": """\
 MODEL:
-  MASK_ON: True
+  MASK_ON: yes
   ROI_HEADS: {NAME: CascadeROIHeads, NMS_THRESH_TEST: 0.4}
   ROI_BOX_HEAD: {CLS_AGNOSTIC_BBOX_REG: True}
 """,

@@ -49,7 +49,7 @@ def predict(frcnn, model, images):
 
 
 def assert_same(found, expected, class_names):
-    """Boxes and keypoints to 0.05 px and scores to 1e-3. A mask may differ where it is 0.5 but for rounding."""
+    """Boxes and keypoints to 0.05 px and scores to 1e-3. A mask may differ in one pixel, by rounding."""
     assert len(found) == len(expected) > 4
     errors = collections.defaultdict(list)
     for want in expected:
@@ -165,6 +165,7 @@ def test_nothing_in_a_pickle_is_run_and_a_damaged_one_is_refused(frcnn, tmp_path
         ("MODEL.ROI_BOX_CASCADE_HEAD.BBOX_REG_WEIGHTS", [[10, 10, 5, 5]] * 3),
         ("MODEL.ROI_MASK_HEAD.POOLER_SAMPLING_RATIO", 2),
         ("MODEL.ROI_MASK_HEAD.NORM", "GN"),
+        ("MODEL.MASK_ON", "perhaps"),
         ("INPUT.FORMAT", "L"),
         ("INPUT.MIN_SIZE_TEST", 0),
         ("TEST.AUG.ENABLED", True),
@@ -198,6 +199,11 @@ def test_wrong_calls_name_the_remedy(frcnn, imported, shapes, tmp_path):
     frcnn.refuses(
         "import", weights, *other, *out, naming=["backbone.bottom_up.stem.conv1.weight", "[8, 3, 7, 7]"]
     )
+    frcnn.refuses(
+        "import", weights, "test.classes=x", "--config", weights.with_name("model.yaml"), *out, naming=["'x'"]
+    )
+    (tmp_path / "endless.yaml").write_text("_BASE_: base.yaml\na: &a [*a, *a]\nMODEL: {PIXEL_MEAN: *a}")
+    frcnn.refuses("import", weights, "--config", tmp_path / "endless.yaml", *out, naming=["MODEL.PIXEL_MEAN"])
     (tmp_path / "base.yaml").unlink()
     frcnn.refuses("import", weights, *other, *out, naming=["_BASE_", "base.yaml"])
     (tmp_path / "base.yaml").write_text("_BASE_: model.yaml")
@@ -261,12 +267,12 @@ def test_an_import_fine_tunes_with_its_architecture_and_input(frcnn, imported, s
     assert losses[-1] < 0.8 * losses[0]
 
 
-@pytest.mark.parametrize("size", [(17, 20), (160, 161), (320, 400), (999, 1100), (3000, 40)])
+@pytest.mark.parametrize("size", [(17, 20), (160, 161), (320, 400), (999, 1100), (3000, 40), (6240, 4160)])
 def test_antialiasing_gives_pillows_pixels(frcnn, imported, tmp_path, size):
     image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (*size[::-1], 3), np.uint8))
     scale = min(160 / min(size), 250 / max(size))
     resized = [int(side * scale + 0.5) for side in size]
-    image.save(tmp_path / "whole.png")
+    image.save(tmp_path / "whole.bmp")
     image.resize(resized, Image.BILINEAR).save(tmp_path / "resized.png")
-    whole, small = predict(frcnn, imported("faster"), [tmp_path / "whole.png", tmp_path / "resized.png"])
+    whole, small = predict(frcnn, imported("faster"), [tmp_path / "whole.bmp", tmp_path / "resized.png"])
     assert [row["score"] for row in whole] == [row["score"] for row in small] != []
