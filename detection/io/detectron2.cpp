@@ -11,6 +11,7 @@
 #include "detection/heads/detector.h"
 #include "detection/io/foreign_classes.h"
 #include "detection/io/foreign_weights.h"
+#include "detection/network/backbones/backbones.h"
 #include "detection/network/tensors.h"
 
 namespace frcnn {
@@ -21,10 +22,7 @@ std::string their_name(const std::string& ours, const ModelOptions& model) {
   std::smatch found;
   const auto is = [&](const char* pattern) { return std::regex_match(ours, found, std::regex(pattern)); };
   const auto number = [&](int group) { return std::stoi(found.str(group)); };
-  if (is("backbone.body.conv1")) return "backbone.bottom_up.stem.conv1";
-  if (is(R"(backbone.body.layer(\d).(\d+).(conv\d)?.*)"))
-    return fmt::format("backbone.bottom_up.res{}.{}.{}", number(1) + 1, number(2),
-                       found[3].matched ? found.str(3) : "shortcut");
+  if (is_backbone_tensor(ours)) return "backbone.bottom_up." + resnet_layer_in_detectron2(ours);
   if (is(R"(backbone.fpn.(inner|layer)_blocks.(\d).0)"))
     return fmt::format("backbone.fpn_{}{}", found.str(1) == "inner" ? "lateral" : "output", number(2) + 2);
   const std::string rpn = "proposal_generator.rpn_head.";
@@ -36,7 +34,7 @@ std::string their_name(const std::string& ours, const ModelOptions& model) {
     const std::string stage =
         model.has_cascade() ? fmt::format(".{}", found.length(2) > 0 ? number(2) - 1 : 0) : "";
     const std::string layer = found[3].matched   ? fmt::format("fc{}", number(4) - 5)
-                              : found[6].matched ? fmt::format("conv{}", number(5) + 1)
+                              : found[6].matched ? "conv" + std::to_string(number(5) + 1)
                               : found[5].matched ? "fc1"
                                                  : found.str(7);
     return found.str(1) + stage + "." + layer;

@@ -36,8 +36,8 @@ std::string read_header(const InputFile& file) {
   if (start.size() <= kLengthBytes || start.back() != '{') {
     if (file.name().ends_with(".pkl")) {
       throw InputError(
-          "{}: is a pickle, as detectron2 saves its models, whose layers are not frcnn's. Train with "
-          "`frcnn train r50_fpn --data DATA`, or bring in torchvision's weights with `frcnn import`",
+          "{0}: is a pickle, as detectron2 saves its models. Make a model of it with "
+          "`frcnn import {0} --config config.yaml --out MODEL.safetensors`",
           file.name());
     }
     if (start.starts_with('\x08') && start.find('\x12', 2) == 2) {

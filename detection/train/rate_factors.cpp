@@ -3,6 +3,8 @@
 
 #include "detection/train/rate_factors.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -18,6 +20,7 @@ namespace {
 constexpr double kSizeForFullRate = 0.24;  // a root mean square; about that of timm's `a1` ResNets
 constexpr double kLeastFactor = 0.01;
 constexpr double kHeadFactor = 0.25;
+constexpr std::array kMapSizes{3.0, 2.0, 1.5, 0.5};  // from the finest; about those of timm's `a1` ResNets
 
 double root_mean_square(std::span<const float> values) {
   const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
@@ -93,7 +96,6 @@ std::vector<MapReader> estimate_map_sizes(const Network& network, const TensorMa
 // Backbones differ as much in the size of their maps, and in torchvision's the coarsest drowns the others. A
 // gain on a new lateral's weight and on its rate trains as the same gain on its map would.
 void balance_laterals(const Network& network, StartingWeights& start, RateFactors& factors) {
-  constexpr std::array kMapSizes{3.0, 2.0, 1.5, 0.5};  // from the finest; about those of timm's `a1` ResNets
   constexpr double kMostDoublings = 4;
   const std::vector<MapReader> laterals = estimate_map_sizes(network, start.tensors);
   for (size_t level = 0; level < laterals.size(); ++level) {
@@ -102,6 +104,25 @@ void balance_laterals(const Network& network, StartingWeights& start, RateFactor
     const double doublings = std::round(std::log2(kMapSizes.at(level) / laterals[level].map_size));
     const double gain = factors[name] = std::exp2(std::clamp(doublings, -kMostDoublings, kMostDoublings));
     for (float& value : start.tensors.at(name).values<float>()) value *= static_cast<float>(gain);
+  }
+}
+
+// A group norm gives every map the size 1. Then the coarse maps drown the fine ones, and the heads learn
+// slowly from their small inputs. So the norms of a new pyramid start at the sizes that it would have without
+// them.
+void balance_group_norms(const Network& network, StartingWeights& start, RateFactors& factors) {
+  constexpr double kOutputSize = 4;
+  if (!network.layers.front().has_batch_norm()) return;
+  for (size_t level = 0; level < kMapSizes.size(); ++level) {
+    for (const auto& [kind, size] : {std::pair{"inner", kMapSizes.at(level)}, {"layer", kOutputSize}}) {
+      const std::string norm = fmt::format("backbone.fpn.{}_blocks.{}.1", kind, level);
+      const auto layer = std::ranges::find(network.layers, norm, &Layer::norm);
+      if (layer == network.layers.end() || layer->norm_kind != Norm::kGroup ||
+          start.pretrained.contains(norm + ".weight"))
+        continue;
+      std::ranges::fill(start.tensors.at(norm + ".weight").values<float>(), static_cast<float>(size));
+      factors[norm + ".weight"] = factors[norm + ".bias"] = size;
+    }
   }
 }
 
@@ -123,7 +144,9 @@ RateFactors suit_to_pretrained(const Network& network, StartingWeights& start, c
     const double factor = is_given ? options.pretrained_lr_factor : is_auto ? automatic : 1;
     factors[spec.name] = factor * (is_backbone_tensor(spec.name) ? options.backbone_lr_factor : 1);
   }
-  if (is_auto && !start.pretrained.empty()) balance_laterals(network, start, factors);
+  if (!is_auto || start.pretrained.empty()) return factors;
+  balance_laterals(network, start, factors);
+  balance_group_norms(network, start, factors);
   return factors;
 }
 

@@ -101,6 +101,18 @@ def test_new_laterals_and_their_rates_make_up_for_the_size_of_the_backbones_maps
         assert torch.equal(again[name], start[name])
 
 
+def test_the_group_norms_of_a_new_pyramid_start_and_learn_at_the_size_of_its_maps(train, tmp_path):
+    save_file(random_tensors(backbone_shapes("resnet18", 64, "frozen")), tmp_path / "resnet")
+    keys = ["small", *SMALL_INPUT, f"model.weights={tmp_path / 'resnet'}", "model.box_stages=1"]
+    keys += ["model.head_norm=group", "train.steps=1", "train.lr=0.001"]
+    first = train("first", *keys)
+    again = train("again", *keys, "train.lr=0", f"model.weights={tmp_path / 'first/last.safetensors'}")
+    for name, size in [("inner_blocks.0", 3), ("inner_blocks.3", 0.5), ("layer_blocks.0", 4)]:
+        name = f"backbone.fpn.{name}.1.weight"
+        assert (first[name] - size).abs().max() == pytest.approx(0.001 * size, rel=0.01)
+        assert torch.equal(again[name], first[name])
+
+
 def test_the_whole_recipe_resumes_exactly_without_its_weights_file(frcnn, train, tmp_path):
     weights = import_random(frcnn, tmp_path, "small", "model.fpn_channels=32", "model.head_channels=32")
     keys = ["small", *SMALL_INPUT, f"model.weights={weights}", "model.anchors.sizes=auto", "train.lr=1e-4"]

@@ -38,7 +38,9 @@ def test_the_settings_of_other_trainers(frcnn, call, answer):
 
 def test_an_empty_config_name_is_not_the_default_config(frcnn, tmp_path):
     weights = put(tmp_path / "weights.pth", b"weights")
-    frcnn.refuses("import", weights, "--config", "", "--out", tmp_path / "out", naming=["config is empty"])
+    frcnn.refuses(
+        "import", weights, "--config", "", "--out", tmp_path / "out", naming=["--config is required"]
+    )
     frcnn.refuses("bench", "targets", "", naming=["config is empty"])
 
 
@@ -50,8 +52,8 @@ def test_files_in_the_wrong_place(frcnn, trained_run, shapes, tmp_path):
     weights = put(
         tmp_path / "model_final.pkl", pickle.dumps({"model": {}, "__author__": "Detectron2 Model Zoo"}, 2)
     )
-    frcnn.refuses("predict", weights, shapes, naming=["detectron2", "frcnn train"])
-    frcnn.refuses("import", weights, "--config", "tiny", "--out", tmp_path / "out", naming=["detectron2"])
+    frcnn.refuses("predict", weights, shapes, naming=["detectron2", "frcnn import"])
+    frcnn.refuses("import", weights, "--config", "tiny", "--out", tmp_path / "out", naming=["no state dict"])
     frcnn.refuses(
         "train", "tiny", "--data", shapes, f"model.weights={weights}", naming=["detectron2"], cwd=tmp_path
     )

@@ -33,6 +33,8 @@ extern const BackboneFamily kResNets, kConvNexts;
 
 inline constexpr std::array kBackboneFamilies{&kResNets, &kConvNexts};
 
+std::string resnet_layer_in_detectron2(const std::string& ours);  // without their prefix
+
 std::vector<BackboneName> list_backbones();
 const BackboneFamily& family_of(std::string_view backbone);
 

@@ -1,5 +1,6 @@
 // ResNet (He et al., 2016) and ResNeXt (Xie et al., 2017), under torchvision's names.
 
+#include "common/text.h"
 #include "detection/network/backbones/backbones.h"
 
 namespace frcnn {
@@ -93,6 +94,13 @@ std::string our_name(const std::string& published) {
 }
 
 }  // namespace
+
+std::string resnet_layer_in_detectron2(const std::string& ours) {
+  const std::vector<std::string> parts = split(ours.substr(std::string_view(kBackbonePrefix).size()), '.');
+  if (parts.size() == 1) return "stem.conv1";
+  const int stage = parts[0].back() - '0';
+  return fmt::format("res{}.{}.{}", stage + 1, parts[1], parts[2] == "downsample" ? "shortcut" : parts[2]);
+}
 
 const BackboneFamily kResNets{names_in<kVariants>, /*uses_model_norm=*/true, validate,
                               add_stage,           "conv1.weight",           our_name};
