@@ -102,7 +102,8 @@ class Interpreter {
         std::find(kArrayTypes.begin(), kArrayTypes.end(), name(arguments(type).front()));
     if (known == kArrayTypes.end() || name(state(type)[1]) == ">") return std::nullopt;
     TensorView view{
-        {std::to_string(bytes), static_cast<DType>(known - kArrayTypes.begin()), bytes}, 0, counts(shape)};
+        StorageInfo{std::to_string(bytes), static_cast<DType>(known - kArrayTypes.begin()), bytes}, 0,
+        counts(shape)};
     require(byte_count(view.storage.type, view.shape).has_value());
     const size_t rank = view.shape.size();
     view.strides.resize(rank);

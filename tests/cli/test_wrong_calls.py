@@ -6,6 +6,7 @@ import re
 import shutil
 
 import onnx
+import numpy as np
 import pytest
 from dataset_files import put
 from random_weights import detector_shapes, random_tensors
@@ -49,11 +50,10 @@ def test_files_in_the_wrong_place(frcnn, trained_run, shapes, tmp_path):
     frcnn.refuses(
         "train", last, naming=[f"model.weights={last}", f"frcnn train --resume --out {trained_run}"]
     )
-    weights = put(
-        tmp_path / "model_final.pkl", pickle.dumps({"model": {}, "__author__": "Detectron2 Model Zoo"}, 2)
-    )
+    arrays = {"proposal_generator.rpn_head.objectness_logits.weight": np.zeros((3, 8, 1, 1), np.float32)}
+    weights = put(tmp_path / "model_final.pkl", pickle.dumps({"model": arrays, "__author__": "a zoo"}, 2))
     frcnn.refuses("predict", weights, shapes, naming=["detectron2", "frcnn import"])
-    frcnn.refuses("import", weights, "--config", "tiny", "--out", tmp_path / "out", naming=["no state dict"])
+    frcnn.refuses("import", weights, "--config", "tiny", "--out", tmp_path / "out", naming=["detectron2"])
     frcnn.refuses(
         "train", "tiny", "--data", shapes, f"model.weights={weights}", naming=["detectron2"], cwd=tmp_path
     )
