@@ -28,16 +28,17 @@ double mean_pixels(Sampler sampler) {
   return sum / kSteps;
 }
 
-// The median, since the first steps and the first of each shape take longer.
+// The first step on each canvas takes longer, and so counts only for want of others.
 double time_steps(const TimeTrial& trial, const Config& config, TrainStep& step) {
-  constexpr int kFewestSteps = 3;
+  constexpr size_t kFewestSteps = 3;
   constexpr double kShareOfTheRun = 0.04, kMostSeconds = 30;
   const double allowed = std::min(kMostSeconds, kShareOfTheRun * 60 * config.train.minutes);
   const c10::Device device = trial.context.device();
   BatchFeeder feeder(trial.job.train(), loader_options(config, trial.job.dataset, device, trial.world.self()),
                      0, device);
   if (device.is_cuda()) step.fit(feeder.blanks());
-  std::vector<double> per_pixel;
+  std::vector<ImageSize> canvases;
+  std::vector<double> on_new, on_known;  // seconds for each pixel
   const Clock::time_point first = Clock::now();
   do {
     const Clock::time_point start = Clock::now();
@@ -45,9 +46,13 @@ double time_steps(const TimeTrial& trial, const Config& config, TrainStep& step)
     step(input, {});
     synchronize(device);
     trial.world.note_milestone();
-    per_pixel.push_back(seconds_since(start) / pixels_of(input.layout.shape.canvas));
-  } while (!trial.world.any(trial.stop.stop_requested() ||
-                            (per_pixel.size() >= kFewestSteps && seconds_since(first) > allowed)));
+    const ImageSize canvas = input.layout.shape.canvas;
+    const bool is_known = std::ranges::find(canvases, canvas) != canvases.end();
+    (is_known ? on_known : on_new).push_back(seconds_since(start) / pixels_of(canvas));
+    if (!is_known) canvases.push_back(canvas);
+  } while (!trial.world.any(trial.stop.stop_requested() || (on_new.size() + on_known.size() >= kFewestSteps &&
+                                                            seconds_since(first) > allowed)));
+  std::vector<double>& per_pixel = on_known.size() >= kFewestSteps ? on_known : on_new;
   std::ranges::sort(per_pixel);
   return per_pixel[(per_pixel.size() - 1) / 2] * mean_pixels(trial.job.sampler());
 }
