@@ -5,8 +5,8 @@ import pickle
 import re
 import shutil
 
-import onnx
 import numpy as np
+import onnx
 import pytest
 from dataset_files import put
 from random_weights import detector_shapes, random_tensors
