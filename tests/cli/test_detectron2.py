@@ -94,6 +94,18 @@ def test_predictions_equal_detectron2s_on_its_own_files(frcnn, tmp_path, name):
     assert_predicts(frcnn, folder / "model", sorted(folder.glob("*.png"))[: len(expected)], expected)
 
 
+def pickle_import(folder):
+    """The call that imports a.pkl as the model `faster`, to the file m."""
+    return [
+        "import",
+        folder / "a.pkl",
+        "--config",
+        models.write_config("faster", folder),
+        "--out",
+        folder / "m",
+    ]
+
+
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_a_pickle_of_arrays_gives_the_same_model(frcnn, imported, tmp_path, protocol):
     arrays = collections.OrderedDict(models.seeded_weights(RECORDED["faster"]["layout"]))
@@ -102,14 +114,7 @@ def test_a_pickle_of_arrays_gives_the_same_model(frcnn, imported, tmp_path, prot
     arrays["proposal_generator.anchor_generator.cell_anchors.0"] = np.zeros((3, 4), np.float32)
     arrays["pixel_mean"] = np.zeros((0, 1), np.int64)
     (tmp_path / "a.pkl").write_bytes(pickle.dumps({"model": arrays, "__author__": "a zoo"}, protocol))
-    frcnn(
-        "import",
-        tmp_path / "a.pkl",
-        "--config",
-        models.write_config("faster", tmp_path),
-        "--out",
-        tmp_path / "m",
-    )
+    frcnn(*pickle_import(tmp_path))
     np.testing.assert_equal(load_file(tmp_path / "m"), load_file(imported("faster")))
 
 
@@ -120,14 +125,7 @@ def test_nothing_in_a_pickle_is_run_and_a_damaged_one_is_refused(frcnn, tmp_path
 
     arrays = models.seeded_weights(RECORDED["faster"]["layout"])
     whole = pickle.dumps({"model": arrays, "extra": MakesAFolder()})
-    call = [
-        "import",
-        tmp_path / "a.pkl",
-        "--config",
-        models.write_config("faster", tmp_path),
-        "--out",
-        tmp_path / "m",
-    ]
+    call = pickle_import(tmp_path)
     (tmp_path / "a.pkl").write_bytes(whole)
     frcnn(*call)
     assert not (tmp_path / "made").exists()
