@@ -63,13 +63,13 @@ struct Im2col {
 template <typename T>
 struct Destinations {
   Destinations(const EpilogueJob& epilogue, int64_t first, int count) : job(epilogue), rows(count) {
+    for (int row = 0; row < rows; ++row)
+      values[row] = static_cast<T*>(job.values) + (first + row) * job.channels;
+    if (job.residual == nullptr) return;
+    auto y = static_cast<int>(first / job.width), x = static_cast<int>(first % job.width);
     for (int row = 0; row < rows; ++row) {
-      const int64_t cell = first + row;
-      values[row] = static_cast<T*>(job.values) + cell * job.channels;
-      if (job.residual == nullptr) continue;
-      residuals[row] =
-          static_cast<const T*>(job.residual) +
-          (job.residual_shift == 0 ? cell * job.channels : job.offset(cell / job.width, cell % job.width, 1));
+      residuals[row] = static_cast<const T*>(job.residual) + job.offset(y, x, job.residual_shift);
+      if (++x == job.width) x = 0, ++y;
     }
   }
 
@@ -168,7 +168,7 @@ void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const E
               .depth = std::min(steps, depth - step),
               .left = static_cast<const float*>(rows.data),
               .row_step = rows.step / kPerWord,
-              .right = {filters.data + int64_t{column} * depth + step * filters.width, filters.width, depth},
+              .right = filters.from(step, column),
               .out =
                   sums.data() + (steps < depth ? (column - begin) * height + (cell - first) * kColumns : 0),
               .out_step = kColumns,

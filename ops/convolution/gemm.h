@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdlib>
+#include <cstdint>
 #include <memory>
 
 #include "ops/cpu/machine.h"
@@ -17,16 +17,15 @@ constexpr int kLineWords = 16;  // of a cache line, and of the widest vector
 // Uninitialised words that begin a cache line.
 class Scratch {
  public:
+  // glibc's aligned allocations take several times as long, and tasks are short.
   explicit Scratch(int64_t words)
-      : data_(static_cast<float*>(operator new(words * sizeof(float), kAlignment))) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { operator delete(data_, kAlignment); }
+      : room_(std::make_unique_for_overwrite<float[]>(words + kLineWords)),
+        data_(room_.get() + -(reinterpret_cast<uintptr_t>(room_.get()) / sizeof(float)) % kLineWords) {}
 
   float* data() const { return data_; }
 
  private:
-  static constexpr std::align_val_t kAlignment{kLineWords * sizeof(float)};
+  std::unique_ptr<float[]> room_;
   float* data_;
 };
 
@@ -52,7 +51,9 @@ struct Panels {
     return data + (column / width * depth + step) * width + column % width;
   }
   // `column` must begin a panel.
-  RightOperand from(int64_t step = 0, int64_t column = 0) const { return {at(step, column), width, depth}; }
+  RightOperand from(int64_t step = 0, int64_t column = 0) const {
+    return {data + column * depth + step * width, width, depth};
+  }
 };
 
 // Words that a later product will read. They are fetched into the second cache a few at a time, between this

@@ -89,13 +89,13 @@ void multiply_band(std::span<const Nonzeros> blocks, int depth, const T* right, 
 
 }  // namespace
 
-// Each nonzero costs about twice what it does in a dense product of floats, and wider vectors leave more of
-// the time to the rest.
+// Each nonzero costs about one and a half times what it does in a dense product of floats. The shares are
+// where both take equally long on a Zen 5, and with AVX2 on a Zen 3.
 bool is_sparse_enough(const Rows& left, int64_t columns) {
   constexpr int kLeastColumns = 1024;  // They repay the listing.
   if (columns < kLeastColumns || usable_vectors() == Vectors::kBaseline) return false;
   const bool has_pairs = left.type == ElementType::kBFloat16 && multiplies_bf16();
-  const double most = has_pairs ? 0.2 : usable_vectors() == Vectors::kAvx512 ? 0.4 : 0.55;
+  const double most = has_pairs ? 0.2 : usable_vectors() == Vectors::kAvx512 ? 0.6 : 0.55;
   int64_t nonzeros = 0;
   with_float_or_bf16(left.type, [&]<typename T>(T) {
     vectorized([&] {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/elements.h"
+#include "ops/convolution/lanes.h"
 #include "ops/jobs/convnext.h"
 
 namespace frcnn::cpu {
@@ -88,9 +88,19 @@ class NormalizedCells {
 
   template <typename Term>
   static Real sum_of(int count, const Term& term) {
-    Real sum = 0;
-#pragma omp simd simdlen(kLanes) reduction(+ : sum)
-    for (int i = 0; i < count; ++i) sum += term(i);
+    // An OpenMP reduction would add up its lanes one by one.
+    typename VectorOf<Real, kLanes>::Type sums{};
+    int first = 0;
+    for (; first + kLanes <= count; first += kLanes) {
+      Real terms[kLanes];
+#pragma omp simd
+      for (int lane = 0; lane < kLanes; ++lane) terms[lane] = term(first + lane);
+      sums += std::bit_cast<decltype(sums)>(terms);
+    }
+    const auto four =
+        __builtin_shufflevector(sums, sums, 0, 1, 2, 3) + __builtin_shufflevector(sums, sums, 4, 5, 6, 7);
+    Real sum = (four[0] + four[2]) + (four[1] + four[3]);
+    for (; first < count; ++first) sum += term(first);
     return sum;
   }
 
