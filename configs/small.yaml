@@ -27,6 +27,7 @@ train:
   epochs: 12
   batch_size: 4
   accumulate: auto
+  optimizer: cautious_adamw
   precision: fast
   pretrained_lr_factor: auto
   backbone_lr_factor: 0.5

@@ -68,7 +68,7 @@ void update_parameters(const FlatParameters& parameters, const UpdateRule& rule)
   };
   job.gradients = like_weights("gradients", parameters.gradients);
   job.first_moment = like_weights("first_moment", parameters.first_moment);
-  if (rule.kind == OptimizerKind::kAdamW)
+  if (rule.kind != OptimizerKind::kSgd)
     job.second_moment = like_weights("second_moment", parameters.second_moment);
   if (parameters.average.defined()) job.average = like_weights("average", parameters.average);
   job.scalars =

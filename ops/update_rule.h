@@ -20,9 +20,11 @@ struct ParameterSegment {
 };
 constexpr int64_t kSegmentFields = sizeof(ParameterSegment) / sizeof(int64_t);
 
-enum class OptimizerKind { kSgd, kAdamW };
+enum class OptimizerKind { kSgd, kAdamW, kCautiousAdamW };
 
 // SGD and AdamW as torch.optim defines them, and clipping as torch.nn.utils.clip_grad_norm_ does.
+// Cautious AdamW (Liang et al., 2024) moves only the weights whose momentum agrees in sign with their
+// gradient.
 struct UpdateRule {
   OptimizerKind kind = OptimizerKind::kSgd;
   double momentum = 0.9;  // AdamW's beta 1

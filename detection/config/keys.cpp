@@ -246,7 +246,10 @@ void train_keys(const Section& key, TrainOptions& train) {
   key("accumulate", or_auto(value(train.accumulate), kAuto),
       "Gradient accumulation: the passes in each step. `auto` is the fewest that fit the GPU's memory.");
   key("seed", value(train.seed), "Seeds new weights, the order of the data, augmentation and sampling.");
-  key("optimizer", choice(train.optimizer, {"sgd", "adamw"}), "The update rule, as PyTorch defines it.");
+  key("optimizer", choice(train.optimizer, {"sgd", "adamw", "cautious_adamw"}),
+      "The update rule. The first two are PyTorch's. The third is AdamW that skips the weights whose "
+      "momentum opposes "
+      "their gradient, and moves the others 1.5 times as far.");
   key("lr", or_auto(value(train.lr), kAuto),
       "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8); "
       "a run of under 20,000 steps multiplies that by sqrt(20,000 / steps), up to 1e-3.");
@@ -273,7 +276,8 @@ void train_keys(const Section& key, TrainOptions& train) {
       "zero.");
   key("ema", or_auto(value(train.ema), kAuto),
       "The decay of an exponential moving average of the weights, which is then evaluated and saved in their "
-      "place; 0 turns it off. At step t the decay is at most t / (t + 9). `auto` follows the run's length.");
+      "place; 0 turns it off. At step t the decay is at most t / (t + 9). `auto` is 1 - 20 / steps, from "
+      "0.995 to 0.9999.");
   key("precision", precision(train.precision),
       "The precision of the layers in training. `auto` is fp32 on the CPU, bf16 on GPUs that support it, and "
       "fp16 with loss scaling on older ones. `fast` is the same, but uses bf16 on a CPU that supports it.");

@@ -238,7 +238,8 @@ Deviation update(Trial& trial) {
                               zeros(), in[2],         in[3],   in[4],   in[5]};
     fold_parameters(flat);
     Tensors results{flat.compute.clone()};
-    for (const OptimizerKind kind : {OptimizerKind::kAdamW, OptimizerKind::kSgd}) {
+    for (const OptimizerKind kind :
+         {OptimizerKind::kAdamW, OptimizerKind::kSgd, OptimizerKind::kCautiousAdamW}) {
       store_gradients(in[0], flat.gradients, /*adds=*/true);
       update_parameters(flat, {.kind = kind, .weight_decay = 0.1, .clip_norm = 10});
     }

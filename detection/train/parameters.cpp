@@ -117,7 +117,7 @@ void Parameters::allocate(const TrainOptions& options, const Placement& placemen
            .segments = upload(segments.data(), {std::ssize(segments), kSegmentFields}, at::kLong),
            .segment_of_block = upload(segment_of_block.data(), {std::ssize(segment_of_block)}, at::kInt),
            .scalars = at::zeros({kUpdateScalarCount}, placement.master().dtype(at::kDouble))};
-  if (options.optimizer == OptimizerKind::kAdamW) flat_.second_moment = at::zeros({size}, placement.master());
+  if (options.optimizer != OptimizerKind::kSgd) flat_.second_moment = at::zeros({size}, placement.master());
   flat_.scalars[kLossScale].fill_(placement.compute_type == at::kHalf ? kFirstLossScale : 1);
   statistics_ = at::zeros({running_.empty() ? 0 : end_of(running_.back().segment)}, placement.master());
 }

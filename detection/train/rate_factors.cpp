@@ -130,7 +130,7 @@ void balance_group_norms(const Network& network, StartingWeights& start, RateFac
 
 RateFactors suit_to_pretrained(const Network& network, StartingWeights& start, const TrainOptions& options) {
   const bool is_given = options.pretrained_lr_factor != kAuto;
-  const bool is_auto = !is_given && options.optimizer == OptimizerKind::kAdamW;
+  const bool is_auto = !is_given && options.optimizer != OptimizerKind::kSgd;
   RateFactors factors;
   double automatic = 1;  // Biases and norms go with the weight before them.
   for (const TensorSpec& spec : list_tensors(network)) {

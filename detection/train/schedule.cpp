@@ -27,6 +27,12 @@ double adamw_rate(int batch_size, int steps) {
   return std::max(rate, std::min(kMostRaised, rate * std::sqrt(kLongRun / steps)));
 }
 
+// An average over a twentieth of the run, or over 200 steps if that is more. `Schedule::rates` keeps it from
+// reaching back to a short run's start.
+double average_decay(double steps) {
+  return std::clamp(std::round(1e6 * (1 - 20 / steps)) / 1e6, 0.995, 0.9999);
+}
+
 }  // namespace
 
 void resolve_optimizer(TrainOptions& options, int steps_per_epoch) {
@@ -36,6 +42,7 @@ void resolve_optimizer(TrainOptions& options, int steps_per_epoch) {
                         : adamw_rate(options.batch_size, count_steps(options, steps_per_epoch));
   }
   if (options.weight_decay == kAuto) options.weight_decay = is_sgd ? 1e-4 : 0.05;
+  if (options.ema == kAuto) options.ema = average_decay(count_steps(options, steps_per_epoch));
 }
 
 Schedule::Schedule(TrainOptions options, int steps_per_epoch)

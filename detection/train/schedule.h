@@ -4,7 +4,8 @@
 
 namespace frcnn {
 
-// Replaces `auto` in the learning rate and the weight decay by what it stands for.
+// Replaces `auto` in the learning rate, the weight decay and the weight average's decay by what it stands
+// for.
 void resolve_optimizer(TrainOptions& options, int steps_per_epoch = 1);
 
 struct StepRates {

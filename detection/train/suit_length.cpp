@@ -55,12 +55,6 @@ std::vector<std::string> suit_length(Config& config, int steps_per_epoch) {
     *share.value = rounded(strength * share.at_full_strength);
     if (*share.value > 0) changes.push_back(fmt::format("{}={}", share.key, *share.value));
   }
-  if (config.train.ema == kAuto) {
-    constexpr double kAveragedShare = 0.05;  // of the run
-    const double decay = std::round(1e6 * (1 - 1 / (kAveragedShare * schedule.total_steps()))) / 1e6;
-    config.train.ema = strength > 0 ? std::clamp(decay, 0.0, 0.9999) : 0;
-    if (config.train.ema > 0) changes.push_back(fmt::format("train.ema={}", config.train.ema));
-  }
   return changes;
 }
 

@@ -4,8 +4,8 @@
 
 namespace frcnn {
 
-// Replaces each `auto` that follows from the length of the run: the learning rate, the weight average and the
-// strength of the augmentation. Returns those of the last two that it has turned on, as KEY=VALUE.
+// Replaces each `auto` that follows from the length of the run: those of the optimizer, and the strength of
+// the augmentation. Returns the augmentations that it has turned on, as KEY=VALUE.
 std::vector<std::string> suit_length(Config& config, int steps_per_epoch);
 
 // A resumed run keeps those choices, even with a new length, and the steps that it chose for train.minutes.

@@ -79,7 +79,7 @@ __global__ void step_kernel(const UpdateJob job, const StepFactors<float>* facto
   if (!factors->applies || own_run() >= run_count(job)) return;
   const Run run(job, own_run());
   const StepFactors<float> step = factors->at_rate(run.rate_factor, job.rule.kind);
-  const bool adam = job.rule.kind == OptimizerKind::kAdamW;
+  const bool adam = job.rule.kind != OptimizerKind::kSgd;
   const Floats<kRun> gradients = run.scaled(run.read(job.gradients));
   Floats<kRun> weights = run.read(job.weights);
   Floats<kRun> first = run.read(job.first_moment);

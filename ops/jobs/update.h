@@ -56,11 +56,12 @@ struct StepFactors {
   Real root_correction;
   Real epsilon;
   Real average_rest;
+  Real if_agreeing, if_opposed;  // AdamW's factors on a step, by the signs of the momentum and the gradient
 
   FRCNN_HOST_DEVICE StepFactors at_rate(Real factor, OptimizerKind kind) const {
     StepFactors own = *this;
     own.step_size *= factor;
-    if (kind == OptimizerKind::kAdamW) own.decay *= factor;
+    if (kind != OptimizerKind::kSgd) own.decay *= factor;
     return own;
   }
 
@@ -74,7 +75,8 @@ struct StepFactors {
     const Real clipped = raw_gradient * gradient;
     mean = momentum * mean + momentum_rest * clipped;
     square = beta2 * square + beta2_rest * clipped * clipped;
-    return weight - own_decay * weight - step_size * mean / (std::sqrt(square) * root_correction + epsilon);
+    const Real size = step_size * (mean * clipped > 0 ? if_agreeing : if_opposed);
+    return weight - own_decay * weight - size * mean / (std::sqrt(square) * root_correction + epsilon);
   }
 
   FRCNN_HOST_DEVICE Real averaged(Real average, Real weight) const {
@@ -101,7 +103,7 @@ FRCNN_HOST_DEVICE StepFactors<Real> begin_step(double squares, const UpdateRule&
   const double norm = ::sqrt(squares) / loss_scale;
   const double clip = rule.clip_norm > 0 ? smaller(rule.clip_norm / (norm + 1e-6), 1.0) : 1.0;
   const double rate = scalars[kLearningRate];
-  const bool adam = rule.kind == OptimizerKind::kAdamW;
+  const bool adam = rule.kind != OptimizerKind::kSgd;
   StepFactors<Real> factors{};
   factors.applies = norm < HUGE_VAL;
   scalars[kGradientNorm] = norm;
@@ -119,6 +121,10 @@ FRCNN_HOST_DEVICE StepFactors<Real> begin_step(double squares, const UpdateRule&
   factors.root_correction = static_cast<Real>(1 / ::sqrt(1 - ::pow(rule.beta2, step)));
   factors.epsilon = static_cast<Real>(rule.epsilon);
   factors.average_rest = static_cast<Real>(1 - scalars[kAverageDecay]);
+  // The paper divides by each tensor's share of agreeing weights. A constant saves a pass over the gradients.
+  const bool cautious = rule.kind == OptimizerKind::kCautiousAdamW;
+  factors.if_agreeing = static_cast<Real>(cautious ? 1.5 : 1);
+  factors.if_opposed = cautious ? 0 : 1;
   return factors;
 }
 

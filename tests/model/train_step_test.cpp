@@ -130,6 +130,15 @@ TEST(Schedule, TheAutomaticRateFollowsTheBatchAndTheLength) {
   EXPECT_DOUBLE_EQ(rate(OptimizerKind::kAdamW, 800, 10), 2e-3);
 }
 
+TEST(Schedule, TheAutomaticAverageGrowsWithALongRun) {
+  for (const auto& [steps, decay] :
+       {std::pair{3, 0.995}, {4000, 0.995}, {20'000, 0.999}, {900'000, 0.9999}}) {
+    TrainOptions options{.steps = steps, .ema = kAuto};
+    resolve_optimizer(options);
+    EXPECT_DOUBLE_EQ(options.ema, decay);
+  }
+}
+
 TEST(Schedule, WarmsUpAndThenDecays) {
   TrainOptions options{
       .epochs = 20, .lr = 1, .warmup_steps = 4, .decay = Decay::kStep, .decay_at = {0.5, 0.75}};

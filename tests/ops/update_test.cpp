@@ -95,7 +95,8 @@ void slow_step(const Model& model, const UpdateRule& rule, int step, Tensors& st
   } else {
     state[kFirst].lerp_(gradient, 1 - rule.momentum);
     state[kSecond].lerp_(gradient.square(), 1 - rule.beta2);
-    const at::Tensor mean = state[kFirst].div(1 - std::pow(rule.momentum, step));
+    at::Tensor mean = state[kFirst].div(1 - std::pow(rule.momentum, step));
+    if (rule.kind == OptimizerKind::kCautiousAdamW) mean = mean.mul(mean.sign().eq(gradient.sign())).mul(1.5);
     const at::Tensor root = state[kSecond].div(1 - std::pow(rule.beta2, step)).sqrt();
     state[kWeights].sub_(decay.add(mean.div(root.add(rule.epsilon))).mul(model.rate), rate);
   }
@@ -124,7 +125,8 @@ TEST_P(Update, StepsMatchTheReference) {
   for (const at::ScalarType type : floating_types()) {
     for (const UpdateRule& rule : {UpdateRule{.weight_decay = 0.05},
                                    {.momentum = 0, .clip_norm = 1e6},
-                                   {.kind = OptimizerKind::kAdamW, .weight_decay = 0.05, .clip_norm = 30}}) {
+                                   {.kind = OptimizerKind::kAdamW, .weight_decay = 0.05, .clip_norm = 30},
+                                   {.kind = OptimizerKind::kCautiousAdamW, .weight_decay = 0.05}}) {
       const Model model = make_model(type, 128);
       Tensors got = model.buffers;
       Tensors wanted;
