@@ -11,6 +11,7 @@ from random_weights import backbone_shapes, import_random, random_tensors
 from safetensors.torch import load_file, save_file
 
 SMALL_INPUT = ["input.short_side=64", "input.max_side=96", "train.rois.samples=32", "test.proposals.count=32"]
+FIRST_STEP = 1.5 * 0.001  # of small's cautious AdamW, at a rate of 0.001
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_new_laterals_and_their_rates_make_up_for_the_size_of_the_backbones_maps
     for level, gain in enumerate(gains):
         name = f"backbone.fpn.inner_blocks.{level}.0.weight"
         assert torch.equal(start[name], gain * plain[name])
-        assert (after[name] - start[name]).abs().max() == pytest.approx(0.001 * gain, rel=0.01)
+        assert (after[name] - start[name]).abs().max() == pytest.approx(FIRST_STEP * gain, rel=0.01)
         assert torch.equal(again[name], start[name])
 
 
@@ -109,7 +110,7 @@ def test_the_group_norms_of_a_new_pyramid_start_and_learn_at_the_size_of_its_map
     again = train("again", *keys, "train.lr=0", f"model.weights={tmp_path / 'first/last.safetensors'}")
     for name, size in [("inner_blocks.0", 3), ("inner_blocks.3", 0.5), ("layer_blocks.0", 4)]:
         name = f"backbone.fpn.{name}.1.weight"
-        assert (first[name] - size).abs().max() == pytest.approx(0.001 * size, rel=0.01)
+        assert (first[name] - size).abs().max() == pytest.approx(FIRST_STEP * size, rel=0.01)
         assert torch.equal(again[name], first[name])
 
 
