@@ -247,8 +247,7 @@ void train_keys(const Section& key, TrainOptions& train) {
       "Gradient accumulation: the passes in each step. `auto` is the fewest that fit the GPU's memory.");
   key("seed", value(train.seed), "Seeds new weights, the order of the data, augmentation and sampling.");
   key("optimizer", choice(train.optimizer, {"sgd", "adamw", "cautious_adamw"}),
-      "The update rule. The first two are PyTorch's. The third is AdamW that skips the weights whose "
-      "momentum opposes "
+      "The update rule. SGD and AdamW are PyTorch's. Cautious AdamW skips the weights whose momentum opposes "
       "their gradient, and moves the others 1.5 times as far.");
   key("lr", or_auto(value(train.lr), kAuto),
       "The peak learning rate. `auto` is 0.02 x batch / 16 for SGD. For AdamW it is 2e-4 x sqrt(batch / 8); "

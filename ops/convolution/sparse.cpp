@@ -89,8 +89,8 @@ void multiply_band(std::span<const Nonzeros> blocks, int depth, const T* right, 
 
 }  // namespace
 
-// Each nonzero costs about one and a half times what it does in a dense product of floats. The shares are
-// where both take equally long on a Zen 5, and with AVX2 on a Zen 3.
+// Each nonzero costs about one and a half times what it does in a dense product of floats. With AVX-512 on a
+// Zen 5, both take equally long at 0.6. The share for pairs is an estimate.
 bool is_sparse_enough(const Rows& left, int64_t columns) {
   constexpr int kLeastColumns = 1024;  // They repay the listing.
   if (columns < kLeastColumns || usable_vectors() == Vectors::kBaseline) return false;

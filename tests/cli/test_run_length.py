@@ -45,7 +45,7 @@ def test_augmentation_grows_with_the_epochs_and_leaves_given_keys_alone(frcnn, t
     log = frcnn(*train(tmp_path / "middle", "train.epochs=24", once, "augment.color.contrast=0.7")).stderr
     assert chosen(tmp_path / "middle")[:4] == [[0.79, 1.26], 0.25, 0, 0.7] and "augment.mosaic=0.25" in log
     frcnn(*train(tmp_path / "long", "train.epochs=50", once, "model.masks=true"))
-    assert chosen(tmp_path / "long")[:4] == [[0.63, 1.6], 0.5, 0.3, 0.25]
+    assert chosen(tmp_path / "long") == [[0.63, 1.6], 0.5, 0.3, 0.25, 0.995]
 
     frcnn(*train(tmp_path / "short", "train.epochs=26", once), "--resume")
     assert chosen(tmp_path / "short") == [[1, 1], 0, 0, 0, 0.995]
