@@ -78,8 +78,8 @@ struct Destinations {
     const int next = kTileRows * job.channels + column;
     for (int row = 0; row < rows; ++row) {
       for (int at = next; at < next + count; at += kLineWords * sizeof(float) / sizeof(T)) {
-        __builtin_prefetch(values[row] + at, 1, 2);
-        if (job.residual != nullptr) __builtin_prefetch(residuals[row] + at, 0, 2);
+        prefetch_to_l2(values[row] + at);
+        if (job.residual != nullptr) prefetch_to_l2(residuals[row] + at);
       }
     }
   }

@@ -58,7 +58,7 @@ class Fetcher {
 
   void fetch_some() {
     const float* until = std::min(rest_.begin + words_per_visit_, rest_.end);
-    for (; rest_.begin < until; rest_.begin += kLineWords) __builtin_prefetch(rest_.begin, 0, 2);
+    for (; rest_.begin < until; rest_.begin += kLineWords) prefetch_to_l2(rest_.begin);
   }
 
  private:
@@ -95,7 +95,7 @@ struct MicroKernel {
     const int64_t row_step = product.row_step, depth_step = product.depth_step,
                   right_step = product.right.depth_step;
     for (int rest = depth; rest > 0; rest -= kLineWords) {
-      unrolled<kRows>([&](int row) { __builtin_prefetch(left + (kRows + row) * row_step, 0, 2); });
+      unrolled<kRows>([&](int row) { prefetch_to_l2(left + (kRows + row) * row_step); });
       fetcher->fetch_some();
       for (const float* end = right + std::min(rest, kLineWords) * right_step; right != end;
            right += right_step, left += depth_step)
@@ -113,11 +113,11 @@ struct MicroKernel {
       keep_in_register(step);
       keep_in_register(right);
       if (step % kLineWords == 0) {
-        unrolled<kRows>([&](int row) { __builtin_prefetch(ends[row] + next_tile + step, 0, 2); });
+        unrolled<kRows>([&](int row) { prefetch_to_l2(ends[row] + next_tile + step); });
         fetcher->fetch_some();
       }
       unrolled<kUnrolled>([&](int more) {
-        __builtin_prefetch(right + (more + kAhead) * L::kPanelWidth);
+        prefetch_to_l1(right + (more + kAhead) * L::kPanelWidth);
         add_step([&](int row) { return ends[row][step + more]; }, right + more * L::kPanelWidth);
       });
     }
@@ -129,7 +129,7 @@ struct MicroKernel {
       unrolled<kUnrolled>([&](int /*more*/) {
         keep_in_register(left);
         keep_in_register(right);
-        __builtin_prefetch(right + 8 * right_step);
+        prefetch_to_l1(right + 8 * right_step);
         add_step([&](int row) { return left[row]; }, right);
         left += depth_step;
         right += right_step;
@@ -141,7 +141,7 @@ struct MicroKernel {
     const int64_t out_step = product.out_step;
     each_sum([&](int row, int vector) {
       sums[row][vector] = typename L::Floats{};
-      __builtin_prefetch(out + row * out_step + vector * L::kCount, 1);
+      prefetch_to_l1(out + row * out_step + vector * L::kCount);
     });
     int done = 0;
     if constexpr (L::kCount == 8 && kRows == kTileRows) {

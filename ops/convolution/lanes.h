@@ -146,6 +146,17 @@ __attribute__((target("avx512vl,avx512bw"))) inline void Lanes<16>::store_first(
 }
 #endif
 
+// GCC 12 deletes the calls of a function or lambda that only prefetches. The empty statements prevent that.
+inline void prefetch_to_l1(const void* address) {
+  __builtin_prefetch(address, 0, 3);
+  asm volatile("");
+}
+
+inline void prefetch_to_l2(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");
+}
+
 // Calls `step` with each index below `Count` as a constant, so that arrays indexed by it stay in registers.
 template <int Count, typename Step>
 void unrolled(const Step& step) {

@@ -135,7 +135,7 @@ class Share {
           for (int run = 0; run < columns; run += kGeluRun) {
             gelu_of_run<L>(
                 [&](int at) {
-                  __builtin_prefetch(from + kTileRows * hidden + run + at, 0, 2);
+                  prefetch_to_l2(from + kTileRows * hidden + run + at);
                   return L::load(from + run + at);
                 },
                 [&](int at, auto value, auto slope) {

@@ -40,7 +40,7 @@ void copy_steps(const Rows rows, const Panels panels) {
       const T* from = static_cast<const T*>(rows.data) + row * rows.step + column;
       float* to = Panels{panels.data, panels.depth, L::kPanelWidth}.at(row / kPerWord, column);
       const int count = rows.length - column;
-      __builtin_prefetch(from + 8 * rows.step, 0, 2);
+      prefetch_to_l2(from + 8 * rows.step);
       if constexpr (kPerWord == 2) {
         const auto first = load_some<L::kCount>(from, count, L::load_bits);
         const auto second =

@@ -52,7 +52,7 @@ void add_block(const Nonzeros& nonzeros, const float* copy, bool starts, float* 
     std::array<typename L::Floats, kVectors> own;
     unrolled<kVectors>(
         [&](int i) { own[i] = starts ? typename L::Floats{} : L::load(sums + i * L::kCount); });
-    unrolled<kBand / kLineWords>([&](int line) { __builtin_prefetch(sums + kBand + line * kLineWords, 1); });
+    unrolled<kBand / kLineWords>([&](int line) { prefetch_to_l1(sums + kBand + line * kLineWords); });
     for (const Nonzero* end = next + count; next != end; ++next) {
       const float* from = copy + next->offset;
       unrolled<kVectors>([&](int i) { own[i] += next->value * L::load(from + i * L::kCount); });
@@ -79,8 +79,8 @@ void multiply_band(std::span<const Nonzeros> blocks, int depth, const T* right, 
     const bool starts = first == 0, finishes = (first += kSteps) >= depth;
     add_block<L>(block, copy.data(), starts, sums.data(), [&](int row) {
       if (!finishes)
-        return __builtin_prefetch(right + (first + row / kLines) * step + row % kLines * kLine, 0, 2);
-      unrolled<kLines>([&](int line) { __builtin_prefetch(out + (row + 4) * step + line * kLine, 1); });
+        return prefetch_to_l2(right + (first + row / kLines) * step + row % kLines * kLine);
+      unrolled<kLines>([&](int line) { prefetch_to_l1(out + (row + 4) * step + line * kLine); });
       const float* own = sums.data() + row * kBand;
       for (int i = 0; i < columns; ++i) out[row * step + i] = narrow<T>(own[i]);
     });

@@ -149,7 +149,7 @@ void transform_tiles(const Maps& maps, std::span<const Tile> tiles, const Points
       transform<kMatrix>(
           [&](int row, int column) {
             if (column >= 2 * kMargin)
-              __builtin_prefetch(cells[row][column] + channel + F::kOutputs * channels, 0, 2);
+              prefetch_to_l2(cells[row][column] + channel + F::kOutputs * channels);
             return L::load(cells[row][column] + channel);
           },
           [&](int row, int column, typename L::Floats values) {
@@ -225,7 +225,7 @@ void finish_tiles(const Points& points, std::span<const Tile> tiles, const Maps&
       transform<F::kToOutputs>(
           [&](int row, int column) {
             const float* point = from + (row * F::kSide + column) * point_step;
-            __builtin_prefetch(point + 2 * kLineWords);
+            prefetch_to_l1(point + 2 * kLineWords);
             return L::load(point);
           },
           [&](int row, int column, Floats values) {
@@ -235,7 +235,7 @@ void finish_tiles(const Points& points, std::span<const Tile> tiles, const Maps&
                                 job.offset(top + row, tile.x + column, job.residual_shift));
             }
             T* to = static_cast<T*>(job.values) + job.offset(top + row, tile.x + column) + channel;
-            __builtin_prefetch(to + F::kOutputs * job.channels, 1, 2);
+            prefetch_to_l2(to + F::kOutputs * job.channels);
             L::store(to, job.activate(values + bias));
           });
     }
