@@ -9,8 +9,10 @@ namespace frcnn {
 // All trainable parameters, end to end. T is a multiple of kParameterBlock. The master type is float32, or
 // float64 on the CPU.
 struct FlatParameters {
-  at::Tensor weights;           // [T] master type, unfolded
-  at::Tensor compute;           // [T] compute type: each weight times its channel's scale
+  at::Tensor weights;  // [T] master type, unfolded
+  // [T] compute type: each weight times its channel's scale. It may be `weights` itself, where the two would
+  // be equal.
+  at::Tensor compute;
   at::Tensor gradients;         // [T] master type: of the scaled loss, with respect to `compute`
   at::Tensor first_moment;      // [T] master type: SGD's momentum, or AdamW's mean
   at::Tensor second_moment;     // [T] master type; undefined for SGD

@@ -109,8 +109,10 @@ void Parameters::allocate(const TrainOptions& options, const Placement& placemen
     return at::from_blob(data, shape, type).clone().to(placement.device);
   };
   const int64_t size = end_of(segments.back());
-  flat_ = {.weights = at::zeros({size}, placement.master()),
-           .compute = at::zeros({size}, placement.compute()),
+  const at::Tensor weights = at::zeros({size}, placement.master());
+  const bool needs_copy = placement.compute_type != weights.scalar_type() || !scales_.empty();
+  flat_ = {.weights = weights,
+           .compute = needs_copy ? at::zeros({size}, placement.compute()) : weights,
            .gradients = at::zeros({size}, placement.master()),
            .first_moment = at::zeros({size}, placement.master()),
            .scales = (scales_.empty() ? at::zeros({0}) : at::cat(scales_)).to(placement.master()),

@@ -52,6 +52,7 @@ void for_blocks(const UpdateJob& job, const Body& body) {
 
 template <typename Real>
 void fold_block(const UpdateJob& job, const Block<Real>& block) {
+  if (job.compute == job.weights) return;
   const Real* weights = block.in(job.weights);
   with_type(job.compute_type, [&]<typename T>(T) {
     T* compute = static_cast<T*>(job.compute) + block.begin;

@@ -157,6 +157,21 @@ TEST_P(Update, SgdNeedsNoSecondMomentOrAverage) {
   EXPECT_TRUE(near(got[kWeights], values_of(wanted), 1e-6));
 }
 
+TEST_P(Update, TheWeightsCanBeTheirOwnComputeCopy) {
+  Model model = make_model(at::kFloat, 1);
+  model.buffers[kScales].fill_(1);
+  const Tensors apart = run(model.buffers, step_by({}));
+  const Tensors shared = run(model.buffers, [](const Tensors& in) {
+    FlatParameters parameters = flat(in);
+    parameters.compute = parameters.weights;
+    fold_parameters(parameters);
+    update_parameters(parameters, {});
+    return in;
+  });
+  EXPECT_FALSE(shared[kWeights].equal(model.buffers[kWeights]));
+  EXPECT_TRUE(shared[kWeights].equal(apart[kCompute]));
+}
+
 TEST_P(Update, ANonFiniteStepChangesOnlyTheScalars) {
   for (const float poison : {NAN, HUGE_VALF}) {
     const Model model = make_model(at::kHalf, 1024);
