@@ -30,8 +30,9 @@ class OwnKernels : public ConvolutionPlan {
                                 std::array<bool, 3> wanted) const override {
     ConvolutionGradients of;
     if (wanted[0]) {
-      of.input = how_.stride == 1
-                     ? how_.input_gradient(weight, gradient)
+      of.input = how_.stride == 1 ? how_.input_gradient(weight, gradient)
+                 : windows_tile(input)
+                     ? tiled_input_gradient(weight, gradient)
                      : ConvolutionPlan::backward(input, weight, gradient, {true, false, false}).input;
     }
     if (wanted[1]) of.weight = how_.weight_gradient(input, gradient);
@@ -42,6 +43,23 @@ class OwnKernels : public ConvolutionPlan {
  private:
   at::Tensor flat_if_linear(const at::Tensor& maps) const {
     return layer_.linear ? as_cells(as_rows(maps)) : maps;
+  }
+
+  bool windows_tile(const at::Tensor& input) const {
+    return how_.side == how_.stride && how_.padding == 0 && input.size(2) % how_.side == 0 &&
+           input.size(3) % how_.side == 0;
+  }
+
+  // Each window's gradient is that of a linear layer's input.
+  at::Tensor tiled_input_gradient(const at::Tensor& weight, const at::Tensor& gradient) const {
+    const at::Tensor windows = CpuConvolution{}.input_gradient(as_cells(as_rows(weight)), gradient);
+    const int64_t side = how_.side, images = gradient.size(0), height = gradient.size(2),
+                  width = gradient.size(3), channels = weight.size(1);
+    return windows.permute({0, 2, 3, 1})
+        .view({images * height, width, side, side * channels})
+        .transpose(1, 2)
+        .reshape({images, height * side, width * side, channels})
+        .permute({0, 3, 1, 2});
   }
 
   CpuConvolution how_{layer_.linear ? 1 : layer_.kernel, layer_.stride, layer_.padding, kByWinograd};
@@ -83,8 +101,9 @@ constexpr PlanKind kWinograd{"Winograd convolutions", std::nullopt, make_plan<Ow
 const PlanKind kAlwaysWinograd{kWinograd.name, std::nullopt, kWinograd.make, can_run_winograd};
 const PlanKind kDirect{"direct convolutions", std::nullopt, make_plan<OwnKernels<false>>, can_run_directly,
                        [](const Layer& layer, const Placement& placement) {
-                         // The windows of an image have rows too short to gather quickly.
-                         return beats_onednn(placement) && layer.in_channels > 3;
+                         // An image's windows have rows too short to gather quickly where they overlap.
+                         return beats_onednn(placement) &&
+                                (layer.in_channels > 3 || layer.kernel == layer.stride);
                        }};
 
 }  // namespace frcnn
