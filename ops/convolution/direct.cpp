@@ -138,7 +138,7 @@ void convolve(const Im2col<T, kPerWord>& windows, const Panels& filters, const E
   const int group =
       std::min<int>(round_up(epilogue.channels, kColumns), kBlock * kBlock / steps / kColumns * kColumns);
   const int64_t groups = divide_up(epilogue.channels, group);
-  const int64_t height = std::clamp<int64_t>(round_up(cells * groups / (4 * thread_count()), kTileRows),
+  const int64_t height = std::clamp<int64_t>(round_up(cells * groups / (8 * thread_count()), kTileRows),
                                              4 * kTileRows, 32 * kTileRows);
   run_tasks(divide_up(cells, height) * groups, [&](int64_t task) {
     const int64_t first = task / groups * height, last = std::min(first + height, cells);

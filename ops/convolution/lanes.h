@@ -95,6 +95,16 @@ __attribute__((target("avx"))) inline Lanes<8>::Floats Lanes<8>::larger(Floats l
   return _mm256_max_ps(limit, value);
 }
 
+template <>
+__attribute__((target("avx512f"))) inline Lanes<16>::Floats Lanes<16>::smaller(Floats limit, Floats value) {
+  return _mm512_maskz_min_ps(0xffff, limit, value);
+}
+
+template <>
+__attribute__((target("avx512f"))) inline Lanes<16>::Floats Lanes<16>::larger(Floats limit, Floats value) {
+  return _mm512_maskz_max_ps(0xffff, limit, value);
+}
+
 // GCC 12 converts such vectors half by half.
 template <>
 __attribute__((target("avx512f"))) inline Lanes<16>::Words Lanes<16>::load_bits(const BFloat16* from) {
@@ -145,17 +155,6 @@ __attribute__((target("avx512vl,avx512bw"))) inline void Lanes<16>::store_first(
   _mm256_mask_storeu_epi16(to, (1U << count) - 1, halves);
 }
 #endif
-
-// GCC 12 deletes the calls of a function or lambda that only prefetches. The empty statements prevent that.
-inline void prefetch_to_l1(const void* address) {
-  __builtin_prefetch(address, 0, 3);
-  asm volatile("");
-}
-
-inline void prefetch_to_l2(const void* address) {
-  __builtin_prefetch(address, 0, 2);
-  asm volatile("");
-}
 
 // Calls `step` with each index below `Count` as a constant, so that arrays indexed by it stay in registers.
 template <int Count, typename Step>

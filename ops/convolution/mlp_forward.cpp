@@ -95,8 +95,10 @@ void run_strip(const MlpJob& job, int64_t first, int count, const T* residual, T
 }  // namespace
 
 void mlp_forward(const MlpJob& job, const void* residual, void* output) {
-  const int64_t height = std::clamp<int64_t>(round_up(job.cells / (2 * thread_count()), kTileRows),
-                                             2 * kTileRows, 10 * kTileRows);
+  // High strips repay their set-up better, as long as each thread still has many.
+  const int64_t of_thread = job.cells / thread_count();
+  const int64_t most = std::clamp<int64_t>(of_thread / 16, 10 * kTileRows, 40 * kTileRows);
+  const int64_t height = round_up(std::clamp<int64_t>(of_thread / 2, 2 * kTileRows, most), kTileRows);
   with_strip_types(job.type, [&]<typename T, typename Element>(T, Element) {
     run_ranges(job.cells, height, [&](int64_t begin, int64_t end) {
       run_strip<T, Element>(job, begin, static_cast<int>(end - begin), static_cast<const T*>(residual),

@@ -2,9 +2,9 @@
 
 #include "ops/convolution/lanes.h"
 
-// Winograd's F(m x m, 3 x 3) (Lavin and Gray, 2016): the outputs of a tile are A' [(G g G') * (B' d B)] A,
-// for a filter g and inputs d of m + 2 a side. G and A evaluate polynomials at m + 1 nodes and at infinity,
-// and B interpolates.
+// Winograd's F(m x n, 3 x 3) (Lavin and Gray, 2016): the outputs of a tile are A' [(G g G') * (B' d B)] A,
+// for a filter g and (m + 2) x (n + 2) inputs d. Along a side of m outputs, G and A evaluate polynomials at m
+// + 1 nodes and at infinity, and B interpolates.
 
 namespace frcnn::cpu::winograd {
 
@@ -50,55 +50,91 @@ constexpr Grid<float, kColumns, kRows> transposed(const Grid<float, kRows, kColu
   return result;
 }
 
+// One direction of a tile.
 template <const auto& kNodes>
-struct Scheme {
-  static constexpr int kSide = kNodes.size() + 1;
-  static constexpr int kOutputs = kSide - 2;  // along a tile's side
-  static constexpr int kPoints = kSide * kSide;
+struct Axis {
+  static constexpr int kPoints = kNodes.size() + 1;
+  static constexpr int kOutputs = kPoints - 2;
 
-  static constexpr auto kFromInputs = interpolants<kSide>(kNodes);              // B'
-  static constexpr auto kFromFilters = powers<3, kSide>(kNodes, true);          // G
-  static constexpr auto kFromOutputs = powers<kOutputs, kSide>(kNodes, false);  // A
+  static constexpr auto kFromInputs = interpolants<kPoints>(kNodes);              // B'
+  static constexpr auto kFromFilters = powers<3, kPoints>(kNodes, true);          // G
+  static constexpr auto kFromOutputs = powers<kOutputs, kPoints>(kNodes, false);  // A
   static constexpr auto kToFilters = transposed(kFromFilters);
   static constexpr auto kToOutputs = transposed(kFromOutputs);
 };
 
-// These nodes round less than the usual 0, 1 and 2 do.
-inline constexpr std::array kFiveNodes{0.0, 0.625, -0.625, 1.5, -1.5};
-using F4x4 = Scheme<kFiveNodes>;
-// A fifth fewer products, for errors that only bf16 hides.
-inline constexpr std::array kSevenNodes{0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0};
-using F6x6 = Scheme<kSevenNodes>;
+template <const auto& kDownNodes, const auto& kAcrossNodes>
+struct Scheme {
+  using Down = Axis<kDownNodes>;
+  using Across = Axis<kAcrossNodes>;
+  static constexpr int kPoints = Down::kPoints * Across::kPoints;
+};
 
-// Row `kRow` of the matrix times the values that `get` gives, with no work for its zeros.
-template <const auto& kMatrix, int kRow, typename Get>
+// Zero comes first, and then pairs of opposite nodes. The five round less than the usual 0, 1 and 2 do.
+inline constexpr std::array kFiveNodes{0.0, 0.625, -0.625, 1.5, -1.5};
+inline constexpr std::array kSevenNodes{0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0};
+
+using F4x4 = Scheme<kFiveNodes, kFiveNodes>;
+// A ninth fewer products, for about twice the rounding error.
+using F6x4 = Scheme<kSevenNodes, kFiveNodes>;
+// A fifth fewer products, for errors above 1e-5 of the largest output, which only bf16 hides.
+using F6x6 = Scheme<kSevenNodes, kSevenNodes>;
+
+// Row `kRow` of the matrix times the values that `get` gives, with no work for its zeros. It takes every
+// `kStep`th column from `kFirst` on. The last comes first, since its factor is often 1.
+template <const auto& kMatrix, int kRow, int kFirst = 0, int kStep = 1, typename Get>
 auto dot(const Get& get) {
   auto sum = -decltype(get(0)){};  // Adding to a negative zero costs nothing.
-  unrolled<kMatrix[0].size()>([&]<int kColumn>(std::integral_constant<int, kColumn>) {
-    if constexpr (kMatrix[kRow][kColumn] != 0) sum += kMatrix[kRow][kColumn] * get(kColumn);
+  unrolled<kMatrix[0].size()>([&]<int kIndex>(std::integral_constant<int, kIndex>) {
+    constexpr int kColumn = kMatrix[0].size() - 1 - kIndex;
+    if constexpr (kColumn % kStep == kFirst && kMatrix[kRow][kColumn] != 0)
+      sum += kMatrix[kRow][kColumn] * get(kColumn);
   });
   return sum;
 }
 
-// M x M', for the square x that `get(row, column)` gives. It calls `put(row, column, value)`.
-template <const auto& kMatrix, typename Get, typename Put>
-void transform(const Get& get, const Put& put) {
+// The matrix times `values`; it calls `put(row, value)`. The points of two opposite nodes differ only in the
+// sign of their odd powers, so they share their sums.
+template <const auto& kMatrix, typename Values, typename Put>
+void multiply(const Values& values, const Put& put) {
   constexpr int kFrom = kMatrix[0].size(), kTo = kMatrix.size();
-  using Floats = decltype(get(0, 0));
-  Grid<Floats, kFrom, kTo> half;
-  for (int row = 0; row < kFrom; ++row) {
-    std::array<Floats, kFrom> values;
-    unrolled<kFrom>([&](int column) { values[column] = get(row, column); });
-    unrolled<kTo>([&]<int kColumn>(std::integral_constant<int, kColumn>) {
-      half[row][kColumn] = dot<kMatrix, kColumn>([&](int column) { return values[column]; });
+  if constexpr (kTo >= kFrom) {
+    const auto get = [&](int column) { return values[column]; };
+    put(0, dot<kMatrix, 0>(get));
+    unrolled<kTo / 2 - 1>([&]<int kPair>(std::integral_constant<int, kPair>) {
+      constexpr int kRow = 2 * kPair + 1;
+      const auto even = dot<kMatrix, kRow, 0, 2>(get), odd = dot<kMatrix, kRow, 1, 2>(get);
+      put(kRow, even + odd);
+      put(kRow + 1, even - odd);
+    });
+    put(kTo - 1, dot<kMatrix, kTo - 1>(get));
+  } else {
+    unrolled<kTo>([&]<int kRow>(std::integral_constant<int, kRow>) {
+      const auto of_pair = [&](int column) {
+        if (column == kFrom - 1) return values[column];
+        return kRow % 2 == 0 ? values[column] + values[column + 1] : values[column] - values[column + 1];
+      };
+      const auto sum = dot<kMatrix, kRow, 1, 2>(of_pair);
+      put(kRow, kRow == 0 ? sum + kMatrix[0][0] * values[0] : sum);
     });
   }
-  for (int column = 0; column < kTo; ++column) {
-    std::array<Floats, kFrom> values;
-    unrolled<kFrom>([&](int row) { values[row] = half[row][column]; });
-    unrolled<kTo>([&]<int kRow>(std::integral_constant<int, kRow>) {
-      put(kRow, column, dot<kMatrix, kRow>([&](int row) { return values[row]; }));
-    });
+}
+
+// `kDown` x `kAcross`', for the matrix x that `get(row, column)` gives. It calls `put(row, column, value)`.
+template <const auto& kDown, const auto& kAcross, typename Get, typename Put>
+void transform(const Get& get, const Put& put) {
+  constexpr int kRows = kDown[0].size(), kColumns = kAcross[0].size(), kNewColumns = kAcross.size();
+  using Floats = decltype(get(0, 0));
+  Grid<Floats, kRows, kNewColumns> half;
+  for (int row = 0; row < kRows; ++row) {
+    std::array<Floats, kColumns> values;
+    unrolled<kColumns>([&](int column) { values[column] = get(row, column); });
+    multiply<kAcross>(values, [&](int column, Floats value) { half[row][column] = value; });
+  }
+  for (int column = 0; column < kNewColumns; ++column) {
+    std::array<Floats, kRows> values;
+    unrolled<kRows>([&](int row) { values[row] = half[row][column]; });
+    multiply<kDown>(values, [&](int row, Floats value) { put(row, column, value); });
   }
 }
 

@@ -19,6 +19,17 @@ void run_ranges(int64_t count, int64_t size, const std::function<void(int64_t, i
 
 int thread_count();
 
+// GCC 12 deletes the calls of a function or lambda that only prefetches. The empty statements prevent that.
+inline void prefetch_to_l1(const void* address) {
+  __builtin_prefetch(address, 0, 3);
+  asm volatile("");
+}
+
+inline void prefetch_to_l2(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");
+}
+
 enum class Vectors { kBaseline, kAvx2, kAvx512 };
 
 // The widest that the processor has, unless LibTorch's ATEN_CPU_CAPABILITY asks for less.

@@ -86,3 +86,8 @@ def test_a_backbones_layers_are_named_in_its_file_alone():
     names = re.compile(r"\b(conv|bn|layer)(\d(?!_mask)|{})|downsample\.")
     naming = {str(source) for source in SOURCES if names.search((ROOT / source).read_text())}
     assert naming == {f"detection/network/backbones/{family}.cpp" for family in ("resnet", "convnext")}
+
+
+def test_prefetches_go_through_the_functions_that_keep_them():
+    using = [str(source) for source in SOURCES if "__builtin_prefetch" in (ROOT / source).read_text()]
+    assert using == ["ops/cpu/machine.h"]

@@ -34,6 +34,7 @@ std::vector<Case> cases() {
   std::vector<Case> all{
       {square(64, 80, 3), 2, 45, 58},
       {square(272, 144, 3), 1, 6, 9},
+      {square(256, 96, 3), 1, 47, 50},
       {square(16, 16, 3), 70, 7, 7},
       {square(1100, 300, 1), 1, 9, 7},
       {square(24, 70, 1), 3, 41, 43},
@@ -44,6 +45,7 @@ std::vector<Case> cases() {
       {depthwise(8), 0, 4, 4},
       {{.in_channels = 3, .out_channels = 40, .kernel = 4, .stride = 4}, 2, 8, 52},
       {{.in_channels = 40, .out_channels = 80, .kernel = 2, .stride = 2}, 2, 7, 26},
+      {{.in_channels = 40, .out_channels = 80, .kernel = 2, .stride = 2}, 2, 6, 26},
       {{.in_channels = 33, .out_channels = 21, .kernel = 7, .linear = true}, 13, 7, 7},
       {{.in_channels = 32, .out_channels = 16, .kernel = 3}, 9, 5, 5},
       {{.in_channels = 32, .out_channels = 32, .kernel = 3, .padding = 1, .groups = 4}, 1, 6, 5}};
@@ -128,6 +130,27 @@ TEST(CpuPlans, WinogradSkipsOnlyTheZerosOfAGradient) {
     expect_plain_results(kWinograd, each.layer, in, 1e-5);
     in[3][1][47][y][x].fill_(-2);
     expect_plain_results(kWinograd, each.layer, in, 1e-5);
+  }
+}
+
+// So much of this gradient is live that the larger tiles are less work.
+TEST(CpuPlans, WinogradSkipsOnlyTheZerosWithLargeTilesToo) {
+  const Case each{square(64, 64, 3), 1, 70, 75};
+  for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
+    const Tensors in = random_tensors(each, type);
+    in[3].slice(2, 0, 24).slice(3, 13).zero_();
+    expect_plain_results(kWinograd, each.layer, in, type == at::kFloat ? 1e-5 : 1.0 / 128);
+  }
+}
+
+TEST(CpuPlans, InFloatTheOtherImagesOfABatchChangeNoBit) {
+  const at::NoGradGuard no_gradients;
+  for (const int side : {12, 30, 60}) {
+    const Case each{square(32, 32, 3), 9, side, side};
+    const Tensors in = random_tensors(each, at::kFloat);
+    const Plan plan = kWinograd.make(each.layer, {{at::kCPU, at::kFloat}});
+    const auto first_of = [&](int count) { return plan->forward(in[0].slice(0, 0, count), in[1], {})[0]; };
+    EXPECT_TRUE(first_of(1).equal(first_of(9))) << side;
   }
 }
 

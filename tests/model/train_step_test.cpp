@@ -7,8 +7,8 @@ enum Term { kRpnClassLoss, kRpnBoxLoss, kRoiClassLoss, kRoiBoxLoss };
 
 const PlanContext kOnCpu{{at::kCPU, at::kFloat}};
 
-TensorMap weights_after(const Config& config, int steps) {
-  TrainStep step(config, kTestClasses, test_weights(config), kOnCpu);
+TensorMap weights_after(const Config& config, int steps, const PlanContext& plans = kOnCpu) {
+  TrainStep step(config, kTestClasses, test_weights(config), plans);
   for (int seed = 0; seed < steps; ++seed) step(test_input(config, {128, 160}, 3, seed), kTestRates);
   return step.parameters().inference_weights();
 }
@@ -44,10 +44,15 @@ TEST(TrainStep, HalfPrecisionFollowsFloat) {
   }
 }
 
+// In float32, the first step's rounding can make the second one choose another ROI.
 TEST(TrainStep, AccumulationChangesNothing) {
-  const TensorMap whole = weights_after(test_config({"model.norm=frozen"}), 2);
-  EXPECT_LE(distance(weights_after(test_config({"model.norm=frozen", "train.accumulate=2"}), 2), whole),
-            1e-4);
+  const Config whole = test_config({"model.norm=frozen"}),
+               halves = test_config({"model.norm=frozen", "train.accumulate=2"});
+  for (const auto& [type, steps] : {std::pair{at::kFloat, 1}, {at::kDouble, 2}}) {
+    const PlanContext plans{{at::kCPU, type}};
+    EXPECT_LE(distance(weights_after(halves, steps, plans), weights_after(whole, steps, plans)), 1e-6)
+        << type;
+  }
 }
 
 TEST(TrainStep, OnlyTrainableTensorsMove) {
