@@ -15,9 +15,10 @@ auto load_some(const T* from, int count, const Load& load) {
   return load(some);
 }
 
+// From a list of elements, GCC would move them one by one.
 template <int kFirst, typename Floats, int... I>
 Floats interleave(Floats even, Floats odd, std::integer_sequence<int, I...> /*lanes*/) {
-  return Floats{(I % 2 == 0 ? even : odd)[kFirst + I / 2]...};
+  return __builtin_shufflevector(even, odd, (I % 2 * sizeof...(I) + kFirst + I / 2)...);
 }
 
 // Interleaving its halves as often as N has halvings transposes a square.
@@ -62,13 +63,15 @@ void copy_columns(const Rows rows, const Panels panels) {
     for (int start = 0; start < rows.length; start += kSide * kPerWord) {
       std::array<typename L::Floats, kSide> square;
       unrolled<kSide>([&](int row) {
+        const T* from = static_cast<const T*>(rows.data) + (first + row) * rows.step + start;
+        prefetch_to_l2(from + 4 * kSide * kPerWord);
         square[row] =
-            load_some<kSide * kPerWord>(static_cast<const T*>(rows.data) + (first + row) * rows.step + start,
-                                        first + row < rows.count ? rows.length - start : 0, load);
+            load_some<kSide * kPerWord>(from, first + row < rows.count ? rows.length - start : 0, load);
       });
       transpose<kSide>(square);
       float* to = Panels{panels.data, panels.depth, L::kPanelWidth}.at(start / kPerWord, first);
       unrolled<kSide>([&](int step) {
+        prefetch_to_l2(to + (2 * kSide + step) * L::kPanelWidth);
         if (start + step * kPerWord < rows.length) L::store(to + step * L::kPanelWidth, square[step]);
       });
     }
