@@ -9,6 +9,35 @@
 
 namespace frcnn::cpu {
 
+// N channels of a cell, as a vector. Left to itself, GCC converts bf16 four at a time and then waits for the
+// stores.
+template <typename Real, int N>
+struct Channels {
+  using Values = typename VectorOf<Real, N>::Type;
+
+  template <typename T>
+  static constexpr bool kHasLanes =
+      std::is_same_v<Real, float> && N > 1 && (std::is_same_v<T, float> || std::is_same_v<T, BFloat16>);
+
+  int first;
+
+  template <typename T>
+  Values of(const T* cell) const {
+    if constexpr (kHasLanes<T>) return Lanes<N>::load(cell + first);
+    Values values;
+    for (int lane = 0; lane < N; ++lane) values[lane] = widen(cell[first + lane]);
+    return values;
+  }
+
+  template <typename T>
+  void store(T* cell, Values values) const {
+    if constexpr (kHasLanes<T>) return Lanes<N>::store(cell + first, values);
+    for (int lane = 0; lane < N; ++lane) cell[first + lane] = narrow<T>(values[lane]);
+  }
+
+  void add_to(Real* cell, Values values) const { store(cell, of(cell) + values); }
+};
+
 // LayerNorm of a few cells at a time, whose normalized values it keeps in the cache. Each step goes over all
 // of them, so that one cell's sums overlap with the next one's. Call it from `vectorized` code.
 template <typename Real>
@@ -31,14 +60,19 @@ class NormalizedCells {
     Real* moments = inverse_deviations_.data();
     for (int cell = 0; cell < count; ++cell, input += channels) {
       Real* values = row(cell);
-      moments[cell] = share * sum_of(channels, [&](int i) { return values[i] = widen(input[i]) + bias[i]; });
+      moments[cell] = share * sum_of(channels, [&](auto at) {
+                        const auto biased = at.of(input) + at.of(bias);
+                        at.store(values, biased);
+                        return biased;
+                      });
     }
     for (int cell = 0; cell < count; ++cell) {
       Real* values = row(cell);
       const Real mean = moments[cell];
-      moments[cell] = share * sum_of(channels, [&](int i) {
-                        values[i] -= mean;
-                        return values[i] * values[i];
+      moments[cell] = share * sum_of(channels, [&](auto at) {
+                        const auto centred = at.of(values) - mean;
+                        at.store(values, centred);
+                        return centred * centred;
                       });
     }
     for (int cell = 0; cell < count; ++cell) moments[cell] = 1 / std::sqrt(moments[cell] + epsilon_);
@@ -49,7 +83,8 @@ class NormalizedCells {
     const Real* values = row(cell);
     const Real* weight = weight_;
     const Real inverse = inverse_deviations_[cell];
-    for_each(channels_, [&](int i) { output[i] = narrow<T>(values[i] * inverse * weight[i] + shift[i]); });
+    for_each(channels_,
+             [&](auto at) { at.store(output, at.of(values) * inverse * at.of(weight) + at.of(shift)); });
   }
 
   // `sums` is [kCellSums, channels], and is added to.
@@ -59,16 +94,17 @@ class NormalizedCells {
     const Real* values = row(cell);
     const Real* weight = weight_;
     const Real inverse = inverse_deviations_[cell], share = Real{1} / static_cast<Real>(channels);
-    const Real mean = share * sum_of(channels, [&](int i) { return widen(gradient[i]) * weight[i]; });
-    const Real product =
-        share * inverse * sum_of(channels, [&](int i) { return widen(gradient[i]) * weight[i] * values[i]; });
-    for_each(channels, [&](int i) {
-      const Real own = widen(gradient[i]), normalized = values[i] * inverse;
-      const Real result = inverse * (own * weight[i] - mean - normalized * product);
-      of_input[i] = narrow<T>(result);
-      sums[kOfBias * channels + i] += result;
-      sums[kOfWeight * channels + i] += own * normalized;
-      sums[kOfShift * channels + i] += own;
+    const Real mean = share * sum_of(channels, [&](auto at) { return at.of(gradient) * at.of(weight); });
+    const Real product = share * inverse * sum_of(channels, [&](auto at) {
+                           return at.of(gradient) * at.of(weight) * at.of(values);
+                         });
+    for_each(channels, [&](auto at) {
+      const auto own = at.of(gradient), normalized = at.of(values) * inverse;
+      const auto result = inverse * (own * at.of(weight) - mean - normalized * product);
+      at.store(of_input, result);
+      at.add_to(sums + kOfBias * channels, result);
+      at.add_to(sums + kOfWeight * channels, own * normalized);
+      at.add_to(sums + kOfShift * channels, own);
     });
   }
 
@@ -79,28 +115,19 @@ class NormalizedCells {
   template <typename Step>
   static void for_each(int count, const Step& step) {
     int first = 0;
-    for (; first + kLanes <= count; first += kLanes) {
-#pragma omp simd
-      for (int lane = 0; lane < kLanes; ++lane) step(first + lane);
-    }
-    for (; first < count; ++first) step(first);
+    for (; first + kLanes <= count; first += kLanes) step(Channels<Real, kLanes>{first});
+    for (; first < count; ++first) step(Channels<Real, 1>{first});
   }
 
   template <typename Term>
   static Real sum_of(int count, const Term& term) {
-    // An OpenMP reduction would add up its lanes one by one.
-    typename VectorOf<Real, kLanes>::Type sums{};
+    typename Channels<Real, kLanes>::Values sums{};
     int first = 0;
-    for (; first + kLanes <= count; first += kLanes) {
-      Real terms[kLanes];
-#pragma omp simd
-      for (int lane = 0; lane < kLanes; ++lane) terms[lane] = term(first + lane);
-      sums += std::bit_cast<decltype(sums)>(terms);
-    }
+    for (; first + kLanes <= count; first += kLanes) sums += term(Channels<Real, kLanes>{first});
     const auto four =
         __builtin_shufflevector(sums, sums, 0, 1, 2, 3) + __builtin_shufflevector(sums, sums, 4, 5, 6, 7);
     Real sum = (four[0] + four[2]) + (four[1] + four[3]);
-    for (; first < count; ++first) sum += term(first);
+    for (; first < count; ++first) sum += term(Channels<Real, 1>{first})[0];
     return sum;
   }
 
