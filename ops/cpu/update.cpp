@@ -13,11 +13,12 @@ constexpr int64_t kBlocksPerTask = 64;
 // One block of the flat buffers, up to the end of its parameter.
 template <typename Real>
 struct Block {
+  // Unaligned, these would make GCC start each loop with scalar steps, and then read the buffers unaligned.
+  alignas(64) Real scales[kParameterBlock];
   int64_t begin;
   int size;
   bool decays;
   Real rate_factor;
-  Real scales[kParameterBlock];
 
   Block(const UpdateJob& job, int64_t index) : begin(index * kParameterBlock) {
     const ParameterSegment& segment = job.segments[job.segment_of_block[index]];
