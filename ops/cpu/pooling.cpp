@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <numeric>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "ops/cpu/machine.h"
@@ -8,7 +10,7 @@
 namespace frcnn::cpu {
 namespace {
 
-constexpr int kRoisPerTask = 4;
+constexpr int kRoisPerTask = 12;
 constexpr int kPatchesPerTask = 64;
 constexpr int kStripRows = 4;
 
@@ -115,6 +117,7 @@ void pool_roi(const PoolJob& job, const RoiTaps<SumOf<T>>& roi, T* out) {
             add_scaled(sums, row + x.index * channels, y.weight * x.weight, width());
           }
         }
+        for (int i = 0; i < width(); i += 64 / sizeof(T)) prefetch_to_l2(out + 4 * channels + first + i);
         store(out + first, sums, width());
       });
     }
@@ -134,11 +137,28 @@ void copy_patch(const PoolJob& job, int patch) {
   }
 }
 
+// The ROIs in bands across each map, so that one finds many of its cells in the cache from those before it.
+template <typename Real>
+std::vector<int> by_place(const PoolJob& job) {
+  constexpr Real kBandRows = 16;
+  std::vector<std::tuple<int, int, Real, Real>> places(job.roi_count);
+  for (int roi = 0; roi < job.roi_count; ++roi) {
+    const auto [image, map, y, x] = place_roi<Real>(job, roi);
+    places[roi] = {image, map, std::floor(y.bin_start(job.bins_y / 2) / kBandRows),
+                   x.bin_start(job.bins_x / 2)};
+  }
+  std::vector<int> order(job.roi_count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int roi) -> const auto& { return places[roi]; });
+  return order;
+}
+
 template <typename T>
 void forward(const PoolJob& job) {
   const int64_t roi_size = int64_t{job.bins_y} * job.bins_x * job.channels;
+  const std::vector<int> order = by_place<SumOf<T>>(job);
   run_ranges(job.roi_count, kRoisPerTask, [&](int begin, int end) {
-    for (int roi = begin; roi < end; ++roi) {
+    for (const int roi : std::span(order).subspan(begin, end - begin)) {
       const auto taps = taps_of<SumOf<T>>(job, roi);
       vectorized([&] { pool_roi(job, taps, static_cast<T*>(job.pooled) + roi * roi_size); });
     }
