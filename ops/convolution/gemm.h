@@ -18,9 +18,11 @@ constexpr int kLineWords = 16;  // of a cache line, and of the widest vector
 class Scratch {
  public:
   // glibc's aligned allocations take several times as long, and tasks are short.
-  explicit Scratch(int64_t words)
-      : room_(std::make_unique_for_overwrite<float[]>(words + kLineWords)),
-        data_(room_.get() + -(reinterpret_cast<uintptr_t>(room_.get()) / sizeof(float)) % kLineWords) {}
+  explicit Scratch(int64_t words) : room_(std::make_unique_for_overwrite<float[]>(words + kLineWords)) {
+    void* first = room_.get();
+    size_t bytes = (words + kLineWords) * sizeof(float);
+    data_ = static_cast<float*>(std::align(kLineWords * sizeof(float), words * sizeof(float), first, bytes));
+  }
 
   float* data() const { return data_; }
 
