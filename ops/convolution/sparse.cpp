@@ -78,8 +78,7 @@ void multiply_band(std::span<const Nonzeros> blocks, int depth, const T* right, 
     }
     const bool starts = first == 0, finishes = (first += kSteps) >= depth;
     add_block<L>(block, copy.data(), starts, sums.data(), [&](int row) {
-      if (!finishes)
-        return prefetch_to_l2(right + (first + row / kLines) * step + row % kLines * kLine);
+      if (!finishes) return prefetch_to_l2(right + (first + row / kLines) * step + row % kLines * kLine);
       unrolled<kLines>([&](int line) { prefetch_to_l1(out + (row + 4) * step + line * kLine); });
       const float* own = sums.data() + row * kBand;
       for (int i = 0; i < columns; ++i) out[row * step + i] = narrow<T>(own[i]);
