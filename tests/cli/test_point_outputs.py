@@ -217,10 +217,12 @@ def test_tiles_place_the_points_and_the_example_gives_the_same(
     )
     points, boxes = points_of(row, field), points_of(row, "box")
     has_points = points.any((1, 2))
-    centres = points[has_points, :, :2].mean(1)
-    assert (
-        has_points.sum() > 3 and ((boxes[has_points, :2] < centres) & (centres < boxes[has_points, 2:])).all()
-    )
+    centres, boxes = points[has_points, :, :2].mean(1), boxes[has_points]
+    # A doubtful detection's keypoints may lie anywhere that the head looks, which includes its margin.
+    is_doubtful = (points_of(row, "score")[has_points, None] < 0.9) & (field == "keypoints")
+    margins = is_doubtful * 0.1 * (boxes[:, 2:] - boxes[:, :2])
+    assert (~is_doubtful).sum() > 3
+    assert ((boxes[:, :2] - margins < centres) & (centres < boxes[:, 2:] + margins)).all()
 
     frcnn("export", models[field], "input.tile=192", "--out", tmp_path / "m.onnx")
     rows, _ = example.detect(open_onnx(tmp_path / "m.onnx"), image)

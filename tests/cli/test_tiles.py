@@ -1,5 +1,6 @@
 """Large images in tiles."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -84,7 +85,22 @@ def model(trained_run):
     return trained_run / "best.safetensors"
 
 
-def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, model, tmp_path):
+def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, model, shapes, tmp_path):
+    # How a model sees the parts of the few largest objects varies with its seed, and so with rounding.
+    models = [model] + [
+        frcnn.json(
+            "train",
+            "tiny",
+            f"train.seed={seed}",
+            "--data",
+            shapes,
+            "--out",
+            tmp_path / f"run{seed}",
+            "--device",
+            "cpu",
+        )["best"]["model"]
+        for seed in (1, 2)
+    ]
     random, scenes, singles = np.random.default_rng(0), {}, {}
     for size, count in [((1500, 1100), 110)] * 2 + [((640, 480), 25)] * 4 + [((2000, 300), 30)]:
         figures = scenes[path := tmp_path / f"mosaic{len(scenes)}.bmp"] = scatter(random, size, TILE, count)
@@ -93,15 +109,15 @@ def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, model, tmp_
             image, singles[alone := tmp_path / f"{path.stem}_{number}.bmp"] = single(random, figure, TILE)
             image.save(alone)
 
-    def predict(paths, *keys):
+    def predict(model, paths, *keys):
         return {row["image"]: row["detections"] for row in frcnn.json("predict", model, *paths, *keys)}
 
     def shows(detections, name, box):
         return any(each["label"] == name and iou(each["box"], box) > 0.5 for each in detections)
 
-    singly, tiled = predict(singles), predict(scenes, f"input.tile={TILE}")
+    results = [(predict(each, singles), predict(each, scenes, f"input.tile={TILE}")) for each in models]
     widths, kept, extra = [], 0, 0
-    for path, figures in scenes.items():
+    for (singly, tiled), (path, figures) in itertools.product(results, scenes.items()):
         found = tiled[str(path)]
         for number, (name, box, _) in enumerate(figures):
             alone, is_found = tmp_path / f"{path.stem}_{number}.bmp", shows(found, name, box)
@@ -113,7 +129,7 @@ def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, model, tmp_
                 sum(2 * shared_area(d["box"], box) > shared_area(d["box"], d["box"]) for d in found) - 1, 0
             )
     print(f"{kept} of {len(widths)} are found, with {extra} further boxes")
-    assert np.histogram(widths, [0.1, 0.25, 0.5, 1, 2.01])[0].min() > 30
+    assert np.histogram(widths, [0.1, 0.25, 0.5, 1, 2.01])[0].min() > 30 * len(models)
     assert kept >= 0.97 * len(widths) and extra < 0.03 * len(widths)
 
 
