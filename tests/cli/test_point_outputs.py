@@ -15,6 +15,8 @@ from detections import open_onnx
 from PIL import Image
 from point_files import KEYPOINTS, ROTATED, rotated_iou
 
+BELOW_HALVED_SCORES = ["--min-score", 0.3]  # An untrained rotated head halves the scores.
+
 
 @pytest.fixture(scope="module")
 def models(frcnn, pose_run, rotated_run, shapes, made_once):
@@ -56,7 +58,9 @@ def assert_same_points(found, expected):
 
 
 def test_rows_and_the_table_hold_the_same_points(frcnn, models, photos, tmp_path):
-    rows = frcnn.json("predict", models["both"], *photos["both"], "--csv", tmp_path / "found.csv")
+    rows = frcnn.json(
+        "predict", models["both"], *photos["both"], *BELOW_HALVED_SCORES, "--csv", tmp_path / "found.csv"
+    )
     with (tmp_path / "found.csv").open() as file:
         pairs = list(
             zip((found for row in rows for found in row["detections"]), csv.DictReader(file), strict=True)
@@ -235,7 +239,7 @@ def test_the_frames_of_a_video_have_points(frcnn, models, photos, tmp_path):
     frames = [Image.open(photo).resize((160, 128)) for photo in photos["both"][:2]]
     frames[0].save(tmp_path / "clip.gif", save_all=True, append_images=frames[1:], duration=100)
     call = ["predict", models["both"], tmp_path / "clip.gif", "--jsonl", "--draw", tmp_path / "drawn"]
-    rows = [json.loads(line) for line in frcnn(*call).stdout.splitlines()]
+    rows = [json.loads(line) for line in frcnn(*call, *BELOW_HALVED_SCORES).stdout.splitlines()]
     assert [(points_of(row, "keypoints").shape[1:], points_of(row, "corners").shape[1:]) for row in rows] == [
         ((3, 3), (4, 2))
     ] * 2

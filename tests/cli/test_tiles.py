@@ -85,21 +85,21 @@ def model(trained_run):
     return trained_run / "best.safetensors"
 
 
-def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, model, shapes, tmp_path):
-    # How a model sees the parts of the few largest objects varies with its seed, and so with rounding.
-    models = [model] + [
-        frcnn.json(
-            "train",
-            "tiny",
-            f"train.seed={seed}",
-            "--data",
-            shapes,
-            "--out",
-            tmp_path / f"run{seed}",
-            "--device",
-            "cpu",
-        )["best"]["model"]
-        for seed in (1, 2)
+def test_objects_of_any_size_are_found_once_wherever_they_lie(frcnn, shapes, tmp_path):
+    # After its usual 600 steps, `tiny` often takes parts of the largest objects for objects of their own.
+    call = [
+        "train",
+        "tiny",
+        "train.steps=1200",
+        "train.validate_every=1200",
+        "--data",
+        shapes,
+        "--device",
+        "cpu",
+    ]
+    models = [
+        frcnn.json(*call, f"train.seed={seed}", "--out", tmp_path / f"run{seed}")["best"]["model"]
+        for seed in (0, 1)
     ]
     random, scenes, singles = np.random.default_rng(0), {}, {}
     for size, count in [((1500, 1100), 110)] * 2 + [((640, 480), 25)] * 4 + [((2000, 300), 30)]:
